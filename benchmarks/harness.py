@@ -1,0 +1,79 @@
+"""What the benchmarks share: the corpora, whole-process timing, and Markdown tables."""
+
+import argparse
+import json
+import lzma
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+COMMAND = [sys.executable, "-m", "hf_compress_bpe"]
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--corpora",
+        type=Path,
+        required=True,
+        help="a folder of NAME.train.jsonl.xz and NAME.test.jsonl.xz",
+    )
+    return parser
+
+
+def read_corpus(corpora: Path, name: str, part: str, max_bytes: int | None = None) -> list[str]:
+    """The documents of `NAME.PART.jsonl.xz`, stopping once `max_bytes` are read."""
+    documents, size = [], 0
+    with lzma.open(corpora / f"{name}.{part}.jsonl.xz", "rt", encoding="utf-8") as lines:
+        for line in lines:
+            documents.append(json.loads(line)["text"])
+            size += len(documents[-1].encode())
+            if max_bytes is not None and size >= max_bytes:
+                break
+    return documents
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+    succeeded: bool
+    output: str
+
+
+def run_process(command: Sequence[object], env: dict[str, str] | None = None) -> Run:
+    """Wall time and peak resident memory of one whole process."""
+    # A child's peak starts at its parent's size, so a small process in between starts it.
+    measured = subprocess.run(
+        [sys.executable, __file__, *map(str, command)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        check=True,
+    )
+    return Run(*json.loads(measured.stdout))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def _run_child(command: Sequence[str]) -> Run:
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        child = subprocess.Popen(command, stdout=log, stderr=log)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        output = log.read().decode(errors="replace")[-4000:]
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Run(seconds, peak_bytes / 1e6, status == 0, output)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_run_child(sys.argv[1:])))

@@ -1,0 +1,3 @@
+from hf_compress_bpe.cli.main import main
+
+main()

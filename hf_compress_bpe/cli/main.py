@@ -1,0 +1,57 @@
+"""The entry point: finds the commands, and turns a user's mistake into one message."""
+
+import os
+import pkgutil
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from hf_compress_bpe import __version__
+from hf_compress_bpe.cli import commands
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.progress import say
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, adapt, measure and publish compression-aware BPE tokenizers."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = import_module(f"{commands.__name__}.{module.name}").command
+        name = module.name.replace("_", "-")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    try:
+        build_app()(prog_name="hf-compress-bpe")
+    except (UsageError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,52 @@
+"""Options that several commands share, and how a command prints its result."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from hf_compress_bpe.display import printable
+
+Inputs = Annotated[
+    list[str],
+    Argument(
+        metavar="INPUT...",
+        help="Files, folders, globs, - for stdin, or hf://datasets/OWNER/NAME.",
+        show_default=False,
+    ),
+]
+Output = Annotated[Path, Option("--output", metavar="DIR", help="The folder to save to.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
+TextColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column or key that holds the text.")
+]
+Documents = Annotated[
+    str, Option(metavar="file|paragraph|line", help="What a document is in a text file.")
+]
+OnError = Annotated[
+    str, Option(metavar="stop|replace|skip", help="What to do with bad bytes and bad rows.")
+]
+Threads = Annotated[int | None, Option(metavar="N", help="Threads to use. [default: all cores]")]
+MaxMemory = Annotated[str, Option(metavar="SIZE", help="The most memory to use, such as 1GB.")]
+
+
+def group_by_name(inputs: Iterable[str]) -> dict[str | None, list[str]]:
+    """`["web=a.txt", "web=b.txt", "c.txt"]` gives `{"web": ["a.txt", "b.txt"], None: ["c.txt"]}`."""
+    groups: dict[str | None, list[str]] = {}
+    for item in inputs:
+        named = re.fullmatch(r"([\w.-]+)=(.+)", item, re.DOTALL)
+        name, path = named.groups() if named and not Path(item).exists() else (None, item)
+        groups.setdefault(name, []).append(path)
+    return groups
+
+
+def print_result(text: str, document: Any, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(document, indent=2, allow_nan=False))
+    else:
+        print(printable(text, keep="\n"))

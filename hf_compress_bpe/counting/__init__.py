@@ -1,0 +1,1 @@
+"""Documents to word counts and a bounded sample."""

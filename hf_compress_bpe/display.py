@@ -1,0 +1,26 @@
+"""Text and sizes as a person should see them."""
+
+import unicodedata
+
+_BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    r"""Escape whatever a terminal would obey instead of show: `"a\x1b"` gives `a\x1b`."""
+    return "".join(
+        char.encode("unicode_escape").decode() if _is_unsafe(char) and char not in keep else char
+        for char in text
+    )
+
+
+def _is_unsafe(char: str) -> bool:
+    return char in _BIDI_CONTROLS or unicodedata.category(char) in _UNSAFE_CATEGORIES
+
+
+def human_bytes(size: float) -> str:
+    """`1_500_000` gives `1.5 MB`."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("KB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} bytes"

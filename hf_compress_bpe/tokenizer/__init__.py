@@ -1,0 +1,1 @@
+"""Merges to and from `tokenizer.json`, and tokenizer folders."""

@@ -1,0 +1,53 @@
+"""The files of a tokenizer folder, in a form that transformers 4 and 5 both load."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tokenizers import Tokenizer
+
+TOKENIZER_FILE = "tokenizer.json"
+CONFIG_FILE = "tokenizer_config.json"
+RECORD_FILE = "training_record.json"
+TRACE_FILE = "merge_trace.json"
+ID_MAP_FILE = "id_map.json"
+CARD_FILE = "README.md"
+RECORD_FORMAT_VERSION = 1
+
+# Every file that describes a tokenizer. Left beside a new tokenizer, an old one would change it.
+TOKENIZER_FILES = (
+    TOKENIZER_FILE,
+    CONFIG_FILE,
+    RECORD_FILE,
+    TRACE_FILE,
+    ID_MAP_FILE,
+    "added_tokens.json",
+    "chat_template.jinja",
+    "merges.txt",
+    "special_tokens_map.json",
+    "tokenizer.model",
+    "vocab.json",
+    "vocab.txt",
+)
+
+
+def folder_files(
+    tokenizer: Tokenizer, config: Mapping[str, Any], record: Mapping[str, Any]
+) -> dict[str, bytes]:
+    """`config` holds the special tokens' roles, the chat template and the like."""
+    # transformers 5 would write a class name that version 4 refuses.
+    full_config = {
+        "model_input_names": ["input_ids", "attention_mask"],
+        "clean_up_tokenization_spaces": False,
+        **config,
+        "tokenizer_class": "PreTrainedTokenizerFast",
+    }
+    return {
+        TOKENIZER_FILE: tokenizer.to_str(pretty=True).encode(),
+        CONFIG_FILE: json_bytes(full_config),
+        RECORD_FILE: json_bytes({"format_version": RECORD_FORMAT_VERSION, **record}),
+    }
+
+
+def json_bytes(document: Any, *, indent: int | None = 2) -> bytes:
+    return (json.dumps(document, indent=indent, allow_nan=False) + "\n").encode()
