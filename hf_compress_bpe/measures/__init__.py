@@ -1,0 +1,1 @@
+"""Token statistics, and the scores that follow from them."""

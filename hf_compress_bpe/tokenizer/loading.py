@@ -1,0 +1,206 @@
+"""Whatever a user calls a tokenizer, as a private `tokenizers.Tokenizer`."""
+
+import difflib
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokenizers import Tokenizer
+
+from hf_compress_bpe.errors import UsageError, is_rust_panic
+from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, TOKENIZER_FILE
+
+_HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\S+))?", re.ASCII)
+_FILE_SUFFIXES = (".json", ".jsonl", ".model", ".tiktoken", ".txt")
+_KEPT_ATTRIBUTES = (
+    "chat_template",
+    "clean_up_tokenization_spaces",
+    "model_input_names",
+    "model_max_length",
+    "padding_side",
+    "truncation_side",
+)
+
+FindFile = Callable[[str], Path | None]
+
+
+class LoadedTokenizer(NamedTuple):
+    tokenizer: Tokenizer  # a copy, with truncation and padding off
+    name: str
+    config: dict[str, Any]  # tokenizer_config.json, with the chat template and special tokens
+    origin: str  # of the pipeline: "tokenizer.json", "AutoTokenizer" or "object"
+
+
+class SlowTokenizerError(UsageError):
+    """A transformers tokenizer with no `tokenizers` pipeline: it can be measured, not adapted."""
+
+    def __init__(self, name: str, slow: Any) -> None:
+        super().__init__(f"{name} has no tokenizer.json form; pass a fast tokenizer.")
+        self.name, self.slow = name, slow
+
+
+def load_tokenizer(spec: Any, *, revision: str | None = None) -> LoadedTokenizer:
+    """Load an object, a folder, a tokenizer.json, or a Hub name such as `gpt2@main`.
+
+    tokenizer.json is read as it stands, since AutoTokenizer may swap parts of its pipeline.
+    """
+    if not isinstance(spec, str | os.PathLike):
+        _refuse_revision(revision, "a tokenizer object")
+        return _from_object(spec, "object")
+    name = os.fspath(spec)
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on ~unknown)
+    if name and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on long names)
+        _refuse_revision(revision, name)
+        return _from_disk(name, path)
+    hub_name = _HUB_NAME.fullmatch(name) if isinstance(spec, str) else None
+    if hub_name is None or name.endswith(_FILE_SUFFIXES):
+        raise UsageError(
+            f"No tokenizer at {name!r}. Pass a folder, a tokenizer.json or a Hub name."
+        )
+    if revision and hub_name["revision"] and revision != hub_name["revision"]:
+        raise UsageError(f"{name} names a revision, and so does revision={revision!r}; drop one.")
+    revision = revision or hub_name["revision"]
+    if revision is None:
+        _refuse_likely_typo(name)
+    return _from_hub(hub_name["repo"], revision)
+
+
+def _refuse_revision(revision: str | None, what: str) -> None:
+    if revision is not None:
+        raise UsageError(f"A revision applies only to Hub names, not to {what}.")
+
+
+def _refuse_likely_typo(name: str) -> None:
+    local = [file.parent.name for file in Path().glob(f"*/{TOKENIZER_FILE}")]
+    close = difflib.get_close_matches(name, local, n=1, cutoff=0.85)
+    if close or ("/" in name and Path(name).parent.is_dir()):
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise UsageError(f"No tokenizer at {name!r}. {hint}For the Hub, write {name}@main.")
+
+
+def _from_disk(name: str, path: Path) -> LoadedTokenizer:
+    folder = path if path.is_dir() else path.parent
+
+    def find(file: str) -> Path | None:
+        return folder / file if (folder / file).is_file() else None
+
+    if not path.is_dir():
+        config = _read_config(find) if path.name == TOKENIZER_FILE else {}
+        return LoadedTokenizer(_read_pipeline(path), name, config, TOKENIZER_FILE)
+    if pipeline := find(TOKENIZER_FILE):
+        return LoadedTokenizer(_read_pipeline(pipeline), name, _read_config(find), TOKENIZER_FILE)
+    if not (find(CONFIG_FILE) or find("config.json")):
+        raise UsageError(f"{name} holds neither {TOKENIZER_FILE} nor {CONFIG_FILE}.")
+    return _from_auto_tokenizer(name, str(folder), None)
+
+
+def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
+    from huggingface_hub import hf_hub_download
+
+    name = f"{repo}@{revision}" if revision else repo
+
+    def find(file: str, *, required: bool = False) -> Path | None:
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+        try:
+            return Path(hf_hub_download(repo, file, revision=revision))
+        except Exception as error:
+            unreachable = isinstance(error, LocalEntryNotFoundError)
+            if isinstance(error, EntryNotFoundError) and not (unreachable and required):
+                return None
+            raise UsageError(
+                f"{name} is not a local path, and the Hub did not serve it "
+                f"({type(error).__name__}). Check the name, the revision, the connection and, "
+                "for a private or gated model, `hf auth login`."
+            ) from error
+
+    if pipeline := find(TOKENIZER_FILE, required=True):
+        return LoadedTokenizer(_read_pipeline(pipeline), name, _read_config(find), TOKENIZER_FILE)
+    return _from_auto_tokenizer(name, repo, revision)
+
+
+def _from_auto_tokenizer(name: str, location: str, revision: str | None) -> LoadedTokenizer:
+    from transformers import AutoTokenizer
+
+    try:
+        loaded = AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+    except Exception as error:
+        raise UsageError(
+            f"{name} has no {TOKENIZER_FILE}, and AutoTokenizer cannot load it: {error}"
+        ) from error
+    return _from_object(loaded, "AutoTokenizer", name)
+
+
+def _from_object(source: Any, origin: str, name: str | None = None) -> LoadedTokenizer:
+    if isinstance(source, Tokenizer):
+        return LoadedTokenizer(_copy(source), type(source.model).__name__, {}, origin)
+    if isinstance(getattr(source, "tokenizer", None), Tokenizer):  # a result of train or extend
+        config = dict(getattr(source, "config", None) or {})
+        return _from_object(source.tokenizer, origin)._replace(config=config)
+    if not hasattr(source, "special_tokens_map"):
+        raise UsageError(
+            "Expected a transformers or tokenizers tokenizer, a folder or a Hub name; "
+            f"got {type(source).__name__}."
+        )
+    name = name or source.name_or_path or type(source).__name__
+    if not isinstance(getattr(source, "backend_tokenizer", None), Tokenizer):
+        raise SlowTokenizerError(name, source)
+    return LoadedTokenizer(_copy(source.backend_tokenizer), name, _config_of(source), origin)
+
+
+def _config_of(source: Any) -> dict[str, Any]:
+    config = {key: getattr(source, key, None) for key in _KEPT_ATTRIBUTES}
+    config.update(source.special_tokens_map)
+    roles = [token for token in source.special_tokens_map.values() if isinstance(token, str)]
+    others = [str(token) for token in source.all_special_tokens if token not in roles]
+    config["additional_special_tokens"] = others or None
+    if isinstance(config["chat_template"], dict):
+        config["chat_template"] = [
+            {"name": name, "template": text} for name, text in config["chat_template"].items()
+        ]
+    return {key: value for key, value in config.items() if value is not None}
+
+
+def _copy(tokenizer: Tokenizer) -> Tokenizer:
+    try:
+        copy = Tokenizer.from_str(tokenizer.to_str())
+    except Exception as error:
+        raise UsageError(
+            f"This tokenizer cannot be copied ({error}). Replace its custom Python parts."
+        ) from error
+    copy.encode_special_tokens = tokenizer.encode_special_tokens
+    return _without_limits(copy)
+
+
+def _read_pipeline(path: Path) -> Tokenizer:
+    try:
+        return _without_limits(Tokenizer.from_file(str(path)))
+    except BaseException as error:
+        if not (isinstance(error, Exception) or is_rust_panic(error)):
+            raise
+        raise UsageError(f"{path} is not a valid {TOKENIZER_FILE}: {error}") from error
+
+
+def _without_limits(tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _read_config(find: FindFile) -> dict[str, Any]:
+    config = {**_read_object(find("special_tokens_map.json")), **_read_object(find(CONFIG_FILE))}
+    if template := find("chat_template.jinja"):
+        config["chat_template"] = template.read_text(encoding="utf-8")
+    return config
+
+
+def _read_object(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{path} is not a JSON object: {error}") from error
