@@ -1,0 +1,245 @@
+"""Writing results so that a full disk, a kill or a second run never damages an earlier one."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, TOKENIZER_FILES
+
+_STAGE = ".hcb-saving"
+_LOCK = ".hcb-saving.lock"
+_HOW_TO_REPLACE = "Choose another path, or pass --overwrite (overwrite=True) to replace it."
+
+
+def check_output(folder: Path, *, overwrite: bool) -> None:
+    """Refuse now, before any work, a folder that `write_folder` would refuse later."""
+    with _explained(folder):
+        _check_writable(folder)
+        if taken := [name for name in TOKENIZER_FILES if (folder / name).is_dir()]:
+            raise UsageError(f"{folder / taken[0]} is a folder. Move it, or choose another path.")
+        if not overwrite and (found := _tokenizer_files_in(folder)):
+            raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {_HOW_TO_REPLACE}")
+
+
+def check_output_file(path: Path, *, overwrite: bool) -> None:
+    """Refuse now, before any work, a path that `atomic_file` could not or should not write."""
+    with _explained(path):
+        if path.exists() and not path.is_file():
+            kind = "a folder" if path.is_dir() else "not a regular file"
+            raise UsageError(f"{path} is {kind}. Give the name of a file to write.")
+        if path.exists() and not overwrite:
+            raise UsageError(f"{path} already exists. {_HOW_TO_REPLACE}")
+        _check_writable(_real(path).parent)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` in one step if the block succeeds."""
+    check_output_file(path, overwrite=True)
+    target = _real(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary_beside(target)
+    try:
+        yield temporary
+        with _explained(path):
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        _sync_folder(target.parent)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
+    """Put `files` in place of the folder's tokenizer, all or none. Its other files stay."""
+    check_output(folder, overwrite=True)
+    target = _real(folder)
+    with _explained(folder):
+        if not target.exists() and _create(target, files):
+            return
+        with _locked(target):
+            _settle(target)
+            if overwrite or not _tokenizer_files_in(target):
+                _replace_inside(target, files)
+                return
+        kept = _keep_elsewhere(target, files)
+    raise UsageError(
+        f"{folder} already holds a tokenizer, so this one was saved to {kept} instead. "
+        "Pass --overwrite (overwrite=True) to replace a tokenizer."
+    )
+
+
+def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
+    """Make a new folder with one rename. False if another run made it first."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    stage = _temporary_beside(folder)
+    try:
+        _write_files(stage, files)
+        stage.rename(folder)
+    except OSError:
+        if folder.is_dir():
+            return False
+        raise
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+    _sync_folder(folder.parent)
+    return True
+
+
+def _replace_inside(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Change several files of a folder in one step.
+
+    Each name first becomes a link to `current/NAME`, where `current` links to copies of the old
+    files. One rename points `current` at the new files, and the links become files again.
+    A reader finds one whole tokenizer wherever this stops. Swapping the folder itself would
+    strand programs that are working in it, and fails on a mount point.
+    """
+    stage = folder / _STAGE
+    # Last, so that `tokenizer.json` only appears once the rest is there.
+    names = sorted({*files, *_tokenizer_files_in(folder)}, key=lambda name: name == TOKENIZER_FILE)
+    existing = [name for name in names if (folder / name).exists()]
+    try:
+        stage.mkdir()
+        _write_files(stage / "new", files)
+        _write_files(stage / "old", {name: (folder / name).read_bytes() for name in existing})
+        if _link(stage / "current", "old", stage):
+            for name in names:
+                if not _link(folder / name, f"{_STAGE}/current/{name}", stage):
+                    raise OSError(f"cannot make a link for {name}")
+            _sync_folder(stage)
+            _sync_folder(folder)
+            (stage / "next").symlink_to("new")
+            (stage / "next").replace(stage / "current")
+            _sync_folder(stage)
+        else:
+            _replace_without_links(folder, names)
+    finally:
+        _settle(folder)
+
+
+def _replace_without_links(folder: Path, names: list[str]) -> None:
+    """A kill between these steps leaves no `tokenizer.json`, and both versions in the stage."""
+    stage = folder / _STAGE
+    (stage / "unfinished").touch()
+    for name in reversed(names):
+        (folder / name).unlink(missing_ok=True)
+    (stage / "unfinished").rename(stage / "emptied")
+
+
+def _settle(folder: Path) -> None:
+    """Finish or undo a save, this run's or a killed one's, leaving plain files."""
+    stage = folder / _STAGE
+    if not stage.exists():
+        return
+    for marker, version in (("unfinished", "old"), ("emptied", "new")):
+        if (stage / marker).exists():
+            for file in sorted((stage / version).iterdir(), key=lambda f: f.name == TOKENIZER_FILE):
+                file.replace(folder / file.name)
+            (stage / marker).unlink()
+    for entry in list(folder.iterdir()):
+        if entry.is_symlink() and entry.readlink().parts[:1] == (_STAGE,):
+            if entry.exists():
+                (folder / entry.readlink()).replace(entry)
+            else:
+                entry.unlink()
+    _sync_folder(folder)
+    shutil.rmtree(stage)
+
+
+def _link(path: Path, target: str, stage: Path) -> bool:
+    """Make `path` a link in one step. False where links cannot be made or renamed over."""
+    if os.name == "nt":
+        return False
+    try:
+        (stage / "link").symlink_to(target)
+    except OSError:
+        return False
+    (stage / "link").replace(path)
+    return True
+
+
+def _keep_elsewhere(folder: Path, files: Mapping[str, bytes]) -> Path:
+    name = f"{folder.name[:40]}-{secrets.token_hex(4)}"
+    parent = folder.parent if os.access(folder.parent, os.W_OK) else Path(tempfile.gettempdir())
+    _create(parent / name, files)
+    return parent / name
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    with FileLock(folder / _LOCK) as lock:
+        try:
+            yield
+        finally:
+            # Safe while held: a waiter that locked the removed file notices and starts again.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+
+
+def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    folder.mkdir()
+    for name, content in files.items():
+        with (folder / name).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    _sync_folder(folder)
+
+
+def _sync_folder(folder: Path) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _check_writable(folder: Path) -> None:
+    folder = _real(folder)
+    nearest = next(path for path in (folder, *folder.parents) if _is_present(path))
+    if not nearest.is_dir():
+        raise UsageError(f"{nearest} is a file, not a folder. Choose another path.")
+    # Permission bits say nothing of quotas, read-only mounts or full disks, so try it.
+    with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+        probe.write(b"?")
+
+
+def _is_present(path: Path) -> bool:
+    """Unlike `Path.exists`, raises for a name that is too long or a loop of links."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def _tokenizer_files_in(folder: Path) -> list[str]:
+    return [name for name in TOKENIZER_FILES if (folder / name).exists()]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _temporary_beside(path: Path) -> Path:
+    # The end of the name is kept for writers that choose a format by suffix.
+    return path.with_name(f".saving-{secrets.token_hex(4)}-{path.name[-40:]}")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {path}: {error.strerror or error}. Fix that, or choose another path."
+        ) from error
