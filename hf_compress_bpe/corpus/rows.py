@@ -1,0 +1,168 @@
+"""Rows of any origin to documents: which column holds the text, and what a bad row is."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+from hf_compress_bpe.corpus.reading import REPLACE_OR_SKIP, Part, Reading, excerpt, refusal
+
+_USUAL_NAMES = ("content", "contents", "raw_content", "document", "body", "sentence")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_COLUMNS_LISTED = 30
+_ABSENT: Any = object()
+
+
+def _plain(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+def named_column(names: Collection[Any], wanted: str | None) -> Any:
+    """The column that was asked for or, if none was, the one whose name says that it is text."""
+    if (exact := "text" if wanted is None else wanted) in names:
+        return exact
+    matches = [name for name in names if _plain(name) == _plain(exact)]
+    if not matches and wanted is None:
+        matches = [name for name in names if _plain(name) in _USUAL_NAMES]
+    return matches[0] if len(matches) == 1 else None
+
+
+def choose_column(may_be_text: Mapping[Any, bool], wanted: str | None, where: str) -> Any:
+    """`may_be_text` is false for each column of numbers, dates and the like."""
+    column = named_column(may_be_text, wanted)
+    if column is not None:
+        return column
+    candidates = [name for name in may_be_text if may_be_text[name]]
+    if wanted is None and len(candidates) == 1:
+        return candidates[0]
+    raise refusal(f"{no_column(may_be_text, wanted, where)}. Name one with --text-column.")
+
+
+def no_column(names: Collection[Any], wanted: str | None, where: str) -> str:
+    listed = ", ".join(excerpt(name) for name in list(names)[:_COLUMNS_LISTED]) or "none"
+    more = ", ..." if len(names) > _COLUMNS_LISTED else ""
+    if wanted is None:
+        return f"Cannot tell which column of {where} holds the text. Its columns: {listed}{more}"
+    return f"{where} has no column {wanted!r}. Its columns: {listed}{more}"
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, Number):
+        return value != value
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+class Rows:
+    """Reads the rows of one file or object. A row is a string, a dict or a batch of those."""
+
+    def __init__(self, name: str, unit: str, reading: Reading) -> None:
+        self._name, self._unit, self._reading = name, unit, reading
+        self._column: Any = _ABSENT
+
+    def parts(self, numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[Part]:
+        for number, row in numbered_rows:
+            text = row.get(self._column) if type(row) is dict else row
+            if type(text) is str and text:
+                try:
+                    data = text.encode()
+                except UnicodeEncodeError:
+                    pass
+                else:
+                    yield data, True
+                    continue
+            yield from self._unusual(row, f"{self._name}, {self._unit} {number}")
+
+    def _unusual(self, row: Any, where: str) -> Iterator[Part]:
+        if isinstance(row, Mapping):
+            row = self._cell(row, where) if row else None
+            if row is _ABSENT:
+                return
+            if isinstance(row, Mapping) and all(str(key).isdigit() for key in row):
+                row = list(row.values())  # as DataFrame.to_json writes a column
+            yield from self._values(row, where, rows_allowed=False)
+        else:
+            yield from self._values(row, where, rows_allowed=True)
+
+    def _values(self, value: Any, where: str, *, rows_allowed: bool) -> Iterator[Part]:
+        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+            yield from self._document(value, where)
+            return
+        for index, item in enumerate(value):
+            if rows_allowed and isinstance(item, Mapping):
+                yield from self._unusual(item, f"{where}, item {index}")
+            else:
+                yield from self._document(item, f"{where}, item {index}")
+
+    def _cell(self, row: Mapping[Any, Any], where: str) -> Any:
+        wanted = self._reading.options.text_column
+        if self._column is _ABSENT and wanted is None:
+            may_be_text = {
+                name: _is_missing(value) or not isinstance(value, Number)
+                for name, value in row.items()
+            }
+            self._column = choose_column(may_be_text, None, where)
+        if self._column in row:
+            return row[self._column]
+        wanted = str(self._column) if wanted is None else wanted
+        if (column := named_column(row, wanted)) is not None:
+            self._column = column
+            return row[column]
+        cell = _nested(row, wanted)
+        if cell is _ABSENT:
+            self._reading.reject(
+                no_column(row, wanted, where),
+                "Name one with --text-column, or pass --on-error skip to leave such rows out.",
+            )
+        return cell
+
+    def _document(self, value: Any, where: str) -> Iterator[Part]:
+        if isinstance(value, bytes):
+            value = value.decode(errors="surrogateescape")
+        if _is_missing(value) or (isinstance(value, str) and not value):
+            self._reading.stats.empty_rows += 1
+        elif isinstance(value, os.PathLike):
+            raise refusal(f"{where} is a path among texts. Pass paths in a list of their own.")
+        elif not isinstance(value, str):
+            self._reading.reject(f"{where} holds {_describe(value)}, not text")
+        elif data := self._encode(value, where):
+            yield data, True
+
+    def _encode(self, text: str, where: str) -> bytes | None:
+        """Bad bytes in a file arrive here as surrogates too, from the surrogateescape handler."""
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:
+            position = error.start
+        if self._reading.options.on_error == "replace":
+            text, count = _SURROGATE.subn("\ufffd", text)
+            self._reading.stats.replaced += count
+            return text.encode()
+        code = ord(text[position])
+        near = _SURROGATE.sub("\ufffd", text[max(0, position - 20) : position + 10])
+        if 0xDC80 <= code <= 0xDCFF:
+            fault, fix = f"is not UTF-8 (byte 0x{code & 0xFF:02x}", "Save it as UTF-8"
+        else:
+            fault, fix = f"has half a surrogate pair (U+{code:04X}", "Correct it"
+        self._reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {REPLACE_OR_SKIP} row.")
+        return None
+
+
+def _nested(row: Mapping[Any, Any], path: str) -> Any:
+    """`"messages.content"` reaches into objects, and into each object of a list."""
+    values: list[Any] = [row]
+    for key in path.split("."):
+        items = [item for v in values for item in (v if isinstance(v, list) else [v])]
+        parents = [item for item in items if item is not None]
+        values = [item[key] for item in parents if isinstance(item, Mapping) and key in item]
+        if parents and not values:
+            return _ABSENT
+    return values[0] if len(values) == 1 else values or None
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"an object with the keys {excerpt(', '.join(map(str, value)), 80)}"
+    if isinstance(value, Number):
+        return f"the {type(value).__name__} {value}"
+    return f"a value of type {type(value).__name__}"

@@ -1,0 +1,151 @@
+"""From a file's bytes to a stream that should be UTF-8: unpacked, and decoded by its BOM."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+from hf_compress_bpe.corpus.reading import PART_BYTES, refusal
+
+HEAD_BYTES = 1 << 16
+
+_ARCHIVES = {
+    "gzip": (b"\x1f\x8b",),
+    "bzip2": tuple(
+        b"BZh%d%s" % (level, block) for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8")
+    ),
+    "xz": (b"\xfd7zXZ\0",),
+    "zstd": (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),  # pzstd starts with a skippable frame
+}
+_BOMS = (  # UTF-32's first, since one of them starts with UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or an Office file (unpack it, or save it as CSV or text)",
+    b"\xd0\xcf\x11\xe0": "an Office file (save it as CSV or text)",
+    b"%PDF-": "a PDF file (extract its text first)",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\xff\xff\xff\xff": "an Arrow file (open it with `datasets` and pass the Dataset)",
+    b"version https://git-lfs.github.com/spec/": "a Git LFS pointer (run `git lfs pull`)",
+}
+PARQUET_START = b"PAR1\x15"
+# A file that starts with none of these, and is valid UTF-8 without NUL, is plain text.
+SIGNATURES = (*chain(*_ARCHIVES.values()), *_NOT_TEXT, PARQUET_START, codecs.BOM_UTF8)
+
+
+class _Joined(io.RawIOBase):
+    """Chunks of bytes as a file."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def _joined(chunks: Iterator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_Joined(chunks), HEAD_BYTES)
+
+
+def _chunks(stream: Any, size: int = PART_BYTES) -> Iterator[bytes]:
+    return iter(lambda: stream.read(size), b"")
+
+
+def _with_head(stream: BinaryIO) -> tuple[BinaryIO, bytes]:
+    head = stream.read(HEAD_BYTES)
+    if stream.seekable():
+        stream.seek(-len(head), io.SEEK_CUR)
+        return stream, head
+    return _joined(chain([head], _chunks(stream))), head
+
+
+def unwrap(stream: BinaryIO, name: str) -> tuple[BinaryIO, bytes]:
+    """The content, and a copy of its start. The bytes decide the compression, not the name."""
+    stream, head = _with_head(stream)
+    for kind, signatures in _ARCHIVES.items():
+        if head.startswith(signatures):
+            stream, head = _with_head(_joined(_unpack(stream, kind, name)))
+            break
+    for bom, encoding in _BOMS:
+        if head.startswith(bom):
+            stream, head = _with_head(_joined(_transcode(stream, encoding, name)))
+            break
+    return stream, head
+
+
+def _unpack(stream: BinaryIO, kind: str, name: str) -> Iterator[bytes]:
+    import bz2
+    import lzma
+
+    import zstandard
+    from zlib_ng import gzip_ng, zlib_ng
+
+    openers: dict[str, Any] = {"gzip": gzip_ng.open, "bzip2": bz2.open, "xz": lzma.open}
+    try:
+        yield from _unpack_zstd(stream) if kind == "zstd" else _chunks(openers[kind](stream))
+    except (EOFError, OSError, lzma.LZMAError, zlib_ng.error, zstandard.ZstdError) as error:
+        fault = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
+        raise refusal(f"The {kind} archive {name} is {fault}. Fetch or write it again.") from None
+
+
+def _unpack_zstd(stream: BinaryIO) -> Iterator[bytes]:
+    """zstandard's own reader takes a truncated file for a complete one."""
+    import zstandard
+
+    decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # for `zstd --long=31`
+    frame = decompressor.decompressobj()
+    for data in _chunks(stream, 2048):  # which unpacks to 64 MB at the very most
+        while data:
+            if frame.eof:
+                frame = decompressor.decompressobj()
+            yield frame.decompress(data)
+            data = frame.unused_data if frame.eof else b""
+    if not frame.eof:
+        raise EOFError
+
+
+def _transcode(stream: BinaryIO, encoding: str, name: str) -> Iterator[bytes]:
+    # Lone surrogates pass as invalid UTF-8, for the readers to treat as the user asked.
+    try:
+        for text in codecs.iterdecode(_chunks(stream), encoding, "surrogatepass"):
+            yield text.encode("utf-8", "surrogatepass")
+    except UnicodeDecodeError as error:
+        raise refusal(
+            f"{name} starts as {encoding.upper()} but is damaged ({error.reason}). "
+            "Save it again as UTF-8."
+        ) from None
+
+
+def why_not_text(head: bytes) -> str | None:
+    """What a file that starts like this is, if it is not text."""
+    for signature, what in _NOT_TEXT.items():
+        if head.startswith(signature):
+            return what
+    zeros = head.count(0)
+    if not zeros:
+        return None
+    if head[257:262] == b"ustar":
+        return "a tar archive (unpack it and pass the folder)"
+    try:
+        codecs.utf_8_decode(head, "strict", False)
+    except UnicodeDecodeError:
+        pass
+    else:
+        if zeros <= max(1, len(head) // 100):
+            return None  # a stray NUL in text
+    on_one_side = max(head[0::2].count(0), head[1::2].count(0))
+    if on_one_side >= 0.9 * zeros:
+        return "probably UTF-16 without a byte-order mark (save it as UTF-8)"
+    return "a binary file (it has NUL bytes)"

@@ -1,0 +1,107 @@
+"""Text files: checked as UTF-8 and divided into documents, with every byte kept."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from hf_compress_bpe.corpus import reading as limits
+from hf_compress_bpe.corpus.reading import REPLACE_OR_SKIP, Part, Reading
+
+_PARAGRAPH_END = re.compile(rb"\n(?:[ \t\r]*+\n)++")
+_LONGEST_GAP = 1 << 20  # of white space held back, which bounds memory
+_REPLACEMENT = "\ufffd".encode()
+
+
+def is_utf8(data: bytes) -> bool:
+    if not data.isascii():
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            return False
+    return True
+
+
+def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -> Iterator[bytes]:
+    """Valid UTF-8 in pieces of about `PART_BYTES`. `offset` is where the stream now stands."""
+    carried = b""
+    while chunk := carried + (fresh := stream.read(limits.PART_BYTES)):
+        if reading.options.on_error == "skip" and not chunk.endswith(b"\n"):
+            chunk += stream.readline(limits.MAX_ROW_BYTES)  # a line is dropped whole or not at all
+        end = _last_boundary(chunk) if fresh else len(chunk)
+        chunk, carried = chunk[:end], chunk[end:]
+        yield chunk if is_utf8(chunk) else _repair(chunk, name, reading, offset)
+        offset += end
+
+
+def _last_boundary(chunk: bytes) -> int:
+    """Where the last character starts if it may be incomplete, else the end."""
+    for back in range(1, min(3, len(chunk)) + 1):
+        if chunk[-back] < 0x80:
+            break
+        if chunk[-back] >= 0xC0:
+            return len(chunk) - back
+    return len(chunk)
+
+
+def _repair(chunk: bytes, name: str, reading: Reading, offset: int) -> bytes:
+    if reading.options.on_error == "replace":
+        repaired = chunk.decode(errors="replace").encode()
+        reading.stats.replaced += repaired.count(_REPLACEMENT) - chunk.count(_REPLACEMENT)
+        return repaired
+    good = []
+    for line in io.BytesIO(chunk):
+        try:
+            codecs.utf_8_decode(line, "strict", True)
+        except UnicodeDecodeError as error:
+            near = line[max(0, error.start - 20) : error.end + 10].decode(errors="replace")
+            reading.reject(
+                f"{name} is not UTF-8 at byte offset {offset + error.start} "
+                f"(0x{line[error.start]:02x} in {near!r})",
+                f"Save it as UTF-8, or {REPLACE_OR_SKIP} line.",
+            )
+        else:
+            good.append(line)
+        offset += len(line)
+    return b"".join(good)
+
+
+def divide(chunks: Iterable[bytes], reading: Reading) -> Iterator[Part]:
+    """One file's text as documents."""
+    chunks = filter(None, chunks)
+    parts: Iterator[Part]
+    if reading.options.documents == "line":
+        parts = ((line, line[-1] == 0x0A) for chunk in chunks for line in io.BytesIO(chunk))
+    elif reading.options.documents == "paragraph":
+        parts = _paragraphs(chunks)
+    else:
+        parts = ((chunk, False) for chunk in chunks)
+    held = next(parts, None)
+    if held is None:
+        reading.stats.empty_rows += 1
+        return
+    for part in parts:
+        yield held
+        held = part
+    yield held[0], True
+
+
+def _paragraphs(chunks: Iterable[bytes]) -> Iterator[Part]:
+    """A paragraph ends with the blank lines after it."""
+    rest = b""
+    for chunk in chunks:
+        text = rest + chunk
+        # White space at the end may go on in the next chunk, so no paragraph ends there yet.
+        settled = len(text.rstrip(b" \t\r\n"))
+        start = 0
+        for gap in _PARAGRAPH_END.finditer(text, 0, settled):
+            yield text[start : gap.end()], True
+            start = gap.end()
+        if len(text) - settled > _LONGEST_GAP:
+            settled = len(text)
+        if start < settled:
+            yield text[start:settled], False
+        rest = text[settled:]
+    if rest:
+        yield rest, True
