@@ -1,0 +1,62 @@
+"""The memory budget and how the stages of training share it."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from hf_compress_bpe.display import human_bytes
+from hf_compress_bpe.errors import UsageError
+
+DEFAULT_MAX_MEMORY = "4GB"
+MIN_TRAINING_MEMORY = 600_000_000
+
+# The interpreter, numba, the sample and read buffers.
+_RESERVED = 350_000_000
+# The merge engine's arrays on text that repeats very little, such as base64.
+_BYTES_PER_SYMBOL = 48
+# The engine addresses symbols with 32 bits.
+_MAX_SYMBOLS = 1_000_000_000
+
+
+def parse_size(size: str | int) -> int:
+    """`"1.5GB"` gives 1,500,000,000 and `"1KiB"` gives 1,024."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if not match:
+        raise UsageError(f"Cannot read the size {size!r}. Write it like 800MB or 4GB.")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int
+    max_memory: int
+
+    @classmethod
+    def of(cls, threads: int | None, max_memory: str | int) -> "Resources":
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads must be at least 1; got {threads}.")
+        size = parse_size(max_memory)
+        if size < MIN_TRAINING_MEMORY:
+            raise UsageError(
+                f"max_memory must be at least {human_bytes(MIN_TRAINING_MEMORY)}; "
+                f"got {human_bytes(size)}."
+            )
+        return cls(threads or _usable_cores(), size)
+
+    @property
+    def counting_bytes(self) -> int:
+        """For the hash tables. Growing, spilling and selecting take as much again."""
+        return (self.max_memory - _RESERVED) // 2
+
+    @property
+    def max_symbols(self) -> int:
+        """How many symbols, plus one for each word, the merge stage may hold."""
+        return min((self.max_memory - _RESERVED) // _BYTES_PER_SYMBOL, _MAX_SYMBOLS)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
