@@ -1,0 +1,143 @@
+"""An existing BPE tokenizer, taken apart and put together again with another vocabulary."""
+
+import copy
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.tokenizer.bytelevel import unspell
+
+FALLBACK_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+_FALLBACK_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
+
+Merge = tuple[str, str]
+
+
+def steps(component: Mapping[str, Any] | None) -> Iterator[Any]:
+    """The steps of a normalizer, pre-tokenizer, post-processor or decoder, out of any Sequence."""
+    if component is None:
+        return
+    if component["type"] != "Sequence":
+        yield component
+        return
+    for key in ("normalizers", "pretokenizers", "processors", "decoders"):
+        for step in component.get(key, ()):
+            yield from steps(step)
+
+
+class Anatomy:
+    """The parts of a byte-level or SentencePiece-style BPE tokenizer. Others are refused."""
+
+    def __init__(self, tokenizer: Tokenizer, name: str, action: str) -> None:
+        self.tokenizer = tokenizer
+        self.document: dict[str, Any] = json.loads(tokenizer.to_str())
+        self.model: dict[str, Any] = self.document["model"]
+        if self.model["type"] != "BPE":
+            raise UsageError(
+                f"{name} is a {self.model['type']} tokenizer, which has no merges. Only byte-level "
+                f"and SentencePiece-style BPE can be {action}; use `train` to make a new one."
+            )
+        for affix in ("continuing_subword_prefix", "end_of_word_suffix"):
+            if self.model.get(affix):
+                raise UsageError(
+                    f"{name} marks its pieces with {affix} {self.model[affix]!r}. Only byte-level "
+                    f"and SentencePiece-style BPE can be {action}; use `train` to make a new one."
+                )
+        self.merges: list[Merge] = [(left, right) for left, right in self.model["merges"]]
+        self.added: dict[str, int] = {
+            token["content"]: token["id"] for token in self.document["added_tokens"]
+        }
+        self.vocab: dict[str, int] = {**self.model["vocab"], **self.added}
+        self.size = max(self.vocab.values(), default=-1) + 1
+        pipeline = [*steps(self.document["normalizer"]), *steps(self.document["pre_tokenizer"])]
+        self.byte_level = any(step["type"] == "ByteLevel" for step in pipeline)
+        self.byte_fallback = bool(self.model.get("byte_fallback"))
+        self.space = _space_marker(pipeline)
+
+    def is_fallback(self, token: str) -> bool:
+        return self.byte_fallback and _FALLBACK_TOKEN.fullmatch(token) is not None
+
+    def is_ordinary(self, token: str) -> bool:
+        """Whether merges could make or use `token`."""
+        return not (
+            token in self.added or token == self.model.get("unk_token") or self.is_fallback(token)
+        )
+
+    def bytes_of(self, token: str) -> bytes:
+        """The text that a token of the model stands for."""
+        if self.is_fallback(token):
+            return bytes([int(token[3:5], 16)])
+        if not self.byte_level:
+            return token.replace(self.space, " ").encode()
+        try:
+            return unspell(token)
+        except UnicodeEncodeError:
+            return token.encode()
+
+    @cached_property
+    def structural(self) -> set[str]:
+        """Tokens that the pipeline needs whatever the text: added, unknown, template and bytes."""
+        by_id = {index: token for token, index in self.vocab.items()}
+        named = {
+            by_id[holder[key]]
+            for holder, key in _id_slots(self.document["post_processor"])
+            if holder[key] in by_id
+        }
+        return named | {token for token in self.vocab if not self.is_ordinary(token)}
+
+    def merger(self, vocab: Mapping[str, int], merges: Iterable[Merge], **flags: Any) -> Tokenizer:
+        """The model alone, with no dropout: it takes words as the pre-tokenizer spells them."""
+        model = {**self.model, "vocab": vocab, "merges": list(merges), "dropout": None, **flags}
+        return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model}))
+
+    def rebuild(self, vocab: Mapping[str, int], merges: Iterable[Merge]) -> Tokenizer:
+        """The same pipeline around another vocabulary, which must hold the structural tokens.
+
+        Added tokens go into the model's vocabulary too. Outside it, loading would renumber them
+        to follow its last token.
+        """
+        document = {
+            **self.document,
+            "post_processor": copy.deepcopy(self.document["post_processor"]),
+        }
+        document["model"] = {**self.model, "vocab": vocab, "merges": list(merges)}
+        document["added_tokens"] = [
+            {**token, "id": vocab[token["content"]]} for token in self.document["added_tokens"]
+        ]
+        by_id = {index: token for token, index in self.vocab.items()}
+        for holder, key in _id_slots(document["post_processor"]):
+            if holder[key] in by_id:
+                holder[key] = vocab[by_id[holder[key]]]
+        return Tokenizer.from_str(json.dumps(document))
+
+    def unreachable(self, tokens: Iterable[str]) -> list[str]:
+        """Those of `tokens` that the merges do not build from their own spelling."""
+        model = self.merger(self.model["vocab"], self.merges, ignore_merges=False).model
+        return [
+            token for token in tokens if [piece.value for piece in model.tokenize(token)] != [token]
+        ]
+
+
+def _space_marker(pipeline: list[Any]) -> str:
+    for step in pipeline:
+        if step["type"] == "Metaspace":
+            return step["replacement"]
+        if step["type"] == "Replace" and step["pattern"] == {"String": " "} and step["content"]:
+            return step["content"]
+    return " "
+
+
+def _id_slots(post_processor: Mapping[str, Any] | None) -> Iterator[tuple[Any, int]]:
+    """Each list and position in which a post-processor holds a token id."""
+    for step in steps(post_processor):
+        for role in ("cls", "sep"):
+            if role in step:
+                yield step[role], 1
+        for special in step.get("special_tokens", {}).values():
+            for position in range(len(special["ids"])):
+                yield special["ids"], position
