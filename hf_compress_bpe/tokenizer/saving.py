@@ -34,7 +34,7 @@ def check_output_file(path: Path, *, overwrite: bool) -> None:
             raise UsageError(f"{path} is {kind}. Give the name of a file to write.")
         if path.exists() and not overwrite:
             raise UsageError(f"{path} already exists. {_HOW_TO_REPLACE}")
-        _check_writable(_real(path).parent)
+        _check_writable(_real(path).parent, path.name)
 
 
 @contextmanager
@@ -118,12 +118,14 @@ def _replace_inside(folder: Path, files: Mapping[str, bytes]) -> None:
             _sync_folder(stage)
         else:
             _replace_without_links(folder, names)
-    finally:
         _settle(folder)
+    except BaseException:
+        _settle(folder)
+        raise
 
 
 def _replace_without_links(folder: Path, names: list[str]) -> None:
-    """A kill between these steps leaves no `tokenizer.json`, and both versions in the stage."""
+    """Clear the way for `_settle`. A kill leaves no `tokenizer.json` until the next save."""
     stage = folder / _STAGE
     (stage / "unfinished").touch()
     for name in reversed(names):
@@ -203,11 +205,13 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _check_writable(folder: Path) -> None:
+def _check_writable(folder: Path, *file_names: str) -> None:
     folder = _real(folder)
     nearest = next(path for path in (folder, *folder.parents) if _is_present(path))
     if not nearest.is_dir():
         raise UsageError(f"{nearest} is a file, not a folder. Choose another path.")
+    for name in (*folder.relative_to(nearest).parts, *file_names):
+        _is_present(nearest / name)
     # Permission bits say nothing of quotas, read-only mounts or full disks, so try it.
     with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
         probe.write(b"?")

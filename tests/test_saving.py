@@ -1,0 +1,299 @@
+import errno
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.tokenizer.saving import (
+    atomic_file,
+    check_output,
+    check_output_file,
+    write_folder,
+)
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork, links and signals")
+
+OLD = {"tokenizer.json": b"old", "tokenizer_config.json": b"old", "vocab.json": b"old"}
+NEW = {"tokenizer.json": b"new", "tokenizer_config.json": b"new", "id_map.json": b"new"}
+THEIRS = {"model.safetensors": b"weights", "README.md": b"notes"}
+STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "symlink", "unlink")
+
+
+def fill(folder, files):
+    folder.mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def readable(folder):
+    """What a program that opens the folder's files would find."""
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.exists()}
+
+
+def assert_holds_only(folder, files):
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == files
+    assert not any(path.is_symlink() for path in folder.iterdir())
+
+
+def run_python(code, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def refuse_links(*_, **__):
+    raise OSError(errno.EPERM, "Operation not permitted")
+
+
+def test_a_new_folder_has_its_files_and_ordinary_permissions(tmp_path):
+    folder = tmp_path / "a" / "b"
+    earlier = os.umask(0o027)
+    try:
+        write_folder(folder, NEW, overwrite=False)
+    finally:
+        os.umask(earlier)
+    assert_holds_only(folder, NEW)
+    assert list(folder.parent.iterdir()) == [folder]
+    assert folder.stat().st_mode & 0o777 == 0o750
+    assert (folder / "tokenizer.json").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_overwriting_drops_stale_files_and_keeps_the_rest(tmp_path, monkeypatch, links):
+    if not links:
+        monkeypatch.setattr(os, "symlink", refuse_links)
+    monkeypatch.chdir(fill(tmp_path / "out", OLD | THEIRS))
+    write_folder(Path(), NEW, overwrite=True)
+    assert_holds_only(Path(), NEW | THEIRS)
+
+
+def test_a_linked_folder_stays_linked_and_a_linked_file_is_not_written_through(tmp_path):
+    cache, real = fill(tmp_path / "cache", OLD), fill(tmp_path / "real", {})
+    (real / "tokenizer.json").symlink_to("../cache/tokenizer.json")
+    (tmp_path / "link").symlink_to(real)
+    write_folder(tmp_path / "link", NEW, overwrite=True)
+    assert_holds_only(real, NEW)
+    assert_holds_only(cache, OLD)
+
+
+def test_checks_accept_usable_paths_and_leave_nothing(tmp_path):
+    check_output(tmp_path / "a" / "b", overwrite=False)
+    check_output_file(tmp_path / "a" / "b.txt", overwrite=False)
+    assert list(tmp_path.iterdir()) == []
+    check_output(fill(tmp_path / "model", THEIRS), overwrite=False)
+    check_output(fill(tmp_path / "old", OLD), overwrite=True)
+    check_output_file(tmp_path / "old" / "vocab.json", overwrite=True)
+    assert_holds_only(tmp_path / "old", OLD)
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "message"),
+    [
+        (check_output, "old", "already holds a tokenizer.*--overwrite"),
+        (check_output, "old/vocab.json", "is a file"),
+        (check_output, "old/vocab.json/a/b", "vocab.json is a file"),
+        (check_output, "odd", "tokenizer.json is a folder"),
+        (check_output, "x" * 300, "too long"),
+        (check_output, "missing/" + "x" * 300, "too long"),
+        (check_output, "loop", "Cannot write"),
+        (check_output_file, "old/vocab.json", "already exists.*--overwrite"),
+        (check_output_file, "old", "is a folder"),
+        (check_output_file, "old/vocab.json/a", "is a file"),
+        (check_output_file, "missing/" + "x" * 300, "too long"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else None,
+)
+def test_unusable_paths_are_refused(tmp_path, check, path, message):
+    fill(tmp_path / "old", OLD)
+    fill(tmp_path / "odd" / "tokenizer.json", {})
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(UsageError, match=message):
+        check(tmp_path / path, overwrite=False)
+
+
+def test_an_unwritable_folder_is_refused(tmp_path):
+    code = """
+import os, sys
+from pathlib import Path
+from hf_compress_bpe.tokenizer.saving import UsageError, check_output
+os.chdir(sys.argv[1])
+if os.geteuid() == 0:  # Permissions do not bind root.
+    os.setuid(65534)
+try:
+    check_output(Path("out"), overwrite=False)
+except UsageError as error:
+    print(error)
+"""
+    (tmp_path / "locked").mkdir(mode=0o555)
+    assert "Cannot write to out: Permission denied" in run_python(code, tmp_path / "locked")
+
+
+@pytest.mark.parametrize("links", [True, False])
+@pytest.mark.parametrize("before", [None, THEIRS, OLD | THEIRS], ids=["new", "model", "tokenizer"])
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+def test_a_fault_at_any_step_leaves_one_whole_tokenizer(
+    tmp_path, monkeypatch, before, error, links
+):
+    if not links:
+        monkeypatch.setattr(os, "symlink", refuse_links)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    after = NEW | (THEIRS if before else {})
+    for failing_step in itertools.count():
+        folder = tmp_path / str(failing_step) / "out"
+        if before:
+            fill(folder, before)
+        steps = itertools.count()
+
+        def failing(call, steps=steps, failing_step=failing_step):
+            def step(*arguments, **options):
+                if next(steps) == failing_step:
+                    raise error
+                return call(*arguments, **options)
+
+            return step
+
+        with monkeypatch.context() as patch:
+            for name in STEPS:
+                patch.setattr(os, name, failing(getattr(os, name)))
+            try:
+                write_folder(folder, NEW, overwrite=True)
+                allowed = [after]
+            except (UsageError, KeyboardInterrupt):
+                allowed = [before or {}, after]
+        assert readable(folder) in allowed
+        if next(steps) <= failing_step:
+            break
+    assert failing_step > 5
+
+
+KILL_AT_EACH_STEP = f"""
+import itertools, json, os, signal, sys
+from pathlib import Path
+import filelock
+from hf_compress_bpe.tokenizer.saving import write_folder
+
+def deadly(call, steps, last):
+    def step(*arguments, **options):
+        if next(steps) == last:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return call(*arguments, **options)
+    return step
+
+def refuse(*_, **__):
+    raise PermissionError
+
+os.fsync = lambda descriptor: None  # Only a power cut would show the difference.
+if sys.argv[2] == "False":
+    os.symlink = refuse
+codes = []
+while 0 not in codes:
+    if os.fork() == 0:
+        steps = itertools.count()
+        for name in {STEPS}:
+            setattr(os, name, deadly(getattr(os, name), steps, len(codes)))
+        write_folder(Path(sys.argv[1], str(len(codes))), {NEW}, overwrite=True)
+        os._exit(0)
+    codes.append(os.waitstatus_to_exitcode(os.wait()[1]))
+    assert codes[-1] in (0, -signal.SIGKILL)
+print(json.dumps(codes))
+"""
+
+
+@pytest.mark.parametrize(("before", "links"), [({}, True), (OLD, True), (OLD, False)])
+def test_a_kill_at_any_step_leaves_no_mixed_tokenizer(tmp_path, before, links):
+    theirs = THEIRS if before else {}
+    for step in range(80 if before else 0):
+        fill(tmp_path / str(step), before | theirs)
+    codes = json.loads(run_python(KILL_AT_EACH_STEP, tmp_path, links))
+    assert 5 < codes.count(-signal.SIGKILL) < 80
+    for step in range(len(codes)):
+        folder = tmp_path / str(step)
+        if links or "tokenizer.json" in readable(folder):
+            assert readable(folder) in (before | theirs, NEW | theirs)
+        if before:
+            # The next save tidies up, even one that is then refused.
+            with pytest.raises(UsageError, match="already holds"):
+                write_folder(folder, {"tokenizer.json": b"third"}, overwrite=False)
+            assert_holds_only(folder, readable(folder))
+            assert readable(folder) in (before | theirs, NEW | theirs)
+
+
+def test_a_write_that_the_system_cuts_short_leaves_the_earlier_result(tmp_path):
+    code = """
+import resource, sys
+from pathlib import Path
+from hf_compress_bpe.tokenizer.saving import UsageError, write_folder
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+for name in ("old", "new"):
+    try:
+        write_folder(Path(sys.argv[1], name), {"tokenizer.json": bytes(5000)}, overwrite=True)
+    except UsageError as error:
+        print(error)
+"""
+    folder = fill(tmp_path / "old", OLD)
+    assert run_python(code, tmp_path).count("File too large") == 2
+    assert_holds_only(folder, OLD)
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+RACE = """
+import json, multiprocessing, sys
+from pathlib import Path
+from hf_compress_bpe.tokenizer.saving import UsageError, write_folder
+
+def run(name):
+    files = dict.fromkeys(["tokenizer.json", "tokenizer_config.json", "vocab.json"], name.encode())
+    for round in range(10):
+        barrier.wait(60)
+        try:
+            write_folder(Path(sys.argv[1], str(round)), files, overwrite=sys.argv[2] == "True")
+        except UsageError as error:
+            sys.stdout.write(json.dumps([round, name, str(error)]) + "\\n")
+            sys.stdout.flush()
+
+context = multiprocessing.get_context("fork")
+barrier = context.Barrier(3)
+runs = [context.Process(target=run, args=(name,)) for name in "abc"]
+[process.start() for process in runs]
+[process.join() for process in runs]
+assert [process.exitcode for process in runs] == [0, 0, 0]
+"""
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_runs_aimed_at_one_folder_never_mix_and_losers_keep_their_result(tmp_path, overwrite):
+    for round in range(0, 10, 2):
+        fill(tmp_path / str(round), {})
+    refusals = [json.loads(line) for line in run_python(RACE, tmp_path, overwrite).splitlines()]
+    assert len(refusals) == (0 if overwrite else 20)
+    for round in range(10):
+        folder = tmp_path / str(round)
+        assert_holds_only(folder, dict.fromkeys(OLD, (folder / "vocab.json").read_bytes()))
+    for round, name, message in refusals:
+        kept = Path(re.search("saved to (.+) instead", message)[1])
+        assert_holds_only(kept, dict.fromkeys(OLD, name.encode()))
+        assert (tmp_path / str(round) / "vocab.json").read_text() != name
+
+
+def test_atomic_file_replaces_only_on_success(tmp_path):
+    path = tmp_path / "new" / "report.html"
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(b"first")
+        assert temporary.suffix == ".html" and not path.exists()
+    with pytest.raises(KeyboardInterrupt), atomic_file(path) as temporary:
+        temporary.write_bytes(b"half")
+        raise KeyboardInterrupt
+    assert_holds_only(path.parent, {"report.html": b"first"})
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(b"second")
+    assert_holds_only(path.parent, {"report.html": b"second"})
