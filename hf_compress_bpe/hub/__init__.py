@@ -1,0 +1,1 @@
+"""Publishing tokenizers and metric modules on the Hugging Face Hub."""

@@ -1,0 +1,110 @@
+"""Pushing a saved tokenizer and its model card to the Hub."""
+
+import os
+import warnings
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, is_rust_panic
+from hf_compress_bpe.hub.card import render_card
+from hf_compress_bpe.hub.readme import place_card
+from hf_compress_bpe.hub.record import damaged_record, public_record
+from hf_compress_bpe.hub.repository import Repository
+from hf_compress_bpe.progress import say
+from hf_compress_bpe.tokenizer.folder import (
+    CARD_FILE,
+    CONFIG_FILE,
+    RECORD_FILE,
+    TOKENIZER_FILE,
+    TOKENIZER_FILES,
+    TRACE_FILE,
+    json_bytes,
+)
+
+SPARE_CARD_FILE = "TOKENIZER_CARD.md"
+
+
+def push(
+    folder: str | os.PathLike[str],
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+    token: str | bool | None = None,
+) -> str:
+    """Upload the tokenizer in `folder` with a model card, as one commit, and return its URL.
+
+    Other files in the folder stay at home. The repository, and the branch named by `revision`,
+    are created if missing. `token` defaults to HF_TOKEN, then to the token of `hf auth login`.
+
+        hcb.push("my-tokenizer", "me/my-tokenizer", private=True)
+    """
+    folder = Path(folder).expanduser().absolute()
+    repository = Repository(
+        repo_id, private=private, revision=revision, create_pr=create_pr, token=token
+    )
+    files = _read_tokenizer_files(folder)
+    vocab_size = _vocab_size(files[TOKENIZER_FILE], folder / TOKENIZER_FILE)
+    record = {}
+    if RECORD_FILE in files:
+        record = public_record(files[RECORD_FILE], folder / RECORD_FILE)
+        files[RECORD_FILE] = json_bytes(record)
+        try:  # A trial, so that a damaged record is found before a repository is created.
+            render_card(repo_id, vocab_size, record)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise damaged_record(folder / RECORD_FILE) from None
+    if (folder / CARD_FILE).exists():
+        warnings.warn(
+            f"{folder / CARD_FILE} is not uploaded, since it is not part of the tokenizer. "
+            "Send it with `hf upload` if it should be the model card; later pushes will keep it.",
+            TokenizerWarning,
+            stacklevel=2,
+        )
+
+    preface = f"The tokenizer is safe in {folder}. To finish the push, run:"
+    with repository.naming_the_command("push", str(folder), preface):
+        repository.open()
+        present = repository.file_names()
+        card = render_card(repository.repo_id, vocab_size, record, revision)
+        files |= place_card(card, repository, present, spare_name=SPARE_CARD_FILE)
+        stale = [n for n in (*TOKENIZER_FILES, SPARE_CARD_FILE) if n in present and n not in files]
+        if stale:
+            say(f"The commit removes files of the earlier tokenizer: {', '.join(stale)}")
+        return repository.commit(files, "Upload tokenizer", delete=stale)
+
+
+def check_access(
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+    token: str | bool | None = None,
+) -> None:
+    """Raise now the UsageError that the same `push` would raise for its name or credentials.
+
+    A missing repository or branch is created, since nothing less proves that it can be.
+    """
+    Repository(repo_id, private=private, revision=revision, create_pr=create_pr, token=token).open()
+
+
+def _read_tokenizer_files(folder: Path) -> dict[str, bytes]:
+    names = [name for name in TOKENIZER_FILES if name != TRACE_FILE and (folder / name).is_file()]
+    if TOKENIZER_FILE not in names:
+        problem = f"has no {TOKENIZER_FILE}" if folder.is_dir() else "is not a folder"
+        raise UsageError(f"{folder} {problem}. Give the folder that a tokenizer was saved to.")
+    files = {name: (folder / name).read_bytes() for name in names}
+    # Without a class name, AutoTokenizer cannot load the repository.
+    files.setdefault(CONFIG_FILE, json_bytes({"tokenizer_class": "PreTrainedTokenizerFast"}))
+    return files
+
+
+def _vocab_size(content: bytes, path: Path) -> int:
+    try:
+        return Tokenizer.from_str(content.decode()).get_vocab_size()
+    except BaseException as error:
+        if not isinstance(error, Exception) and not is_rust_panic(error):
+            raise
+        raise UsageError(f"{path} does not load ({error}). Save the tokenizer again.") from None

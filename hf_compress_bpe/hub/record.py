@@ -1,0 +1,46 @@
+"""A folder's training record, made fit for the public."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
+
+# These hold text that is part of the tokenizer, however much it may look like a path.
+_LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|_tokens?$")
+_PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
+
+
+def public_record(content: bytes, path: Path) -> dict[str, Any]:
+    """The record in `content`, with each local path cut to its last part."""
+    try:
+        record = json.loads(content, parse_constant=lambda _: None)
+        version = record["format_version"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise damaged_record(path) from None
+    if version != RECORD_FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {version!r}, and this release reads version "
+            f"{RECORD_FORMAT_VERSION}. Upgrade hf-compress-bpe."
+        )
+    return _without_paths(record)
+
+
+def damaged_record(path: Path) -> UsageError:
+    return UsageError(f"{path} is damaged. Restore it, or remove it to push with a plainer card.")
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            _without_paths(key): item if _LITERAL_KEYS.search(key) else _without_paths(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_without_paths(item) for item in value]
+    if isinstance(value, str) and (_PATH.search(value) or os.path.lexists(value)):
+        return re.split(r"[/\\]", value.rstrip("/\\"))[-1]
+    return value

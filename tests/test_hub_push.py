@@ -1,0 +1,260 @@
+import json
+import shlex
+import traceback
+
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe.hub.push import check_access
+from hf_compress_bpe.tokenizer.folder import folder_files
+from hf_compress_bpe.tokenizer.saving import write_folder
+from tests.fake_hub import (
+    DROP,
+    DROP_REPLY,
+    READ_TOKEN,
+    STRANGER_TOKEN,
+    WRITE_TOKEN,
+    hub_fixture,  # noqa: F401
+    run_without_the_package,
+)
+
+pytestmark = pytest.mark.usefixtures("hub")
+
+UPLOADED = {"README.md", "tokenizer.json", "tokenizer_config.json", "training_record.json"}
+TEXT = "The otter swims. Zoë 日本\n"
+
+
+def save_tokenizer(folder, vocab_size=270, **record):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([TEXT], trainer)
+    record = {"operation": "train", "package_version": "0.1.0", **record}
+    write_folder(folder, folder_files(tokenizer, {}, record), overwrite=True)
+    return tokenizer
+
+
+@pytest.fixture
+def folder(tmp_path):
+    save_tokenizer(tmp_path / "my tokenizer")
+    return tmp_path / "my tokenizer"
+
+
+def test_pushed_tokenizers_load_with_auto_tokenizer_also_over_10_mb(hub, folder, tmp_path):
+    expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
+    hcb.push(folder, "me/small", private=True)
+    (folder / "tokenizer_config.json").unlink()
+    (folder / "training_record.json").unlink()
+    with (folder / "tokenizer.json").open("ab") as file:
+        file.write(b" " * 11_000_000)
+    hcb.push(folder, "me/large-and-bare")
+
+    assert list(hub.large_files.values()) == [(folder / "tokenizer.json").read_bytes()]
+    code = f"""
+import json
+from transformers import AutoTokenizer
+names = ["me/small", "me/large-and-bare"]
+print(json.dumps([AutoTokenizer.from_pretrained(name)({TEXT!r})["input_ids"] for name in names]))
+"""
+    assert run_without_the_package(code, tmp_path) == [expected, expected]
+
+
+def test_one_commit_holds_only_our_own_files(hub, folder):
+    for name in ("model.safetensors", ".env", "corpus.txt", "merge_trace.json"):
+        (folder / name).write_text("not for the public")
+    url = hcb.push(folder, "bare-name")
+    repo = hub.repo("me/bare-name")
+    assert url == f"{repo.url}/commit/{repo.sha()}"
+    assert set(repo.files()) == UPLOADED
+    assert (len(repo.commits), repo.private) == (2, False)
+    assert b'from_pretrained("me/bare-name")' in repo.files()["README.md"]
+    assert hcb.push(folder, "bare-name") == url
+    assert len(repo.commits) == 2
+
+
+def test_no_local_path_or_token_is_uploaded(hub, folder, tmp_path):
+    sources = [{"name": "C:\\Users\\someone\\web.txt"}, {"name": "../someone/code"}]
+    record = {
+        "operation": "extend",
+        "base": str(tmp_path / "base"),
+        "settings": {"split_regex": r"/\w+/|\s", "eval_data": ["~someone/test.txt"]},
+        "corpus": {"bytes": 10, "sources": sources},
+    }
+    save_tokenizer(folder, **record)
+    hcb.push(folder, "me/t", token=WRITE_TOKEN)
+    files = hub.repo("me/t").files()
+    for secret in (tmp_path.name, "someone", WRITE_TOKEN):
+        assert secret.encode() not in b"".join(files.values())
+    public = json.loads(files["training_record.json"])
+    assert public["base"] == "base"
+    assert public["settings"] == {"split_regex": r"/\w+/|\s", "eval_data": ["test.txt"]}
+
+
+def test_files_of_the_earlier_tokenizer_go_and_the_model_stays(hub, folder):
+    repo = hub.add_repo("me/t", {"special_tokens_map.json": b"{}", "model.safetensors": b"w"})
+    hcb.push(folder, "me/t")
+    assert set(repo.files()) == {*UPLOADED, "model.safetensors"}
+
+
+def test_our_card_is_renewed_and_metadata_added_on_the_hub_is_kept(hub, folder):
+    repo = hub.add_repo("me/t", {"README.md": b"---\nlicense: mit\n---\n"})
+    hcb.push(folder, "me/t")
+    assert b"270 tokens" in repo.files()["README.md"]
+    save_tokenizer(folder, 265)
+    hcb.push(folder, "me/t")
+    assert repo.files()["README.md"].startswith(b"---\nlicense: mit\n---\n")
+    assert b"265 tokens" in repo.files()["README.md"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda card: b"# Mine",
+        lambda card: card + b"\nThanks!",
+        lambda card: card.replace(b"## Limits", b"## Caveats"),
+    ],
+)
+def test_a_readme_that_someone_wrote_stays(hub, folder, edit):
+    hcb.push(folder, "me/t")
+    repo = hub.repo("me/t")
+    theirs = repo.files()["README.md"] = edit(repo.files()["README.md"])
+    with pytest.warns(hcb.TokenizerWarning, match="TOKENIZER_CARD.md"):
+        hcb.push(folder, "me/t")
+    assert repo.files()["README.md"] == theirs
+    assert b"270 tokens" in repo.files()["TOKENIZER_CARD.md"]
+
+
+def test_a_readme_in_the_folder_is_neither_changed_nor_published(hub, folder):
+    (folder / "README.md").write_text("my notes")
+    with pytest.warns(hcb.TokenizerWarning, match="is not uploaded"):
+        hcb.push(folder, "me/t")
+    assert (folder / "README.md").read_text() == "my notes"
+    assert b"my notes" not in hub.repo("me/t").files()["README.md"]
+
+
+def test_command_pushes_privately_to_a_new_branch(hub, folder, cli):
+    outcome = cli("push", folder, "me/t", "--private", "--revision", "try/2", "--json")
+    repo = hub.repo("me/t")
+    assert json.loads(outcome.stdout) == {"commit_url": f"{repo.url}/commit/{repo.sha('try/2')}"}
+    assert (repo.private, repo.files(), set(repo.files("try/2"))) == (True, {}, UPLOADED)
+    assert b'revision="try/2"' in repo.files("try/2")["README.md"]
+
+
+def test_a_stranger_can_open_a_pull_request_and_nothing_more(hub, folder, cli):
+    repo = hub.add_repo("me/t")
+    refused = cli("push", folder, "me/t", "--token", STRANGER_TOKEN)
+    assert refused.code == 1 and "--create-pr" in refused.stderr
+    opened = cli("push", folder, "me/t", "--token", STRANGER_TOKEN, "--create-pr")
+    assert opened.code == 0 and f"{repo.url}/discussions/1" in opened.stderr
+    assert (repo.files(), set(repo.files("refs/pr/1"))) == ({}, UPLOADED)
+
+
+def test_private_is_never_silently_public(hub, folder):
+    repo = hub.add_repo("me/t")
+    with pytest.raises(hcb.UsageError, match="exists and is public"):
+        hcb.push(folder, "me/t", private=True)
+    assert repo.files() == {}
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(
+    ("token", "message"),
+    [
+        ("hf_test_expired", "did not accept the token .401"),
+        (READ_TOKEN, "may not write there .403"),
+        (STRANGER_TOKEN, "may not write there .403"),
+        ("hf_test\nwrite", "unusual character"),
+    ],
+)
+def test_bad_credentials_are_found_at_once_and_never_shown(hub, exists, token, message):
+    if exists:
+        hub.add_repo("me/t")
+    with pytest.raises(hcb.UsageError, match=message) as raised:
+        check_access("me/t", token=token)
+    assert "hf_test" not in "".join(traceback.format_exception(raised.value))
+    assert hub.requests.count("create") <= 1
+    assert len(hub.repos) == exists
+
+
+def test_write_access_is_checked_on_a_hub_without_the_route_for_it(hub):
+    hub.add_repo("me/t")
+    hub.faults["auth_check"] = [404, 404]
+    check_access("me/t")
+    with pytest.raises(hcb.UsageError, match="403"):
+        check_access("me/t", token=READ_TOKEN)
+
+
+def test_missing_token_bad_name_and_offline_mode_need_no_request(hub, monkeypatch):
+    with pytest.raises(hcb.UsageError, match="cannot name a repository"):
+        check_access("me/two words")
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(hcb.UsageError, match="hf auth login"):
+        check_access("me/t")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(hcb.UsageError, match="HF_HUB_OFFLINE"):
+        check_access("me/t")
+    assert hub.requests == []
+
+
+def test_a_pull_request_needs_a_revision_that_exists():
+    with pytest.raises(hcb.UsageError, match="no revision 'typo'"):
+        check_access("me/t", revision="typo", create_pr=True)
+
+
+@pytest.mark.parametrize("fault", [503, DROP, DROP_REPLY])
+@pytest.mark.parametrize(
+    "route", ["create", "auth_check", "preupload", "tree", "resolve", "validate", "commit"]
+)
+def test_a_passing_fault_at_any_step_still_gives_one_commit(hub, folder, monkeypatch, route, fault):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client's own waits.
+    repo = hub.add_repo("me/t", {"vocab.json": b"{}", "README.md": b"---\nlicense: mit\n---"})
+    hub.faults[route] = [fault, fault]
+    url = hcb.push(folder, "me/t")
+    assert len(hub.faults[route]) < 2
+    assert (set(repo.files()), len(repo.commits)) == (UPLOADED, 2)
+    assert url.endswith(repo.sha())
+
+
+def test_a_lost_reply_opens_no_second_pull_request(hub, folder):
+    hub.faults["commit"] = [DROP_REPLY]
+    url = hcb.push(folder, "me/t", create_pr=True)
+    repo = hub.repo("me/t")
+    assert len(repo.pull_requests) == 1
+    assert url == f"{repo.url}/commit/{repo.sha('refs/pr/1')}"
+
+
+@pytest.mark.parametrize("faults", [[503] * 3, [DROP] * 3, [401], [403], [400]])
+def test_a_failed_push_names_the_command_that_finishes_it(hub, folder, cli, faults):
+    hub.faults["commit"] = list(faults)
+    failed = cli("push", folder, "me/t", "--private", "--revision", "dev", "--token", WRITE_TOKEN)
+    assert (failed.code, failed.stdout) == (1, "")
+    assert hub.requests.count("commit") == len(faults)
+    assert WRITE_TOKEN not in failed.stderr
+    program, *words = shlex.split(failed.stderr.splitlines()[-1].replace("YOUR_TOKEN", WRITE_TOKEN))
+    assert (program, cli(*words).code) == ("hf-compress-bpe", 0)
+    assert set(hub.repo("me/t").files("dev")) == UPLOADED
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("tokenizer.json", None, "has no tokenizer.json"),
+        ("tokenizer.json", '{"model": ', "tokenizer.json does not load"),
+        ("training_record.json", "[1", "training_record.json is damaged"),
+        ("training_record.json", '{"format_version": 1, "corpus": 3}', "is damaged"),
+        ("training_record.json", '{"format_version": 2}', "Upgrade"),
+    ],
+)
+def test_a_bad_folder_is_refused_before_any_request(hub, folder, name, content, message):
+    (folder / name).unlink()
+    if content:
+        (folder / name).write_text(content)
+    with pytest.raises(hcb.UsageError, match=message):
+        hcb.push(folder, "me/t")
+    assert hub.requests == []
