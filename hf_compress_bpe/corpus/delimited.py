@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from hf_compress_bpe.corpus import reading as limits
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal, row_too_large
+from hf_compress_bpe.corpus import limits
+from hf_compress_bpe.corpus.reading import Part, Reading, refusal
 from hf_compress_bpe.corpus.rows import Rows, named_column, no_column
 
 _DELIMITERS = ",\t;|"
@@ -85,7 +85,7 @@ def _cells(
             yield number, ""
         else:
             reading.reject(
-                f"{name}, line {number} has {len(cells)} cells, but the header has {width}",
+                f"{name}, line {number} does not have the header's {width} cells but {len(cells)}",
                 f"Quote cells that hold {header.delimiter!r} or a line break, "
                 "or pass --on-error skip to leave such rows out.",
             )
@@ -108,7 +108,7 @@ def _records(
         for line in islice(iter(lambda: text.readline(limit + 1), ""), header.lines, None):
             size += len(line)
             if size > limit:
-                raise row_too_large(f"{name}, line {number} (is a quote left open?)")
+                raise limits.row_too_large(f"{name}, line {number} (is a quote left open?)")
             raw.append(line)
             yield line
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from hf_compress_bpe.corpus import reading as limits
+from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.delimited import read_delimited
 from hf_compress_bpe.corpus.inputs import ARCHIVE_SUFFIXES, File
 from hf_compress_bpe.corpus.jsonfiles import read_json, starts_as_json_lines

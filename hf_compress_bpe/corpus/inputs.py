@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ _FORMATS = {
     "pq": "parquet",
 }
 _SYSTEM_LITTER = frozenset(("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"))
+_PATH_SHAPE = re.compile(r"[\w.~*:-]*(?:[/\\][\w.*-]*)+|\*\.\w+")
 _ITEMS_INSPECTED = 200
 
 
@@ -77,7 +79,7 @@ def resolve(data: Any, *, has_column: bool) -> list[File | HubDataset | InMemory
 def _holds_inputs(items: Any) -> bool:
     if any(issubclass(kind, Address | os.PathLike) for kind in set(map(type, items))):
         return True
-    head = list(items)[:_ITEMS_INSPECTED]
+    head = list(islice(items, _ITEMS_INSPECTED))
     if any(map(is_table, head)):
         return True
     if not head or not all(isinstance(item, str) and "\n" not in item for item in head):
@@ -91,10 +93,9 @@ def _looks_like_path(text: str) -> bool:
         return False
     if text.startswith("hf://") or os.path.lexists(text):
         return True
-    if re.match(r"https?://", text):
-        return _suffix(text) in _FORMATS and _suffix(text) != ""
-    named_like_data = _suffix(text) in _FORMATS and _suffix(text) != ""
-    return named_like_data or re.fullmatch(r"[\w.~*:-]*(?:[/\\][\w.*-]*)+", text) is not None
+    if _FORMATS.get(_suffix(text), "unknown") != "unknown":
+        return True
+    return "://" not in text and _PATH_SHAPE.fullmatch(text) is not None
 
 
 def _resolve_address(address: Any, has_column: bool, hint: str) -> list[Any]:
@@ -128,7 +129,7 @@ def _expand_glob(pattern: str, hint: str) -> list[tuple[str, int]]:
             hint += f" A data set on the Hub is written hf://datasets/{pattern}."
         raise refusal(f"There is no file or folder {shown}.{hint}")
     found: dict[str, int] = {}
-    walked = set()
+    walked: set[Path] = set()
     for match in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207
         path = Path(match)
         if not walked.isdisjoint(path.parents) or path.name in _SYSTEM_LITTER:

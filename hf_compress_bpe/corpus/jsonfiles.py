@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
-from hf_compress_bpe.corpus import reading as limits
-from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal, row_too_large
-from hf_compress_bpe.corpus.rows import Rows, named_column
+from hf_compress_bpe.corpus import limits
+from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal
+from hf_compress_bpe.corpus.rows import Rows, named_column, no_column
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
 _BETWEEN_VALUES = " \t\r\n\ufeff\x1a\x1e"  # BOMs from joined files, DOS's end mark, RFC 7464's
 _SPACE = re.compile(f"[{_BETWEEN_VALUES}]*")
 _TOO_DEEP = "is nested too deeply (up to 500 levels are always read)"
+_LISTS_OF_TEXT = ("data", "texts", "documents")
 _LONGEST_LITERAL = 16  # "-Infinity" or an escaped surrogate pair, cut off by the buffer's end
 
 
@@ -52,7 +53,7 @@ def _lines(text: io.TextIOWrapper, name: str, reading: Reading) -> Iterator[tupl
     limit = limits.MAX_ROW_BYTES
     for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
         if len(line) > limit:
-            raise row_too_large(f"{name}, line {number}")
+            raise limits.row_too_large(f"{name}, line {number}")
         try:
             row, end = _decode(line)
         except (ValueError, RecursionError):
@@ -123,7 +124,7 @@ class _Document:
     def _object_rows(self) -> Iterator[Any]:
         """An object is a row itself, or it wraps the rows, as `{"data": [...]}` does."""
         row: dict[str, Any] = {}
-        wraps_rows = False
+        wraps_rows = abridged = False
         for _ in self._members("}"):
             if self._peek() != '"':
                 raise self._invalid("expecting a key in double quotes")
@@ -142,9 +143,11 @@ class _Document:
             elif self._wanted is not None and self._wanted.startswith(f"{key}."):
                 first.extend(items)
             else:
-                for _ in items:
-                    pass
-        if not wraps_rows:
+                abridged |= sum(1 for _ in items) > 0
+        has_text = named_column(row, self._wanted) is not None
+        if abridged and not (wraps_rows or has_text or self._wanted):
+            raise refusal(f"{no_column(row, None, self._name)}. Name one with --text-column.")
+        if has_text or not wraps_rows:
             yield row
 
     def _holds_rows(self, key: str, first: Any, row: dict[str, Any]) -> bool:
@@ -152,7 +155,7 @@ class _Document:
         if column is not None:
             return column == key
         if not isinstance(first, dict):
-            return self._wanted is None and key in ("data", "texts", "documents")
+            return not self._wanted and isinstance(first, str) and key in _LISTS_OF_TEXT
         if self._wanted is None:
             return True
         outer = self._wanted.partition(".")[0]
@@ -204,7 +207,7 @@ class _Document:
         held = len(self._buffer) - self._position
         room = limits.MAX_ROW_BYTES + 2 * _LONGEST_LITERAL - held
         if room <= 0:
-            raise row_too_large(self._where())
+            raise limits.row_too_large(self._where())
         more = self._text.read(min(room, max(limits.PART_BYTES, held)))
         if more:
             self._lines_dropped += self._buffer.count("\n", 0, self._position)

@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from hf_compress_bpe.corpus.limits import PART_BYTES
 from hf_compress_bpe.corpus.objects import arrow_column, arrow_rows
-from hf_compress_bpe.corpus.reading import PART_BYTES, Part, Reading, refusal
+from hf_compress_bpe.corpus.reading import Part, Reading, refusal
 from hf_compress_bpe.corpus.rows import Rows
 
 SHARD_KEY = b"hf_compress_bpe.shard"

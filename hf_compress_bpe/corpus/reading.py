@@ -1,14 +1,11 @@
-"""What every reader shares: the options, the limits, and what happens to bad input."""
+"""What every reader shares: the options, the counts, and what happens to bad input."""
 
 from dataclasses import dataclass, field
 
-from hf_compress_bpe.display import human_bytes, printable
+from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import UsageError, require_choice
 
 Part = tuple[bytes, bool]  # valid UTF-8, and whether it ends its document
-
-PART_BYTES = 1 << 20
-MAX_ROW_BYTES = 256_000_000
 
 REPLACE_OR_SKIP = "pass --on-error replace to put U+FFFD there, or --on-error skip to drop the"
 
@@ -54,13 +51,6 @@ class Reading:
 def refusal(message: str) -> UsageError:
     """An error whose message quotes file names or their content."""
     return UsageError(printable(message))
-
-
-def row_too_large(where: str) -> UsageError:
-    return refusal(
-        f"{where} is over {human_bytes(MAX_ROW_BYTES)}, the limit for one row. "
-        "Divide it, or save it as a text file, which may be of any size."
-    )
 
 
 def excerpt(value: object, width: int = 40) -> str:

@@ -59,10 +59,13 @@ class Rows:
     def __init__(self, name: str, unit: str, reading: Reading) -> None:
         self._name, self._unit, self._reading = name, unit, reading
         self._column: Any = _ABSENT
+        self._better_names: frozenset[str] = frozenset()  # in a later row, they prove a bad guess
 
     def parts(self, numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[Part]:
         for number, row in numbered_rows:
-            text = row.get(self._column) if type(row) is dict else row
+            text = row
+            if type(row) is dict and (not self._better_names or self._better_names.isdisjoint(row)):
+                text = row.get(self._column)
             if type(text) is str and text:
                 try:
                     data = text.encode()
@@ -102,6 +105,15 @@ class Rows:
                 for name, value in row.items()
             }
             self._column = choose_column(may_be_text, None, where)
+            if _plain(self._column) != "text":
+                guessed = _plain(self._column) not in _USUAL_NAMES
+                better = ("text", *_USUAL_NAMES) if guessed else ("text",)
+                self._better_names = frozenset(better).difference(row)
+        if better_names := sorted(self._better_names.intersection(row)):
+            raise refusal(
+                f"{where} has a column {better_names[0]!r}, which the first row lacks; "
+                f"{excerpt(self._column)} was read so far. Name the right one with --text-column."
+            )
         if self._column in row:
             return row[self._column]
         wanted = str(self._column) if wanted is None else wanted
@@ -123,6 +135,11 @@ class Rows:
             self._reading.stats.empty_rows += 1
         elif isinstance(value, os.PathLike):
             raise refusal(f"{where} is a path among texts. Pass paths in a list of their own.")
+        elif isinstance(value, Mapping):
+            self._reading.reject(
+                f"{where} holds an object with the keys {excerpt(', '.join(map(str, value)), 80)}",
+                "Name the one with the text as in --text-column messages.content.",
+            )
         elif not isinstance(value, str):
             self._reading.reject(f"{where} holds {_describe(value)}, not text")
         elif data := self._encode(value, where):
@@ -161,8 +178,6 @@ def _nested(row: Mapping[Any, Any], path: str) -> Any:
 
 
 def _describe(value: object) -> str:
-    if isinstance(value, Mapping):
-        return f"an object with the keys {excerpt(', '.join(map(str, value)), 80)}"
-    if isinstance(value, Number):
-        return f"the {type(value).__name__} {value}"
+    if isinstance(value, float) or type(value) is int and value.bit_length() < 128:
+        return f"the number {value}"
     return f"a value of type {type(value).__name__}"

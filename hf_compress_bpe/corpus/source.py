@@ -34,8 +34,12 @@ class Source:
     @cached_property
     def files(self) -> list[Path]:
         """The regular local files, sorted. Pipes are left out: a look at one would consume it."""
-        files = (item for item in self._inputs if isinstance(item, File) and item.size is not None)
-        return [Path(path) for path in sorted(file.path for file in files)]
+        return [Path(file.path) for file in self._regular_files()]
+
+    @cached_property
+    def parquet_files(self) -> list[Path]:
+        """Those of `files` that are named as Parquet; far cheaper for a tree of source code."""
+        return [Path(file.path) for file in self._regular_files() if file.format == "parquet"]
 
     @cached_property
     def size_hint(self) -> int | None:
@@ -81,6 +85,11 @@ class Source:
                 held.clear()
                 yield text
 
+    def _regular_files(self) -> list[File]:
+        return sorted(
+            item for item in self._inputs if isinstance(item, File) and item.size is not None
+        )
+
     def _resolve(self, data: Any) -> list[File | HubDataset | InMemory]:
         return resolve(data, has_column=self.options.text_column is not None)
 
@@ -110,4 +119,6 @@ class Source:
             return (
                 f"There is no text left in {where}: it can be read only once. Pass a file or list."
             )
+        if reading.stats.empty_rows > len(self._inputs):
+            return f"There is no text in {where}: every row is empty. Check --text-column."
         return f"There is no text in {where}: it is empty. Pass at least one non-empty document."

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
-from hf_compress_bpe.corpus.reading import PART_BYTES, refusal
+from hf_compress_bpe.corpus.limits import PART_BYTES
+from hf_compress_bpe.corpus.reading import refusal
 
 HEAD_BYTES = 1 << 16
 
@@ -93,9 +94,10 @@ def _unpack(stream: BinaryIO, kind: str, name: str) -> Iterator[bytes]:
     from zlib_ng import gzip_ng, zlib_ng
 
     openers: dict[str, Any] = {"gzip": gzip_ng.open, "bzip2": bz2.open, "xz": lzma.open}
+    faults: Any = (EOFError, OSError, lzma.LZMAError, zlib_ng.error, zstandard.ZstdError)
     try:
         yield from _unpack_zstd(stream) if kind == "zstd" else _chunks(openers[kind](stream))
-    except (EOFError, OSError, lzma.LZMAError, zlib_ng.error, zstandard.ZstdError) as error:
+    except faults as error:
         fault = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
         raise refusal(f"The {kind} archive {name} is {fault}. Fetch or write it again.") from None
 

@@ -1,12 +1,11 @@
 """Text files: checked as UTF-8 and divided into documents, with every byte kept."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from hf_compress_bpe.corpus import reading as limits
+from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.reading import REPLACE_OR_SKIP, Part, Reading
 
 _PARAGRAPH_END = re.compile(rb"\n(?:[ \t\r]*+\n)++")
@@ -27,9 +26,11 @@ def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -
     """Valid UTF-8 in pieces of about `PART_BYTES`. `offset` is where the stream now stands."""
     carried = b""
     while chunk := carried + (fresh := stream.read(limits.PART_BYTES)):
+        may_go_on = bool(fresh)
         if reading.options.on_error == "skip" and not chunk.endswith(b"\n"):
-            chunk += stream.readline(limits.MAX_ROW_BYTES)  # a line is dropped whole or not at all
-        end = _last_boundary(chunk) if fresh else len(chunk)
+            rest = stream.readline(limits.MAX_ROW_BYTES)  # a line is dropped whole or not at all
+            chunk, may_go_on = chunk + rest, len(rest) == limits.MAX_ROW_BYTES
+        end = _last_boundary(chunk) if may_go_on else len(chunk)
         chunk, carried = chunk[:end], chunk[end:]
         yield chunk if is_utf8(chunk) else _repair(chunk, name, reading, offset)
         offset += end
@@ -53,7 +54,7 @@ def _repair(chunk: bytes, name: str, reading: Reading, offset: int) -> bytes:
     good = []
     for line in io.BytesIO(chunk):
         try:
-            codecs.utf_8_decode(line, "strict", True)
+            line.decode()
         except UnicodeDecodeError as error:
             near = line[max(0, error.start - 20) : error.end + 10].decode(errors="replace")
             reading.reject(
