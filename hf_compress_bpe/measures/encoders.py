@@ -1,0 +1,204 @@
+"""One interface over every kind of tokenizer, with nothing added to the text or cut from it."""
+
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from hf_compress_bpe.errors import UsageError, is_rust_panic
+from hf_compress_bpe.tokenizer.bytelevel import unspell
+from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
+
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Encoder(ABC):
+    name: str
+    origin: str
+    vocab_size: int  # the largest id plus one
+
+    @abstractmethod
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]: ...
+
+    @abstractmethod
+    def _decode(self, rows: Sequence[list[int]]) -> list[str]: ...
+
+    @abstractmethod
+    def token_bytes(self, token_id: int) -> bytes | None:
+        """What a token stands for, or None for an id that the vocabulary skips."""
+
+    @property
+    def unknown_id(self) -> int | None:
+        return None
+
+    def encode(self, texts: Sequence[str], threads: int | None = None) -> list[list[int]]:
+        if threads is None:
+            return self._guarded(self._encode, texts, "encode")
+        # tokenizers' own pool cannot be resized, but a batch of one text takes one thread.
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(lambda text: self.encode([text])[0], texts))
+
+    def decode(self, rows: Sequence[list[int]]) -> list[str]:
+        return self._guarded(self._decode, rows, "decode")
+
+    def _guarded(self, call: Callable[[Any], list], rows: Sequence[Any], verb: str) -> list:
+        try:
+            return call(rows)
+        except BaseException as error:
+            if not (isinstance(error, Exception) or is_rust_panic(error)):
+                raise
+            if len(rows) == 1:
+                raise UsageError(
+                    f"The tokenizer {self.name} failed to {verb} the row of length "
+                    f"{len(rows[0]):,} that starts {rows[0][:40]!r}: {str(error)[:200]}. "
+                    "Split or drop that row, or repair the tokenizer."
+                ) from error
+        return [self._guarded(call, [row], verb)[0] for row in rows]  # to name the row at fault
+
+
+def load_encoder(spec: Any, *, revision: str | None = None) -> Encoder:
+    """What `load_tokenizer` takes, and also slow tokenizers, tiktoken and `tiktoken:NAME`."""
+    if revision is None:
+        if isinstance(spec, Encoder):
+            return spec
+        if isinstance(spec, str) and spec.startswith("tiktoken:"):
+            return _TiktokenEncoder(_tiktoken_encoding(spec.removeprefix("tiktoken:")))
+        if hasattr(spec, "encode_ordinary"):
+            return _TiktokenEncoder(spec)
+        if isinstance(spec, Tokenizer) and not (spec.truncation or spec.padding or _drops(spec)):
+            # Nothing to switch off, so no copy: custom Python parts could not be copied.
+            return _FastEncoder(spec, type(spec.model).__name__, "object")
+    try:
+        loaded = load_tokenizer(spec, revision=revision)
+    except SlowTokenizerError as refusal:
+        return _SlowEncoder(refusal.slow, refusal.name)
+    if _drops(loaded.tokenizer):
+        loaded.tokenizer.model.dropout = None
+    return _FastEncoder(loaded.tokenizer, loaded.name, loaded.origin)
+
+
+def _drops(tokenizer: Tokenizer) -> bool:
+    return bool(getattr(tokenizer.model, "dropout", None))
+
+
+def _tiktoken_encoding(name: str) -> Any:
+    try:
+        import tiktoken
+    except ImportError as error:
+        raise UsageError(f"tiktoken:{name} needs `pip install tiktoken`.") from error
+    if name not in tiktoken.list_encoding_names():
+        known = ", ".join(tiktoken.list_encoding_names())
+        raise UsageError(f"tiktoken has no encoding {name!r}; it has {known}.")
+    try:
+        return tiktoken.get_encoding(name)
+    except Exception as error:
+        raise UsageError(
+            f"tiktoken could not download {name} ({type(error).__name__}). Check the connection, "
+            "or set TIKTOKEN_CACHE_DIR to a folder that holds it."
+        ) from error
+
+
+def _piece_bytes(token: str) -> bytes:
+    if byte := _BYTE_TOKEN.fullmatch(token):
+        return bytes.fromhex(byte[1])
+    return token.replace("▁", " ").encode(errors="replace")
+
+
+class _FastEncoder(Encoder):
+    def __init__(self, tokenizer: Tokenizer, name: str, origin: str) -> None:
+        self._tokenizer, self.name, self.origin = tokenizer, name, origin
+        self.vocab_size = max(tokenizer.get_vocab().values(), default=-1) + 1
+        if not self.vocab_size:
+            raise UsageError(f"The tokenizer {name} has an empty vocabulary; train it first.")
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
+
+    def _decode(self, rows: Sequence[list[int]]) -> list[str]:
+        return self._tokenizer.decode_batch(rows, skip_special_tokens=False)
+
+    @cached_property
+    def unknown_id(self) -> int | None:
+        model = self._tokenizer.model
+        if type(model).__name__ == "Unigram":
+            return json.loads(model.__getstate__())["unk_id"]
+        return self._tokenizer.token_to_id(model.unk_token) if model.unk_token else None
+
+    @cached_property
+    def _is_byte_level(self) -> bool:
+        return "ByteLevel" in f"{self._tokenizer.pre_tokenizer!r}{self._tokenizer.decoder!r}"
+
+    @cached_property
+    def _added_ids(self) -> set[int]:
+        return set(self._tokenizer.get_added_tokens_decoder())
+
+    def token_bytes(self, token_id: int) -> bytes | None:
+        token = self._tokenizer.id_to_token(token_id)
+        if token is None:
+            return None
+        if not self._is_byte_level:
+            return _piece_bytes(token)
+        try:
+            return token.encode() if token_id in self._added_ids else unspell(token)
+        except UnicodeEncodeError:
+            return token.encode()
+
+
+class _TiktokenEncoder(Encoder):
+    def __init__(self, encoding: Any) -> None:
+        self._encoding, self.vocab_size = encoding, encoding.n_vocab
+        self.name, self.origin = f"tiktoken:{encoding.name}", "tiktoken"
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        if sum(map(len, texts)) < 1000 * len(texts) or len(texts) == 1:
+            return list(map(self._encoding.encode_ordinary, texts))  # a task a text costs more
+        return self._encoding.encode_ordinary_batch(texts, num_threads=os.cpu_count() or 1)
+
+    def _decode(self, rows: Sequence[list[int]]) -> list[str]:
+        return list(map(self._encoding.decode, rows))
+
+    def token_bytes(self, token_id: int) -> bytes | None:
+        try:
+            return self._encoding.decode_single_token_bytes(token_id)
+        except KeyError:
+            return None
+
+
+class _SlowEncoder(Encoder):
+    def __init__(self, tokenizer: Any, name: str) -> None:
+        self._tokenizer, self.name, self.origin = tokenizer, name, "slow"
+        self.vocab_size = max(len(tokenizer), max(tokenizer.get_vocab().values(), default=0) + 1)
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        tokenizer = self._tokenizer
+        return [tokenizer.convert_tokens_to_ids(tokenizer.tokenize(text)) for text in texts]
+
+    def _decode(self, rows: Sequence[list[int]]) -> list[str]:
+        return [self._tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in rows]
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self._tokenizer.unk_token_id
+
+    @cached_property
+    def _has_only_bytes(self) -> bool:
+        """As in ByT5, which spells byte n as the character n."""
+        return self._tokenizer.tokenize("é") == ["\xc3", "\xa9"]
+
+    def token_bytes(self, token_id: int) -> bytes | None:
+        token = self._tokenizer.convert_ids_to_tokens(token_id)
+        if token is None:
+            return None
+        if token not in self._tokenizer.added_tokens_encoder:
+            if hasattr(self._tokenizer, "byte_decoder"):
+                return unspell(token)
+            if self._has_only_bytes:
+                return token.encode("latin-1")
+        return _piece_bytes(token)

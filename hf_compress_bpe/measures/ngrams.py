@@ -1,0 +1,113 @@
+"""Counted conditional entropy, by sorting.
+
+An n-gram is a pair: the rank of its first n-1 tokens, and its last token. One sort of such pairs
+gives the counts at one order and the ranks for the next. N-grams that start with different
+tokens never meet, so the work is done for one range of first tokens at a time, in little memory.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+PART_POSITIONS = 1 << 18  # the arrays of one part then stay in the processor's cache
+MAX_PARTS = 48  # each part scans all ids once
+_SCAN_STEP = 1 << 18
+
+
+class OrderCount(NamedTuple):
+    entropy: float | None  # bits per token
+    ngrams: int
+    singletons: int  # n-grams that occur once
+
+
+def count_orders(
+    ids: np.ndarray, lengths: np.ndarray, orders: Sequence[int]
+) -> dict[int, OrderCount]:
+    """For documents of the given lengths, laid end to end in `ids`."""
+    highest = max(1, min(max(orders), int(lengths.max())))
+    bits, repeated = np.zeros(highest + 1), np.zeros(highest + 1, np.int64)
+    counts = count_ids(ids)
+    bits[1] = _sum_n_log_n(np.array([len(ids)])) - _sum_n_log_n(counts)
+    repeated[1] = counts[counts > 1].sum()
+    goes_on = continues_document(lengths)
+    for positions in parts_by_token(ids, counts) if highest > 1 else ():
+        ranks = ids[positions].astype(np.int64)
+        for order in range(2, highest + 1):
+            inside = np.flatnonzero(goes_on[positions])
+            if not inside.size:
+                break
+            positions, ranks = positions[inside] + 1, ranks[inside]
+            ranks -= ranks.min()
+            by_gram, starts_gram = sort_pairs(ranks, ids[positions])
+            sizes = np.diff(np.flatnonzero(starts_gram), append=len(by_gram))
+            bits[order] += _sum_n_log_n(np.bincount(ranks)) - _sum_n_log_n(sizes)
+            # What follows a context seen once costs 0 bits at every higher order: drop it.
+            repeats = sizes > 1
+            positions = positions[by_gram[np.repeat(repeats, sizes)]]
+            ranks = np.repeat(np.arange(np.count_nonzero(repeats)), sizes[repeats])
+            repeated[order] += len(positions)
+    results = {}
+    for order in orders:
+        total = int(np.maximum(lengths - (order - 1), 0).sum()) if order <= highest else 0
+        results[order] = (
+            OrderCount(max(0.0, float(bits[order]) / total), total, total - int(repeated[order]))
+            if total
+            else OrderCount(None, 0, 0)
+        )
+    return results
+
+
+def count_ids(ids: np.ndarray) -> np.ndarray:
+    """`np.bincount`, without its 8-byte copy of every id."""
+    counts = np.zeros(int(ids.max(initial=0)) + 1, np.int64)
+    step = max(_SCAN_STEP, len(counts))
+    for start in range(0, len(ids), step):
+        counts += np.bincount(ids[start : start + step], minlength=len(counts))
+    return counts
+
+
+def continues_document(lengths: np.ndarray) -> np.ndarray:
+    """For each position, whether the next one is in the same document."""
+    goes_on = np.ones(lengths.sum(), bool)
+    goes_on[np.cumsum(lengths[lengths > 0]) - 1] = False
+    return goes_on
+
+
+def parts_by_token(ids: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
+    """All positions, in parts of similar size, with all those of one token in the same part."""
+    size = max(PART_POSITIONS, len(ids) // MAX_PARTS)
+    seen = np.flatnonzero(counts)
+    part_of = np.cumsum(counts[seen]) // size
+    for tokens in np.split(seen, np.flatnonzero(np.diff(part_of)) + 1) if seen.size else ():
+        low, high = int(tokens[0]), int(tokens[-1])
+        found = []
+        for start in range(0, len(ids), _SCAN_STEP):
+            window = ids[start : start + _SCAN_STEP]
+            found.append(np.flatnonzero((window >= low) & (window <= high)) + start)
+        yield np.concatenate(found)
+
+
+def sort_pairs(ranks: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order that sorts the pairs, and whether each pair in that order is a new one."""
+    keys = ranks * (int(tokens.max()) + 1)
+    keys += tokens
+    index_bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + index_bits < 64:
+        # Carrying the index in the low bits is several times as fast as argsort.
+        keys <<= index_bits
+        keys |= np.arange(len(keys))
+        keys.sort()
+        order = keys & ((1 << index_bits) - 1)
+        keys >>= index_bits
+    else:
+        order = keys.argsort()
+        keys = keys[order]
+    is_new = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    return order, is_new
+
+
+def _sum_n_log_n(counts: np.ndarray) -> float:
+    counts = counts[counts > 1]
+    return float((counts * np.log2(counts)).sum())

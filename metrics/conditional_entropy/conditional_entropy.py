@@ -1,0 +1,34 @@
+"""The `evaluate` module conditional_entropy."""
+
+import evaluate
+
+from hf_compress_bpe.measures.checks import DEFAULT_ORDERS
+from hf_compress_bpe.measures.conditional import conditional_scores, conditional_settings
+from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.measures.sample import sample_of
+
+DESCRIPTION = "Entropy of a token given those before it, with checks for undersampling."
+INPUTS = """
+Args:
+    data: texts, or lists of ids; each is one document.
+    tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
+    revision: of a tokenizer on the Hub.
+    vocab_size: with ids, in place of a tokenizer.
+    orders: the n-gram lengths. Default [2, 3, 4, 5].
+Returns:
+    conditional_entropy: counted bits per token by order; also _per_byte and _per_character.
+    ngrams, singleton_share, undersampled: how many n-grams, the share seen once, and a flag.
+    shuffled_entropy: the same estimate on shuffled tokens.
+    kneser_ney_bits_per_token, kneser_ney_bits_per_byte: held-out cross-entropy.
+    documents, bytes, characters, tokens, vocab_size, signature: the sample and the settings.
+"""
+
+
+class ConditionalEntropy(TokenizerModule, evaluate.Metric):
+    def _info(self):
+        return self.describe(DESCRIPTION, INPUTS)
+
+    def _compute(self, data, tokenizer, vocab_size, orders=DEFAULT_ORDERS, **_):
+        sample = sample_of(data, tokenizer, vocab_size, keep_ids=True)
+        settings = conditional_settings(orders)
+        return {**conditional_scores(sample, orders), **sample.describe(**settings)}

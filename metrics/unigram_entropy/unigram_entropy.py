@@ -1,0 +1,32 @@
+"""The `evaluate` module unigram_entropy."""
+
+import evaluate
+
+from hf_compress_bpe.measures.checks import DEFAULT_ALPHA
+from hf_compress_bpe.measures.entropy import unigram_scores
+from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.measures.sample import sample_of
+
+DESCRIPTION = (
+    "Shannon and Rényi entropy of token frequencies, in bits per token, byte and character."
+)
+INPUTS = """
+Args:
+    data: texts, or lists of ids; each is one document.
+    tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
+    revision: of a tokenizer on the Hub.
+    vocab_size: with ids, in place of a tokenizer.
+    alpha: the Rényi order, from 0 to infinity. Default 2.
+Returns:
+    unigram_entropy, renyi_entropy: bits per token; each also _per_byte and _per_character.
+    documents, bytes, characters, tokens, vocab_size, signature: the sample and the settings.
+"""
+
+
+class UnigramEntropy(TokenizerModule, evaluate.Metric):
+    def _info(self):
+        return self.describe(DESCRIPTION, INPUTS)
+
+    def _compute(self, data, tokenizer, vocab_size, alpha=DEFAULT_ALPHA, **_):
+        sample = sample_of(data, tokenizer, vocab_size)
+        return {**unigram_scores(sample, alpha), **sample.describe(alpha=alpha)}
