@@ -268,6 +268,8 @@ def hub_fixture(monkeypatch, tmp_path):
         "HF_HUB_DISABLE_XET": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+        "GRADIO_ANALYTICS_ENABLED": "False",
+        "GRADIO_SERVER_NAME": "127.0.0.1",
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
@@ -306,7 +308,6 @@ def stay_on_loopback(event, arguments):
 
 sys.addaudithook(stay_on_loopback)
 sys.modules["hf_compress_bpe"] = None
-sys.modules["torch"] = None  # Not needed, and slow to import.
 """
 
 

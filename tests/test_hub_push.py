@@ -58,6 +58,7 @@ def test_pushed_tokenizers_load_with_auto_tokenizer_also_over_10_mb(hub, folder,
     assert list(hub.large_files.values()) == [(folder / "tokenizer.json").read_bytes()]
     code = f"""
 import json
+sys.modules["torch"] = None  # Not needed, and slow to import.
 from transformers import AutoTokenizer
 names = ["me/small", "me/large-and-bare"]
 print(json.dumps([AutoTokenizer.from_pretrained(name)({TEXT!r})["input_ids"] for name in names]))

@@ -1,0 +1,124 @@
+import ast
+import json
+import re
+import shlex
+import sys
+
+import pytest
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe.hub.bundle import bundle_metric
+from hf_compress_bpe.measures.load_metric import METRICS, metric_folder
+from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
+from tests.test_hub_push import save_tokenizer
+
+pytestmark = pytest.mark.usefixtures("hub")
+
+TEXTS = ["The otter swims.", "Zoë swims, and the otter swims too.", "日本"]
+DATA = dict.fromkeys(METRICS, TEXTS) | {"language_parity": {"en": TEXTS[:1], "ja": TEXTS[2:]}}
+
+
+@pytest.fixture(scope="module")
+def local_metrics():
+    """Loaded before the stand-in starts, or `evaluate` would keep its address for later tests."""
+    return {name: hcb.load_metric(name, keep_in_memory=True) for name in METRICS}
+
+
+def test_pushed_metrics_and_their_app_work_without_this_package(local_metrics, hub, tmp_path):
+    folder = tmp_path / "tokenizer"
+    save_tokenizer(folder)
+    hcb.push(folder, "me/tokenizer")
+    expected = {}
+    for name, metric in local_metrics.items():
+        hcb.push_metric(name, f"me/{name}")
+        expected[name] = metric.compute(data=DATA[name], tokenizer="me/tokenizer")
+
+    hcb.push_metric("unigram_entropy", "me/another-name")
+    space = tmp_path / "space"
+    space.mkdir()
+    for file, content in hub.repo("me/another-name", "space").files().items():
+        (space / file).write_bytes(content)
+
+    # One process for both, since starting it takes most of the time.
+    code = f"""
+import json, runpy
+import evaluate, gradio, gradio_client
+
+scores = {{
+    name: evaluate.load("me/" + name).compute(data=data, tokenizer="me/tokenizer")
+    for name, data in {DATA!r}.items()
+}}
+renamed = evaluate.load("me/another-name").compute(data={TEXTS!r}, tokenizer="me/tokenizer")
+
+def visit(app):
+    client = gradio_client.Client(app.local_url, verbose=False)
+    page = client.predict({chr(10).join(TEXTS)!r}, "me/tokenizer", None, api_name="/compute")
+    print(json.dumps([scores, renamed, json.loads(page)]))
+
+gradio.Blocks.block_thread = visit
+runpy.run_path("app.py", run_name="__main__")
+"""
+    scores, renamed, page = run_without_the_package(code, space)
+    assert scores == json.loads(json.dumps(expected))
+    assert renamed == page == scores["unigram_entropy"]
+    assert page["unigram_entropy"] > 0
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_a_bundle_imports_only_what_its_space_installs(name):
+    files = bundle_metric(metric_folder(name), f"me/{name}")
+    # The Hub installs gradio, from `sdk_version`.
+    installed = {"gradio", *re.findall(r"^\w+", files["requirements.txt"], re.MULTILINE)}
+    available = {*installed, *sys.stdlib_module_names, *(f.removesuffix(".py") for f in files)}
+    for file in (file for file in files if file.endswith(".py")):
+        for node in ast.parse(files[file]).body:
+            if isinstance(node, ast.ImportFrom):
+                assert node.module.partition(".")[0] in available, file
+            elif isinstance(node, ast.Import):
+                assert node.names[0].name.partition(".")[0] in available, file
+        assert not re.search(r"^\s*(from|import) hf_compress_bpe", files[file], re.MULTILINE)
+    assert f'evaluate.load("me/{name}")' in files["README.md"]
+    assert "hcb." not in files["README.md"]
+
+
+def test_command_replaces_the_placeholder_card_and_later_drops_stale_code(hub, cli):
+    url = cli("push-metric", "unigram_entropy", "unigram_entropy", "--private").stdout.strip()
+    repo = hub.repo("me/unigram_entropy", "space")
+    first = dict(repo.files())
+    assert (url, repo.private) == (f"{repo.url}/commit/{repo.sha()}", True)
+    assert b"app_file: app.py" in first["README.md"]
+
+    repo.files().update({"hcb_gone.py": b"", "notes.txt": b"mine", "README.md": b"# Mine"})
+    with pytest.warns(hcb.TokenizerWarning, match="METRIC_CARD.md"):
+        hcb.push_metric("unigram_entropy", "me/unigram_entropy")
+    assert set(repo.files()) == {*first, "notes.txt", "METRIC_CARD.md"}
+    assert repo.files()["README.md"] == b"# Mine"
+
+
+def test_a_failed_push_names_the_command_that_finishes_it(hub, cli):
+    hub.faults["commit"] = [503] * 3
+    failed = cli("push-metric", "unigram_entropy", "me/entropy")
+    assert failed.code == 1
+    assert cli(*shlex.split(failed.stderr.splitlines()[-1])[1:]).code == 0
+    assert "entropy.py" in hub.repo("me/entropy", "space").files()
+
+
+def test_someones_app_is_not_overwritten(hub):
+    repo = hub.add_repo("me/demo", {"app.py": b"mine"}, kind="space")
+    with pytest.raises(hcb.UsageError, match="holds another app"):
+        hcb.push_metric("unigram_entropy", "me/demo")
+    assert repo.files() == {"app.py": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("name", "repo_id", "message"),
+    [
+        ("entropy", "me/entropy", "must be one of unigram_entropy"),
+        ("unigram_entropy", "me/entropy-1.0", "has a dot"),
+        ("unigram_entropy", "me/tokenizers", "hide another module"),
+    ],
+)
+def test_unusable_names_are_refused_before_any_request(hub, name, repo_id, message):
+    with pytest.raises(hcb.UsageError, match=message):
+        hcb.push_metric(name, repo_id)
+    assert hub.requests == []
