@@ -253,7 +253,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub_fixture(monkeypatch, tmp_path):
     """Point this process and its children at a new stand-in, logged in as `me`."""
     # Imported first: the client reads its environment once, and other tests use it afterwards.
-    from huggingface_hub import constants
+    from huggingface_hub import constants, file_download
 
     from hf_compress_bpe.hub import faults
 
@@ -283,6 +283,8 @@ def hub_fixture(monkeypatch, tmp_path):
     }
     for name, value in settings.items():
         monkeypatch.setattr(constants, name, value)
+        if hasattr(file_download, name):  # huggingface_hub 0.36 keeps copies there.
+            monkeypatch.setattr(file_download, name, value)
     monkeypatch.setattr(faults, "SECONDS_BEFORE_RETRIES", (0, 0))
 
     look_up = socket.getaddrinfo
