@@ -50,3 +50,23 @@ def print_result(text: str, document: Any, *, as_json: bool) -> None:
         print(json.dumps(document, indent=2, allow_nan=False))
     else:
         print(printable(text, keep="\n"))
+
+
+def sources_of(inputs: Iterable[str]) -> Any:
+    """INPUTs as the `data` of a function: one source, or several if any is `NAME=INPUT`."""
+    from hf_compress_bpe.corpus.source import as_inputs
+
+    return {name: as_inputs(paths) for name, paths in group_by_name(inputs).items()}
+
+
+def optional_inputs(inputs: list[str] | None) -> Any:
+    from hf_compress_bpe.corpus.source import as_inputs
+
+    return as_inputs(inputs) if inputs else None
+
+
+def keywords_of(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A command's `locals()` as keywords of the matching function."""
+    own = ("inputs", "quiet", "as_json")
+    keywords = {name: value for name, value in parameters.items() if name not in own}
+    return {**keywords, "show_progress": not parameters["quiet"]}

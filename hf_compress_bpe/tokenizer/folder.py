@@ -31,20 +31,23 @@ TOKENIZER_FILES = (
 )
 
 
-def folder_files(
-    tokenizer: Tokenizer, config: Mapping[str, Any], record: Mapping[str, Any]
-) -> dict[str, bytes]:
-    """`config` holds the special tokens' roles, the chat template and the like."""
-    # transformers 5 would write a class name that version 4 refuses.
-    full_config = {
+def full_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to the special tokens' roles and the like what makes both versions encode alike."""
+    return {
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": False,
         **config,
-        "tokenizer_class": "PreTrainedTokenizerFast",
     }
+
+
+def folder_files(
+    tokenizer: Tokenizer, config: Mapping[str, Any], record: Mapping[str, Any]
+) -> dict[str, bytes]:
+    # transformers 5 would write a class name that version 4 refuses.
+    saved_config = {**full_config(config), "tokenizer_class": "PreTrainedTokenizerFast"}
     return {
         TOKENIZER_FILE: tokenizer.to_str(pretty=True).encode(),
-        CONFIG_FILE: json_bytes(full_config),
+        CONFIG_FILE: json_bytes(saved_config),
         RECORD_FILE: json_bytes({"format_version": RECORD_FORMAT_VERSION, **record}),
     }
 

@@ -1,0 +1,95 @@
+"""Exact word counts, made by several threads within a memory budget."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import LifoQueue
+
+from hf_compress_bpe.counting.sample import WeightedBlock
+from hf_compress_bpe.counting.spill import Spill
+from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.counting.table import WordTable
+from hf_compress_bpe.counting.words import Words
+
+_BATCH_BYTES = 1 << 20
+_BATCH_BLOCKS = 1 << 14
+# Each thread has a table of its own, and some tens of megabytes for its batch.
+_MIN_BYTES_PER_THREAD = 60_000_000
+
+
+class WordCounter:
+    """Use it as a context manager: add text, then read `totals` once."""
+
+    def __init__(self, splitter: Splitter, *, threads: int, max_bytes: int, damp: bool) -> None:
+        self._splitter, self._damp, self._max_bytes = splitter, damp, max_bytes
+        self._threads = max(min(threads, max_bytes // _MIN_BYTES_PER_THREAD), 1)
+        self._spill = Spill()
+        self._tables: LifoQueue[WordTable] = LifoQueue()
+        for _ in range(self._threads):
+            self._tables.put(WordTable(max_bytes // self._threads, self._spill.write))
+        self._pool = ThreadPoolExecutor(self._threads)
+        self._running: deque[Future[None]] = deque()
+
+    def __enter__(self) -> "WordCounter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._spill.close()
+
+    def add_blocks(self, blocks: Iterable[bytes], weight: int = 1) -> None:
+        """A negative weight takes back blocks that were added."""
+        batch: list[bytes] = []
+        size = 0
+        for block in blocks:
+            batch.append(block)
+            size += len(block)
+            if size >= _BATCH_BYTES or len(batch) == _BATCH_BLOCKS:
+                self.add(batch, weight)
+                batch, size = [], 0
+        if batch:
+            self.add(batch, weight)
+
+    def add_weighted_blocks(self, blocks: Iterable[WeightedBlock]) -> None:
+        by_weight: dict[int, list[bytes]] = {}
+        for block, weight in blocks:
+            by_weight.setdefault(weight, []).append(block)
+        for weight, group in by_weight.items():
+            self.add_blocks(group, weight)
+
+    def add(self, batch: list[bytes] | Words, weight: int = 1) -> None:
+        self._wait(until_running=2 * self._threads)
+        self._running.append(self._pool.submit(self._count, batch, weight))
+
+    def totals(self) -> Iterator[Words]:
+        """Each word once, in one or more chunks."""
+        self._wait(until_running=0)
+        table = self._tables.get()
+        while not self._tables.empty():
+            table.add(self._tables.get().drain())
+        if not self._spill:
+            yield _counted(table.drain())
+            return
+        self._spill.write(table.drain())
+        for runs in self._spill.ranges(self._max_bytes // 2):
+            # Ranges are sized to fit. Should one not, growing is better than counting wrong.
+            table = WordTable(1 << 62, self._spill.write)
+            for words in runs:
+                table.add(words)
+            yield _counted(table.drain())
+
+    def _wait(self, *, until_running: int) -> None:
+        while len(self._running) > until_running:
+            self._running.popleft().result()
+
+    def _count(self, batch: list[bytes] | Words, weight: int) -> None:
+        words = batch if isinstance(batch, Words) else self._splitter.count(batch, damp=self._damp)
+        table = self._tables.get()
+        try:
+            table.add(words if weight == 1 else words._replace(counts=words.counts * weight))
+        finally:
+            self._tables.put(table)
+
+
+def _counted(words: Words) -> Words:
+    return words if words.counts.all() else words.take(words.counts.nonzero()[0])

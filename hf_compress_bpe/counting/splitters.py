@@ -1,0 +1,153 @@
+"""Blocks to words: by the scanner for a built-in split, or else by `tokenizers` itself."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+from tokenizers import Tokenizer, models, trainers
+
+from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, CUT_PATTERNS, cut_at_line_or_word
+from hf_compress_bpe.counting import scanner
+from hf_compress_bpe.counting.damping import damped, damped_counts
+from hf_compress_bpe.counting.words import PADDING, Words, bounds_of, padded
+from hf_compress_bpe.errors import UsageError, is_rust_panic
+from hf_compress_bpe.tokenizer.bytelevel import unspell
+from hf_compress_bpe.tokenizer.splits import BUILT_IN, Split
+
+_CUTS_TRIED_PER_KIND = 4
+
+
+class Splitter(Protocol):
+    # Whether a word's symbols are its bytes. If not, they are its characters.
+    byte_level: bool
+
+    def find_cut(self, text: bytes, start: int, stop: int) -> int: ...
+
+    def pieces(self, blocks: Sequence[bytes]) -> Words:
+        """Every piece in order, each with a count of 1."""
+
+    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+        """Words with their counts. A word may be listed more than once."""
+
+
+def splitter_for(tokenizer: Tokenizer) -> Splitter:
+    """The fastest splitter that gives the words of this normalizer and pre-tokenizer."""
+    if tokenizer.normalizer is None:
+        steps = pre_tokenizer_steps(tokenizer.pre_tokenizer)
+        for split in BUILT_IN:
+            if steps == pre_tokenizer_steps(split.pre_tokenizer()):
+                return ScannerSplitter(split)
+    return PipelineSplitter(tokenizer)
+
+
+def pre_tokenizer_steps(pre_tokenizer: Any) -> list[dict[str, Any]]:
+    """The settings of each step, less those that change only offsets."""
+
+    def flatten(step: dict[str, Any]) -> list[dict[str, Any]]:
+        if step["type"] == "Sequence":
+            return [leaf for inner in step["pretokenizers"] for leaf in flatten(inner)]
+        return [{key: value for key, value in step.items() if key != "trim_offsets"}]
+
+    try:
+        return flatten(json.loads(pre_tokenizer.__getstate__())) if pre_tokenizer else []
+    except Exception as error:
+        raise UsageError(
+            "A pre-tokenizer written in Python cannot be saved in tokenizer.json. "
+            "Build it from the steps in tokenizers.pre_tokenizers."
+        ) from error
+
+
+class ScannerSplitter:
+    byte_level = True
+
+    def __init__(self, split: Split) -> None:
+        self._split = split
+
+    def find_cut(self, text: bytes, start: int, stop: int) -> int:
+        window = padded([memoryview(text)[start : stop + CONTEXT_BYTES]])
+        # Three bytes short, so that the last character read is whole.
+        end = len(window) - PADDING - 3
+        return start + scanner.find_cut(scanner.Text.of(window, self._split), stop - start, end)
+
+    def pieces(self, blocks: Sequence[bytes]) -> Words:
+        data = padded(blocks)
+        bounds = np.empty(len(data), np.int64)
+        pieces = scanner.scan(scanner.Text.of(data, self._split), _block_ends(blocks), bounds)
+        return Words(data, bounds[: pieces + 1], np.ones(pieces, np.int64))
+
+    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+        pieces = self.pieces(blocks)
+        if damp:
+            return pieces._replace(counts=damped_counts(pieces, _block_ends(blocks)))
+        return pieces
+
+
+class PipelineSplitter:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._normalizer, self._pre_tokenizer = tokenizer.normalizer, tokenizer.pre_tokenizer
+        steps = pre_tokenizer_steps(self._pre_tokenizer)
+        self.byte_level = any(step["type"] == "ByteLevel" for step in steps)
+
+    def find_cut(self, text: bytes, start: int, stop: int) -> int:
+        """No place is safe under every pipeline, so likely ones are tried on the text nearby."""
+        for pattern in CUT_PATTERNS:
+            for match in islice(pattern.finditer(text, start, stop), _CUTS_TRIED_PER_KIND):
+                cut = match.end()
+                left = text[cut - CONTEXT_BYTES : cut].decode(errors="ignore")
+                right = text[cut : cut + CONTEXT_BYTES].decode(errors="ignore")
+                if self._split(left) + self._split(right) == self._split(left + right):
+                    return cut
+        return cut_at_line_or_word(text, start, stop)
+
+    def pieces(self, blocks: Sequence[bytes]) -> Words:
+        pieces = [self._bytes(word) for block in blocks for word in self._split(block.decode())]
+        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
+        return Words(padded(pieces), bounds_of(lengths), np.ones_like(lengths))
+
+    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+        texts = [block.decode() for block in blocks]
+        if damp:
+            counts: Counter[str] = Counter()
+            for text in texts:
+                counts.update({w: damped(n) for w, n in Counter(self._split(text)).items()})
+        else:
+            counts = _guarded(self._count_natively, texts)
+        return Words.of({self._bytes(word): count for word, count in counts.items() if word})
+
+    def _count_natively(self, texts: list[str]) -> Counter[str]:
+        """A trainer's pickled state holds its word counts. That is twice as fast as the API."""
+        tokenizer = Tokenizer(models.WordLevel())
+        tokenizer.normalizer, tokenizer.pre_tokenizer = self._normalizer, self._pre_tokenizer
+        trainer = trainers.WordLevelTrainer(vocab_size=0, show_progress=False)
+        tokenizer.train_from_iterator(texts, trainer)
+        (state,) = json.loads(trainer.__getstate__()).values()
+        return Counter(state["words"])
+
+    def _split(self, text: str) -> list[str]:
+        if self._normalizer:
+            text = _guarded(self._normalizer.normalize_str, text)
+        if not self._pre_tokenizer:
+            return [text] if text else []
+        return [word for word, _ in _guarded(self._pre_tokenizer.pre_tokenize_str, text) if word]
+
+    def _bytes(self, word: str) -> bytes:
+        return unspell(word) if self.byte_level else word.encode()
+
+
+def _guarded(function: Any, argument: Any) -> Any:
+    try:
+        return function(argument)
+    except BaseException as error:
+        if not is_rust_panic(error):
+            raise
+        raise UsageError(
+            f"The split gave up on this text ({error}). Its regex most likely backtracks without "
+            "end: remove nested repeats such as (a+)+, or use a built-in split."
+        ) from None
+
+
+def _block_ends(blocks: Sequence[bytes]) -> np.ndarray:
+    return np.cumsum(np.fromiter(map(len, blocks), np.int64, len(blocks)))

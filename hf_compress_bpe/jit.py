@@ -1,0 +1,119 @@
+"""How the hot loops are compiled and run: the one place that sets numba's options."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic
+
+from hf_compress_bpe.progress import say
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
+
+# numba's cache does not tell checked code from unchecked.
+_CHECK_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
+# Kernels never allocate, so arrays need no atomic reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL."""
+    try:
+        return numba.njit(function, nogil=True, cache=not _CHECK_BOUNDS, **_OPTIONS)
+    except RuntimeError:  # There is nowhere to write the cache.
+        return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a step of an innermost loop."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Run a long native call in another thread, so that this one can take Ctrl-C."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+            _say_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+@cache
+def _say_compiling() -> None:
+    say("Compiling the fast loops. This takes some seconds, on the first run only.")
+
+
+@cache
+def announce_compiling() -> None:
+    event.register("numba:compile", _CompileNotice())
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    items = context.make_array(array_type)(context, builder, array)
+    return builder.gep(items.data, [index])
+
+
+@intrinsic
+def load_eight_bytes(typing_context: Any, data: Any, offset: Any) -> Any:
+    """`data[offset:offset + 8]` as one little-endian integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if _CHECK_BOUNDS:
+            length = context.make_array(data)(context, builder, arguments[0]).nitems
+            last = builder.add(arguments[1], arguments[1].type(7))
+            cgutils.do_boundscheck(context, builder, last, length)
+        address = _address(context, builder, data, *arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(data, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the processor's cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(1), flag(3), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def trailing_zeros(typing_context: Any, bits: Any) -> Any:
+    """64 for zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), generate

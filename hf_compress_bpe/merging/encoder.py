@@ -1,0 +1,144 @@
+"""Applying known merges to sequences, as the saved tokenizer will."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_compress_bpe.jit import inlined, kernel, step
+from hf_compress_bpe.merging.pairs import pair_slot
+from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+
+_SYMBOLS_PER_TASK = 1 << 19
+_NO_MERGE = (1 << 31) - 1
+
+
+class _Merges(NamedTuple):
+    # Rows of left id, right id and merged id; free rows have _NO_MERGE.
+    table: np.ndarray
+    # The low byte of the first and of the last starting symbol of each token.
+    edges: np.ndarray
+    # Whether any merge joins a token with this last edge to one with this first edge.
+    joinable: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    # A tournament over `merged id << 32 | position`, so that its root is the next merge.
+    tree: np.ndarray
+    following: np.ndarray
+    preceding: np.ndarray
+
+
+def encode(sequences: Sequences, vocabulary: Vocabulary, threads: int = 1) -> Sequences:
+    """The sequences may be starting symbols, or encoded already with a prefix of the merges."""
+    merges = _index(vocabulary)
+
+    def encode_words(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        bounds = sequences.bounds[first : stop + 1]
+        symbols = sequences.symbols[bounds[0] : bounds[-1]].astype(np.int32)
+        lengths = np.diff(bounds)
+        longest = int(lengths.max(initial=0))
+        scratch = _Scratch(*(np.empty(2 * longest + 2, np.int64) for _ in _Scratch._fields))
+        return symbols[: _encode(merges, scratch, symbols, lengths)].copy(), lengths
+
+    starts = np.searchsorted(sequences.bounds, range(0, sequences.bounds[-1], _SYMBOLS_PER_TASK))
+    with ThreadPoolExecutor(threads) as pool:
+        tasks = pairwise([0, *starts[1:], len(sequences.counts)])
+        symbols, lengths = zip(*pool.map(lambda task: encode_words(*task), tasks), strict=True)
+    bounds = np.cumsum(np.concatenate([[0], *lengths]))
+    return Sequences(np.concatenate(symbols), bounds, sequences.counts)
+
+
+def _index(vocabulary: Vocabulary) -> _Merges:
+    pairs = np.array([merge[:2] for merge in vocabulary.merges], np.int32).reshape(-1, 2)
+    merges = _Merges(
+        table=np.full((4 * len(pairs) + 1, 3), _NO_MERGE, np.int32),
+        edges=np.arange(len(vocabulary.tokens)).astype(np.uint8).repeat(2).reshape(-1, 2),
+        joinable=np.zeros((256, 256), np.bool_),
+    )
+    _fill(merges, pairs, vocabulary.first_merged_id)
+    return merges
+
+
+@inlined
+def _row(table: np.ndarray, left: int, right: int) -> int:
+    row = pair_slot(left, right, len(table))
+    while (table[row, 2] != _NO_MERGE) & ((table[row, 0] != left) | (table[row, 1] != right)):
+        row = row + 1 if row + 1 < len(table) else 0
+    return row
+
+
+@kernel
+def _fill(merges: _Merges, pairs: np.ndarray, first_id: int) -> None:
+    table, edges = merges.table, merges.edges
+    for rank in range(len(pairs)):
+        left, right, merged = pairs[rank, 0], pairs[rank, 1], first_id + rank
+        row = _row(table, left, right)
+        table[row, 0], table[row, 1], table[row, 2] = left, right, merged
+        edges[merged, 0], edges[merged, 1] = edges[left, 0], edges[right, 1]
+        merges.joinable[edges[left, 1], edges[right, 0]] = True
+
+
+@inlined
+def _merged_id(merges: _Merges, left: int, right: int) -> np.int64:
+    return np.int64(merges.table[_row(merges.table, left, right), 2])
+
+
+@inlined
+def _enter(tree: np.ndarray, length: int, at: int, merged: int) -> None:
+    node, best = np.uint64(length + at), merged << 32 | at
+    while node:
+        tree[node] = best
+        best = min(best, tree[node ^ np.uint64(1)])
+        node >>= np.uint64(1)
+
+
+@step
+def _merge_run(merges: _Merges, scratch: _Scratch, run: np.ndarray) -> None:
+    """Merge in place. The tokens are left on the chain of `following` from position 0."""
+    tree, following, preceding = scratch
+    length = len(run)
+    for at in range(length):
+        following[at], preceding[at] = at + 1, at - 1
+        merged = _merged_id(merges, run[at], run[at + 1]) if at + 1 < length else _NO_MERGE
+        tree[length + at] = merged << 32 | at
+    for node in range(length - 1, 0, -1):
+        tree[node] = min(tree[2 * node], tree[2 * node + 1])
+    while tree[1] >> 32 != _NO_MERGE:
+        at = tree[1] & 0xFFFFFFFF
+        run[at] = tree[1] >> 32
+        absorbed, before = following[at], preceding[at]
+        after = following[at] = following[absorbed]
+        preceding[after] = at
+        _enter(tree, length, absorbed, np.int64(_NO_MERGE))
+        merged = _merged_id(merges, run[at], run[after]) if after < length else _NO_MERGE
+        _enter(tree, length, at, merged)
+        if before >= 0:
+            _enter(tree, length, before, _merged_id(merges, run[before], run[at]))
+
+
+@kernel
+def _encode(merges: _Merges, scratch: _Scratch, symbols: np.ndarray, lengths: np.ndarray) -> int:
+    """Encode in place, updating `lengths`. Returns the number of tokens."""
+    edges = merges.edges
+    start = written = 0
+    for word in range(len(lengths)):
+        word_end, word_start = start + lengths[word], written
+        while start < word_end:
+            # Runs that no merge can cross are short, and so are their tournaments.
+            end = start + 1
+            while (
+                end < word_end
+                and merges.joinable[edges[symbols[end - 1], 1], edges[symbols[end], 0]]
+            ):
+                end += 1
+            _merge_run(merges, scratch, symbols[start:end])
+            at = 0
+            while start + at < end:
+                symbols[written] = symbols[start + at]
+                written += 1
+                at = scratch.following[at]
+            start = end
+        lengths[word] = written - word_start
+    return written

@@ -1,0 +1,169 @@
+"""The merge engine: grows a vocabulary from any starting sequences, under any objective."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hf_compress_bpe.jit import interruptibly
+from hf_compress_bpe.merging import ranking
+from hf_compress_bpe.merging import state as layout
+from hf_compress_bpe.merging.pairs import fill_cells, index_pairs
+from hf_compress_bpe.merging.sequences import Merge, Rules, Sequences, Vocabulary
+from hf_compress_bpe.merging.state import NONE, State
+from hf_compress_bpe.progress import Advance
+
+_HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
+_NO_LENGTH_LIMIT = 1 << 30
+
+
+class Engine:
+    """Adds each merge to `vocabulary`, which may grow to `vocab_size`."""
+
+    def __init__(
+        self, sequences: Sequences, vocabulary: Vocabulary, rules: Rules, vocab_size: int
+    ) -> None:
+        self.vocabulary, self.vocab_size = vocabulary, vocab_size
+        self._state = _empty_state(sequences, vocabulary.tokens, rules, vocab_size)
+        self._totals = self._state.totals[0]
+        interruptibly(fill_cells, self._state, sequences)
+        self._totals["token_count"] = self._state.tokens["count"].sum()
+        self._index_pairs()
+        counts = self._state.pairs["count"][: self._totals["pairs"]]
+        self._collect_candidates(counts.max(initial=0) // 2)
+
+    @property
+    def room(self) -> int:
+        return self.vocab_size - len(self.vocabulary.tokens)
+
+    def merge_best(self, token_cost: float | None, advance: Advance) -> None:
+        """Fill the vocabulary by code length or, without a token cost, by frequency."""
+        self._totals["by_frequency"] = token_cost is None
+        self._totals["token_cost"] = token_cost or 0.0
+        self._collect_candidates(self._totals["threshold"])
+        objective = "frequency" if token_cost is None else "code-length"
+        while self.room > 0:
+            status = interruptibly(ranking.merge_best_pairs, self._state, self.vocab_size)
+            made = self._state.merges[len(self.vocabulary.tokens) : self._totals["tokens"]]
+            for left, right, count, score in made.tolist():
+                self.vocabulary.add(Merge(left, right, count, score, objective))
+            advance(len(made))
+            if status == ranking.NEEDS_ROOM:
+                self._make_room()
+            elif status == ranking.NEEDS_CANDIDATES and not self._lower_threshold():
+                return
+
+    def commonest_pairs(self, how_many: int) -> list[tuple[int, int, int]]:
+        """Left id, right id and count, in the order that classic BPE would take them."""
+        while True:
+            pairs = self._state.pairs[self._candidate_pairs()]
+            if len(pairs) >= how_many or not self._lower_threshold():
+                break
+        order = np.lexsort((pairs["right"], pairs["left"], -pairs["count"]))
+        return pairs[order[:how_many]][["left", "right", "count"]].tolist()
+
+    def apply(self, merge: Merge) -> None:
+        """Merge one of the `commonest_pairs`."""
+        while True:
+            indices = self._candidate_pairs()
+            pairs = self._state.pairs[indices]
+            (index,) = indices[(pairs["left"] == merge.left) & (pairs["right"] == merge.right)]
+            if ranking.merge_pair(self._state, int(index), float(merge.score)):
+                self.vocabulary.add(merge)
+                return
+            self._make_room()
+
+    def token_counts(self) -> np.ndarray:
+        return self._state.tokens["count"][: len(self.vocabulary.tokens)].copy()
+
+    def segmentation(self) -> list[list[int]]:
+        """The token ids of each word, as merged so far."""
+        words: list[list[int]] = []
+        tokens, spans = self._state.cells["token"].tolist(), self._state.tokens["span"].tolist()
+        at = 0
+        while at < len(tokens) - 1:
+            if tokens[at] == layout.GAP:
+                words.append([])
+                at += 1
+            else:
+                words[-1].append(tokens[at])
+                at += spans[tokens[at]]
+        return words
+
+    def _candidate_pairs(self) -> np.ndarray:
+        indices = self._state.heap["pair"][: self._totals["heap_size"]]
+        return indices[self._state.pairs["count"][indices] >= self._totals["threshold"]]
+
+    def _make_room(self) -> None:
+        self._index_pairs()
+        self._collect_candidates(self._totals["threshold"])
+
+    def _index_pairs(self) -> None:
+        state = self._state
+        slots = min(len(state.positions), 8 * int(self._totals["tokens"]) ** 2)
+        state.positions[:slots] = NONE
+        state.newest_pair[:] = NONE
+        interruptibly(index_pairs, state, slots)
+        self._totals["pair_limit"] = self._totals["pairs"] + _spare_pairs(len(state.cells))
+
+    def _lower_threshold(self) -> bool:
+        if self._totals["threshold"] == self._totals["min_count"]:
+            return False
+        self._collect_candidates(self._totals["threshold"] * 3 // 5)
+        return True
+
+    def _collect_candidates(self, threshold: int) -> None:
+        self._totals["threshold"] = max(threshold, self._totals["min_count"])
+        self._totals["candidates"] = self._totals["heap_size"] = 0
+        tokens = self._state.tokens
+        tokens["floor"] = tokens["count"]
+        tokens["as_left"] = tokens["as_right"] = tokens["doubled"] = NONE
+        interruptibly(ranking.add_candidates, self._state, 0)
+
+
+def _spare_pairs(cells: int) -> int:
+    """How many new pairs may arise before those that are gone are cleared out."""
+    return cells // 3 + 16
+
+
+def _empty_state(
+    sequences: Sequences, spellings: Sequence[str], rules: Rules, vocab_size: int
+) -> State:
+    cells = len(sequences.symbols) + len(sequences.counts) + 1
+    tokens = np.zeros(max(vocab_size, len(spellings)), layout.TOKEN)
+    known = tokens[: len(spellings)]
+    known["span"] = 1
+    known["length"] = list(map(len, spellings))
+    known["hash"], known["hash_shift"] = _spelling_hashes(spellings, known["length"])
+    known["apart"][list(rules.apart)] = 1
+
+    totals = np.zeros(1, layout.TOTALS)
+    totals["tokens"], totals["by_frequency"] = len(spellings), True
+    totals["min_count"] = max(rules.min_count, 1)
+    totals["max_length"] = min(rules.max_length or _NO_LENGTH_LIMIT, _NO_LENGTH_LIMIT)
+
+    # Sized for the worst case. Pages that are never written take no memory.
+    most_pairs = cells + _spare_pairs(cells) + 2 * len(tokens)
+    return State(
+        totals=totals,
+        cells=np.empty(cells, layout.CELL),
+        word_counts=sequences.counts,
+        pairs=np.empty(most_pairs, layout.PAIR),
+        positions=np.empty(2 * cells, np.int32),
+        tokens=tokens,
+        newest_pair=np.empty((len(tokens), 2), np.int32),
+        reserved_hashes=np.sort(known["hash"]),
+        candidates=np.empty(most_pairs, layout.CANDIDATE),
+        heap=np.empty(most_pairs, layout.HEAP_ENTRY),
+        search_stack=np.empty(128, np.int64),
+        merges=np.empty(len(tokens), layout.MERGE),
+    )
+
+
+def _spelling_hashes(spellings: Sequence[str], lengths: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Polynomial hashes, and the factor that moves a following spelling's hash into place."""
+    codes = np.frombuffer("".join(spellings).encode("utf-32-le"), np.uint32)
+    ends = np.cumsum(lengths)
+    offsets = np.arange(len(codes)) - np.repeat(ends - lengths, lengths)
+    powers = _HASH_BASE ** np.arange(lengths.max() + 1, dtype=np.uint64)
+    sums = np.cumsum(np.append(np.uint64(0), (codes + 1) * powers[offsets]))
+    return sums[ends] - sums[ends - lengths], powers[lengths]

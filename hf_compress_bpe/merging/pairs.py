@@ -1,0 +1,162 @@
+"""Kernels that keep the count and the places of every adjacent pair as merges are applied."""
+
+import numpy as np
+
+from hf_compress_bpe.jit import inlined, kernel, prefetch, step
+from hf_compress_bpe.merging.sequences import Sequences
+from hf_compress_bpe.merging.state import GAP, NONE, State
+
+_PREFETCH_DISTANCE = 12
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+@inlined
+def pair_slot(left: int, right: int, slots: int) -> int:
+    mixed = np.uint64(np.int64(left) << 32 | right) * _MIX
+    return np.int64((mixed >> _HALF) * np.uint64(slots) >> _HALF)  # type: ignore[return-value]
+
+
+@kernel
+def fill_cells(state: State, sequences: Sequences) -> None:
+    cells = state.cells
+    cells[0].token = GAP
+    at = 1
+    for word in range(len(sequences.counts)):
+        count = sequences.counts[word]
+        for index in range(sequences.bounds[word], sequences.bounds[word + 1]):
+            cells[at].token = sequences.symbols[index]
+            cells[at].weight = count if count < 1 << 31 else ~word
+            state.tokens[sequences.symbols[index]].count += count
+            at += 1
+        cells[at].token = GAP
+        at += 1
+
+
+@inlined
+def _weight(state: State, at: int) -> int:
+    weight = state.cells[at].weight
+    return weight if weight >= 0 else state.word_counts[~weight]
+
+
+@inlined
+def _new_pair(state: State, left: int, right: int) -> int:
+    index = state.totals[0].pairs
+    state.totals[0].pairs += 1
+    pair = state.pairs[index]
+    pair.count, pair.left, pair.right, pair.size = 0, left, right, 0
+    return index
+
+
+@inlined
+def _count_at(state: State, at: int, pair: int, weight: int) -> None:
+    state.cells[at].pair = pair
+    state.pairs[pair].count += weight
+    state.pairs[pair].size += 1
+
+
+@step
+def _reserve_positions(state: State, first_pair: int) -> None:
+    totals = state.totals[0]
+    for index in range(first_pair, totals.pairs):
+        pair = state.pairs[index]
+        pair.start = totals.positions
+        totals.positions += pair.size
+        pair.size = 0
+
+
+@inlined
+def _list_position(state: State, at: int) -> None:
+    pair = state.pairs[state.cells[at].pair]
+    state.positions[pair.start + pair.size] = at
+    pair.size += 1
+
+
+@kernel
+def index_pairs(state: State, slots: int) -> None:
+    """Find all pairs anew, which frees the room of those that are gone.
+
+    Until they are counted, `positions[:slots]`, filled with NONE, serves as their hash table.
+    """
+    cells, table = state.cells, state.positions
+    state.totals[0].pairs = state.totals[0].positions = 0
+    at = 0
+    while at < len(cells):
+        left = cells[at].token
+        after = at + (1 if left == GAP else state.tokens[left].span)
+        if left == GAP or cells[after].token == GAP:
+            cells[at].pair = NONE
+        else:
+            right = cells[after].token
+            slot = pair_slot(left, right, slots)
+            while table[slot] != NONE and not (
+                state.pairs[table[slot]].left == left and state.pairs[table[slot]].right == right
+            ):
+                slot = slot + 1 if slot + 1 < slots else 0
+            if table[slot] == NONE:
+                table[slot] = _new_pair(state, left, right)
+            _count_at(state, at, table[slot], _weight(state, at))
+        at = after
+    _reserve_positions(state, 0)
+    for at in range(len(cells)):
+        if cells[at].pair != NONE:
+            _list_position(state, at)
+
+
+@inlined
+def has_room(state: State, pair: int) -> bool:
+    totals = state.totals[0]
+    most_positions = min(2 * np.int64(state.pairs[pair].size), len(state.cells))
+    fits = totals.positions + most_positions <= len(state.positions)
+    return fits and totals.pairs <= totals.pair_limit
+
+
+@step
+def replace_pair(state: State, pair: int, token: int) -> int:
+    """Replace the pair by the token from left to right. Returns how often that happened."""
+    cells, pairs, positions, newest = state.cells, state.pairs, state.positions, state.newest_pair
+    left_span, span = state.tokens[pairs[pair].left].span, state.tokens[token].span
+    first_new = state.totals[0].pairs
+    start = replaced_end = np.int64(pairs[pair].start)
+    end = start + pairs[pair].size
+    replaced = 0
+    for index in range(start, end):
+        prefetch(cells, positions[min(index + _PREFETCH_DISTANCE, end - 1)])
+        at = np.int64(positions[index])
+        if cells[at].pair != pair:
+            continue
+        positions[replaced_end] = at
+        replaced_end += 1
+        weight = _weight(state, at)
+        replaced += weight
+        if cells[at - 1].token != GAP:
+            before = at + min(cells[at - 1].token, -1)
+            other = cells[before].token
+            pairs[cells[before].pair].count -= weight
+            if newest[other, 0] < first_new:
+                newest[other, 0] = _new_pair(state, other, token)
+            _count_at(state, before, newest[other, 0], weight)
+        other = cells[at + span].token
+        if other == GAP:
+            cells[at].pair = NONE
+        else:
+            pairs[cells[at + left_span].pair].count -= weight
+            if newest[other, 1] < first_new:
+                newest[other, 1] = _new_pair(state, token, other)
+            _count_at(state, at, newest[other, 1], weight)
+        cells[at].token = token
+        cells[at + left_span].pair = NONE
+        cells[at + span - 1].token = -span
+    pairs[pair].count = 0
+
+    _reserve_positions(state, first_new)
+    for index in range(start, replaced_end):
+        prefetch(cells, positions[min(index + _PREFETCH_DISTANCE, replaced_end - 1)])
+        at = np.int64(positions[index])
+        if cells[at - 1].token != GAP:
+            before = at + min(cells[at - 1].token, -1)
+            if cells[before].token != token:
+                _list_position(state, before)
+        if cells[at].pair != NONE:
+            _list_position(state, at)
+    return replaced

@@ -1,0 +1,216 @@
+"""Kernels that find the best pair without scoring them all.
+
+Only pairs above a count threshold are candidates. They sit in a heap under upper bounds on their
+scores, which are renewed when one of their tokens has become noticeably rarer.
+"""
+
+import numpy as np
+
+from hf_compress_bpe.jit import inlined, kernel, step
+from hf_compress_bpe.merging.pairs import has_room, replace_pair
+from hf_compress_bpe.merging.scores import best_possible_score, score
+from hf_compress_bpe.merging.state import NONE, State
+
+PAUSED, NEEDS_ROOM, NEEDS_CANDIDATES = range(3)
+
+# A token may lose one part in 2**8 before its candidates are scored again. More slack means
+# fewer renewals, but more bounds to check before the best pair is certain.
+_SLACK_BITS = 8
+# The kernel returns to Python, for progress and Ctrl-C, after about this many occurrences.
+_WORK_PER_CALL = 2_000_000
+_WORK_PER_MERGE = 200
+
+
+@inlined
+def _outranks(bound: float, order: int, other_bound: float, other_order: int) -> bool:
+    return bound > other_bound or (bound == other_bound and order < other_order)
+
+
+@inlined
+def _move(state: State, source: int, target: int) -> None:
+    state.heap[target] = state.heap[source]
+    state.candidates[state.heap[target].candidate].heap_index = target
+
+
+@step
+def _place(state: State, index: int, candidate: int, bound: float) -> None:
+    """Put a candidate in the heap, sifting up or down from the free place `index`."""
+    heap, size = state.heap, state.totals[0].heap_size
+    pair = state.candidates[candidate].pair
+    order = np.int64(state.pairs[pair].left) << 32 | state.pairs[pair].right
+    while index > 0:
+        parent = (index - 1) >> 1
+        if not _outranks(bound, order, heap[parent].bound, heap[parent].order):
+            break
+        _move(state, parent, index)
+        index = parent
+    while 2 * index + 1 < size:
+        child = 2 * index + 1
+        if child + 1 < size and _outranks(
+            heap[child + 1].bound, heap[child + 1].order, heap[child].bound, heap[child].order
+        ):
+            child += 1
+        if _outranks(bound, order, heap[child].bound, heap[child].order):
+            break
+        _move(state, child, index)
+        index = child
+    entry = heap[index]
+    entry.bound, entry.order, entry.candidate, entry.pair = bound, order, candidate, pair
+    state.candidates[candidate].heap_index = index
+
+
+@step
+def _renew(state: State, candidate: int) -> bool:
+    """Bring a candidate's bound up to date. Returns False if it has dropped out."""
+    totals = state.totals[0]
+    index = np.int64(state.candidates[candidate].heap_index)
+    if index == NONE:
+        return False
+    pair = np.int64(state.candidates[candidate].pair)
+    if state.pairs[pair].count >= totals.threshold:
+        _place(state, index, candidate, score(state, pair, np.bool_(True)))
+        return True
+    state.candidates[candidate].heap_index = NONE
+    totals.heap_size -= 1
+    if index < totals.heap_size:
+        last = state.heap[totals.heap_size]
+        _place(state, index, np.int64(last.candidate), last.bound)
+    return False
+
+
+@inlined
+def _is_allowed(state: State, pair: int) -> bool:
+    left, right = state.tokens[state.pairs[pair].left], state.tokens[state.pairs[pair].right]
+    if left.length + right.length > state.totals[0].max_length or left.apart & right.apart:
+        return False
+    spelling = left.hash + left.hash_shift * right.hash
+    low, high = 0, len(state.reserved_hashes) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if state.reserved_hashes[middle] < spelling:
+            low = middle + 1
+        else:
+            high = middle
+    return state.reserved_hashes[low] != spelling
+
+
+@kernel
+def add_candidates(state: State, first_pair: int) -> None:
+    totals = state.totals[0]
+    for index in range(first_pair, totals.pairs):
+        pair = state.pairs[index]
+        if pair.count < totals.threshold or not _is_allowed(state, index):
+            continue
+        number = totals.candidates
+        totals.candidates += 1
+        candidate = state.candidates[number]
+        candidate.pair = index
+        left, right = state.tokens[pair.left], state.tokens[pair.right]
+        if pair.left == pair.right:
+            left.doubled = number
+        else:
+            candidate.next_as_left, left.as_left = left.as_left, number
+            candidate.next_as_right, right.as_right = right.as_right, number
+        candidate.heap_index = totals.heap_size
+        totals.heap_size += 1
+        _renew(state, number)
+
+
+@step
+def _after_losing(state: State, index: int) -> None:
+    """Renew the bounds that a token's lower count may have broken."""
+    token = state.tokens[index]
+    if token.doubled != NONE:
+        _renew(state, np.int64(token.doubled))
+    if token.count >= token.floor:
+        return
+    token.floor = token.count - (token.count >> _SLACK_BITS)
+    # Each list is linked anew, without the candidates that have dropped out.
+    number, token.as_left = np.int64(token.as_left), NONE
+    while number != NONE:
+        following = np.int64(state.candidates[number].next_as_left)
+        if _renew(state, number):
+            state.candidates[number].next_as_left, token.as_left = token.as_left, number
+        number = following
+    number, token.as_right = np.int64(token.as_right), NONE
+    while number != NONE:
+        following = np.int64(state.candidates[number].next_as_right)
+        if _renew(state, number):
+            state.candidates[number].next_as_right, token.as_right = token.as_right, number
+        number = following
+
+
+@step
+def _best_pair(state: State) -> tuple[int, float]:
+    totals, heap, stack = state.totals[0], state.heap, state.search_stack
+    while totals.heap_size:
+        top = np.int64(heap[0].candidate)
+        if _renew(state, top) and heap[0].candidate == top:
+            break
+    best, best_score, best_order = np.int64(NONE), -1.0, 0
+    stack[0], depth = 0, 1
+    while depth:
+        depth -= 1
+        index = stack[depth]
+        if index >= totals.heap_size:
+            continue
+        entry = heap[index]
+        if not _outranks(entry.bound, entry.order, best_score, best_order):
+            continue
+        if state.pairs[entry.pair].count >= totals.threshold:
+            exact = score(state, np.int64(entry.pair), np.bool_(False))
+            if _outranks(exact, entry.order, best_score, best_order):
+                best, best_score, best_order = np.int64(entry.pair), exact, entry.order
+        stack[depth], stack[depth + 1] = 2 * index + 1, 2 * index + 2
+        depth += 2
+    return best, best_score  # type: ignore[return-value]
+
+
+@kernel
+def merge_pair(state: State, index: int, pair_score: float) -> bool:
+    """Make the pair the next token. Returns False, having done nothing, if there is no room."""
+    if not has_room(state, index):
+        return False
+    totals, pair = state.totals[0], state.pairs[index]
+    new_id, first_new_pair = totals.tokens, totals.pairs
+    totals.tokens += 1
+    merge = state.merges[new_id]
+    merge.left, merge.right, merge.count, merge.score = (
+        pair.left,
+        pair.right,
+        pair.count,
+        pair_score,
+    )
+    left, right, new = state.tokens[pair.left], state.tokens[pair.right], state.tokens[new_id]
+    new.span, new.length = left.span + right.span, left.length + right.length
+    new.hash = left.hash + left.hash_shift * right.hash
+    new.hash_shift = left.hash_shift * right.hash_shift
+
+    new.count = replace_pair(state, index, new_id)
+    new.floor = new.count
+    left.count -= new.count
+    right.count -= new.count
+    totals.token_count -= new.count
+    if not totals.by_frequency:
+        _after_losing(state, np.int64(pair.left))
+        _after_losing(state, np.int64(pair.right))
+    add_candidates(state, first_new_pair)
+    return True
+
+
+@kernel
+def merge_best_pairs(state: State, vocab_size: int) -> int:
+    """Merge the best pair over and over. Returns why it stopped."""
+    totals = state.totals[0]
+    work = 0
+    while totals.tokens < vocab_size and work < _WORK_PER_CALL:
+        pair, pair_score = _best_pair(state)
+        if pair == NONE or (
+            totals.threshold > totals.min_count
+            and pair_score <= best_possible_score(state, totals.threshold - 1)
+        ):
+            return NEEDS_CANDIDATES
+        work += state.pairs[pair].size + _WORK_PER_MERGE
+        if not merge_pair(state, pair, pair_score):
+            return NEEDS_ROOM
+    return PAUSED

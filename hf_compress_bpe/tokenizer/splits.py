@@ -1,0 +1,69 @@
+"""The built-in splits, as regular expressions and as `tokenizers` pre-tokenizers."""
+
+from typing import NamedTuple
+
+from tokenizers import Regex, pre_tokenizers
+
+from hf_compress_bpe.errors import UsageError
+
+WORD_SPLITS = ("gpt4-marks", "gpt4", "gpt2", "none")
+SUPERWORD_SPANS = ("line", "words")
+# Looking ahead without a bound would take quadratic time on a long number.
+MAX_DIGIT_GROUPS = 10
+DIGIT_PATTERNS = {
+    "single": r"\p{N}",
+    "left": r"\p{N}{1,3}",
+    "right": rf"\p{{N}}{{1,3}}(?=(?:\p{{N}}{{3}}){{0,{MAX_DIGIT_GROUPS}}}(?!\p{{N}}))|\p{{N}}{{1,3}}",
+}
+_GPT2_DIGITS = r" ?\p{N}+"
+
+_CONTRACTION = r"'s|'t|'re|'ve|'m|'ll|'d"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_MARKED_WORD = r"[\p{L}\p{M}]+"
+_SYMBOLS_AND_SPACE = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+_TEMPLATES = {
+    "gpt4-marks": rf"(?i:{_CONTRACTION})|{_LEAD}{_MARKED_WORD}|DIGITS|{_SYMBOLS_AND_SPACE}",
+    "gpt4": rf"(?i:{_CONTRACTION})|{_LEAD}\p{{L}}+|DIGITS|{_SYMBOLS_AND_SPACE}",
+    "gpt2": rf"{_CONTRACTION}| ?\p{{L}}+|DIGITS| ?[^\s\p{{L}}\p{{N}}]+|\s+(?!\S)|\s+",
+    "none": r"[\s\S]+",
+    "line": r"DIGITS|[^\p{N}\r\n]+[\r\n]*|[\r\n]+",
+    "words": rf"DIGITS|{_LEAD}{_MARKED_WORD}(?:[ ']{_MARKED_WORD})*|{_SYMBOLS_AND_SPACE}",
+}
+
+
+class Split(NamedTuple):
+    """A built-in split. With `digits` None, a number is one piece, as in GPT-2."""
+
+    name: str
+    digits: str | None
+
+    @property
+    def pattern(self) -> str:
+        digits = DIGIT_PATTERNS[self.digits] if self.digits else _GPT2_DIGITS
+        return _TEMPLATES[self.name].replace("DIGITS", digits)
+
+    def pre_tokenizer(self) -> pre_tokenizers.PreTokenizer:
+        if self.name == "none":
+            return pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        if self == GPT2:
+            return pre_tokenizers.ByteLevel(add_prefix_space=False)
+        return regex_pre_tokenizer(self.pattern)
+
+
+GPT2 = Split("gpt2", None)
+NONE = Split("none", None)
+BUILT_IN = (
+    GPT2,
+    NONE,
+    *(Split(name, digits) for name in _TEMPLATES if name != "none" for digits in DIGIT_PATTERNS),
+)
+
+
+def regex_pre_tokenizer(pattern: str) -> pre_tokenizers.PreTokenizer:
+    try:
+        regex = Regex(pattern)
+    except Exception as error:
+        raise UsageError(f"split_regex {pattern!r} is not a valid pattern: {error}") from error
+    return pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(regex, behavior="isolated"), NONE.pre_tokenizer()]
+    )

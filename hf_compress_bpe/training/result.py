@@ -1,0 +1,108 @@
+"""What training returns."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenizers import Tokenizer
+
+from hf_compress_bpe import __version__
+from hf_compress_bpe.tokenizer.folder import TRACE_FILE, folder_files, full_config, json_bytes
+from hf_compress_bpe.tokenizer.saving import write_folder
+from hf_compress_bpe.tokenizer.verify import verify_folder
+from hf_compress_bpe.training.summary import summarize
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+TRACE_FORMAT_VERSION = 1
+
+
+class TrainResult:
+    """A finished tokenizer with the record of how it was made.
+
+    Attributes:
+        tokenizer: The `tokenizers.Tokenizer`.
+        config: The special tokens' roles and the chat template, for `tokenizer_config.json`.
+        record: Settings, corpus and figures, as saved in `training_record.json`.
+        trace: Columns with a row for each merge; `pandas.DataFrame(result.trace)` reads them.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        config: Mapping[str, Any],
+        record: Mapping[str, Any],
+        *,
+        trace: dict[str, list[Any]] | None = None,
+        extra_files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.config = dict(config)
+        self.record = {"package_version": __version__, **record}
+        self.trace = trace
+        self._extra_files = dict(extra_files or {})
+        self._folder: Path | None = None
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def summary(self) -> str:
+        return summarize(self.record)
+
+    def to_transformers(self) -> "PreTrainedTokenizerFast":
+        from transformers import PreTrainedTokenizerFast
+
+        copy = Tokenizer.from_str(self.tokenizer.to_str())
+        return PreTrainedTokenizerFast(tokenizer_object=copy, **full_config(self.config))
+
+    def save_pretrained(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a folder that `AutoTokenizer.from_pretrained` loads, all of it or none."""
+        path = Path(folder).expanduser()
+        write_folder(path, self._files(), overwrite=overwrite)
+        self._folder = path.absolute()
+        # Some model types make AutoTokenizer swap the pipeline.
+        if (path / "config.json").exists():
+            verify_folder(path, self.tokenizer)
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        revision: str | None = None,
+        create_pr: bool = False,
+        token: str | bool | None = None,
+    ) -> str:
+        """Upload the tokenizer and a model card in one commit, and return the commit's URL."""
+        from hf_compress_bpe.hub.push import push
+
+        files = self._files()
+        folder = self._folder
+        if folder is None or not _holds(folder, files):
+            # Kept if the push fails, since the error's advice is to push this folder.
+            folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
+            write_folder(folder, files, overwrite=False)
+        url = push(
+            folder, repo_id, private=private, revision=revision, create_pr=create_pr, token=token
+        )
+        if folder != self._folder:
+            shutil.rmtree(folder)
+        return url
+
+    def _files(self) -> dict[str, bytes]:
+        files = {**folder_files(self.tokenizer, self.config, self.record), **self._extra_files}
+        if self.trace is not None:
+            document = {"format_version": TRACE_FORMAT_VERSION, "merges": self.trace}
+            files[TRACE_FILE] = json_bytes(document, indent=None)
+        return files
+
+
+def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:
+    return all(
+        (folder / name).is_file() and (folder / name).read_bytes() == content
+        for name, content in files.items()
+    )

@@ -1,0 +1,67 @@
+"""A training record as a few lines for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hf_compress_bpe.display import human_bytes, printable
+
+
+def summarize(record: Mapping[str, Any]) -> str:
+    lines = [*_overview(record), *corpus_lines(record["corpus"]), *_held_out(record)]
+    return "\n".join(map(printable, lines))
+
+
+def _overview(record: Mapping[str, Any]) -> Iterator[str]:
+    settings, merges = record["settings"], record["merges"]
+    yield f"Trained {record['vocab_size']:,} tokens with the {settings['objective']} objective."
+    line = f"Merges: {merges['total']:,}"
+    if merges["superwords"]:
+        line += f", the last {merges['superwords']:,} learned across words"
+    if "exact" in settings:
+        line += f"; the compressor chose {merges['chosen_by_compressor']:,}"
+        line += (
+            "" if merges["chosen_by_compressor"] == merges["total"] else ", code-length the rest"
+        )
+    yield line + "."
+
+
+def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
+    documents = f"{corpus['documents']:,} document{'' if corpus['documents'] == 1 else 's'}"
+    yield f"Read {human_bytes(corpus['bytes'])} in {documents}."
+    faults = {
+        "empty_rows": "Empty rows skipped",
+        "skipped": "Bad rows or files skipped",
+        "replaced": "Faults replaced",
+    }
+    yield from (f"{label}: {corpus[key]:,}." for key, label in faults.items() if corpus.get(key))
+    if corpus.get("count_threshold") is not None:
+        yield (
+            f"To fit in memory, the rarest words (those counted under {corpus['count_threshold']:g} "
+            f"times, and some counted just that often) were left out: "
+            f"{corpus['left_out_share']:.2%} of the text."
+        )
+    for source in corpus.get("sources", ()):
+        if source["bytes_per_token"] is not None:
+            label = "Training text"
+            if len(corpus["sources"]) > 1 or source["name"]:
+                label += f" of {source['name'] or 'the unnamed inputs'}"
+                label += f" ({human_bytes(source['bytes'])}, weight {source['weight']:g})"
+            yield f"{label}: {source['bytes_per_token']:.2f} bytes per token, on a sample."
+
+
+def _held_out(record: Mapping[str, Any]) -> Iterator[str]:
+    if not (held_out := record["held_out"]):
+        yield "No text was held out. For held-out figures, pass --holdout or --eval-data."
+        return
+    ours, classic = held_out["tokenizer"], held_out["classic_bpe"]
+    yield ""
+    title = f"Held-out text ({human_bytes(held_out['bytes'])})"
+    yield f"{title:<28}{'classic BPE':>12}{'this':>12}{'change':>9}"
+    for key, label, style in (
+        ("bytes_per_token", "bytes per token", ".2f"),
+        ("tokens", "tokens", ","),
+        ("gzip_bytes", "gzip size of the ids", ","),
+    ):
+        if classic[key] and ours[key]:
+            change = ours[key] / classic[key] - 1
+            yield f"  {label:<26}{classic[key]:>12{style}}{ours[key]:>12{style}}{change:>+9.1%}"

@@ -1,0 +1,37 @@
+"""Seeded text for tests."""
+
+import random
+import sys
+
+from hypothesis import strategies as st
+
+_ALPHABETS = ["ab", "ab ", "abc  \n", "aab'st 12", "etaoin shr,.\n", "aé語 1\u0301😀\r\n"]
+
+# Characters at which the splits make their decisions.
+_TELLING = " \t\r\n\u00a0\u2028\u3000\x1c\x85'sStTrReEvVmMlLdDſKaé語\u0301\u093f0159²٣!._😀\x00"
+
+unicode_text = st.lists(
+    st.one_of(
+        st.text(st.characters(exclude_categories=["Cs"]), max_size=3),
+        st.text(_TELLING, max_size=12),
+        st.text("0123456789", max_size=45),
+        st.text("abcXYZ@[`{", max_size=20),
+    ),
+    max_size=10,
+).map("".join)
+
+
+def every_character():
+    return [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
+
+
+def random_documents(seed, count=12, length=120):
+    rng = random.Random(seed)
+    alphabet = rng.choice(_ALPHABETS)
+    return ["".join(rng.choices(alphabet, k=rng.randint(1, length))) for _ in range(count)]
+
+
+def telling_text(seed, length):
+    rng = random.Random(seed)
+    weights = [rng.random() ** 6 for _ in _TELLING]
+    return "".join(rng.choices(_TELLING, weights, k=length))

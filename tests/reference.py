@@ -1,0 +1,113 @@
+"""The slow, obvious version of training: recount everything at every step."""
+
+import json
+import math
+import struct
+from collections import Counter
+from itertools import pairwise
+
+
+def merged(word, pair):
+    result, at = [], 0
+    while at < len(word):
+        if tuple(word[at : at + 2]) == pair:
+            result.append(pair[0] + pair[1])
+            at += 2
+        else:
+            result.append(word[at])
+            at += 1
+    return tuple(result)
+
+
+def encoded(word, merges):
+    for pair in merges:
+        word = merged(word, pair)
+    return tuple(word)
+
+
+def pieces_of(texts, pre_tokenizer):
+    return [piece for text in texts for piece, _ in pre_tokenizer.pre_tokenize_str(text)]
+
+
+def corpus_bits(token_counts):
+    total = sum(token_counts.values())
+    return total * math.log2(total) - math.fsum(
+        n * math.log2(n) for n in token_counts.values() if n
+    )
+
+
+def code_length_score(pair, count, token_counts, token_cost):
+    left, right = pair
+    if left == right:
+        count = min(count, token_counts[left] // 2)
+    after = Counter(token_counts)
+    after[left] -= count
+    after[right] -= count
+    after[pair] = count
+    bits = corpus_bits(token_counts) - corpus_bits(after) + token_cost * count
+    return max(math.floor(bits * 1024 + 0.5), 0) / 1024
+
+
+def allowed_pairs(words, tokens, max_length=None, min_count=0):
+    """Counts of the pairs that may merge, smallest ids first."""
+    counts = Counter()
+    for word, times in words.items():
+        for pair in pairwise(word):
+            counts[pair] += times
+    ids = {token: index for index, token in enumerate(tokens)}
+    return {
+        pair: counts[pair]
+        for pair in sorted(counts, key=lambda pair: (ids[pair[0]], ids[pair[1]]))
+        if counts[pair] >= min_count
+        and len("".join(pair)) <= (max_length or math.inf)
+        and "".join(pair) not in ids
+    }
+
+
+def learn(words, tokens, vocab_size, choose, **limits):
+    """Grow `tokens` in place and return the merges. `words` maps tuples of tokens to counts."""
+    merges = []
+    while len(tokens) < vocab_size and (pairs := allowed_pairs(words, tokens, **limits)):
+        pair = choose(pairs, words)
+        merges.append(pair)
+        tokens.append("".join(pair))
+        words = {merged(word, pair): times for word, times in words.items()}
+    return merges
+
+
+def by_frequency(pairs, words):
+    return max(pairs, key=pairs.get)
+
+
+def by_code_length(token_cost=4.0):
+    def choose(pairs, words):
+        token_counts = Counter()
+        for word, times in words.items():
+            for token in word:
+                token_counts[token] += times
+        return max(pairs, key=lambda p: code_length_score(p, pairs[p], token_counts, token_cost))
+
+    return choose
+
+
+def by_compressor(size, validation, tokens, candidates, id_format="H"):
+    """The paper's loop. `validation` is a list of pieces; `tokens` is the list that grows."""
+    validation = list(validation)
+
+    def size_after(pair):
+        ids = {token: index for index, token in enumerate([*tokens, "".join(pair)])}
+        stream = [ids[token] for piece in validation for token in merged(piece, pair)]
+        return size(struct.pack(f"<{len(stream)}{id_format}", *stream))
+
+    def choose(pairs, words):
+        best = min(sorted(pairs, key=pairs.get, reverse=True)[:candidates], key=size_after)
+        validation[:] = [merged(piece, best) for piece in validation]
+        return best
+
+    return choose
+
+
+def model_of(tokenizer):
+    """A tokenizer's vocabulary and merges."""
+    model = json.loads(tokenizer.to_str())["model"]
+    return model["vocab"], [tuple(pair) for pair in model["merges"]]
