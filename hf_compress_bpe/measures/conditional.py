@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from hf_compress_bpe.measures.kneser_ney import DISCOUNT, held_out_bits
-from hf_compress_bpe.measures.ngrams import count_orders
+from hf_compress_bpe.measures.ngrams import MAX_PARTS, PART_POSITIONS, count_orders
 from hf_compress_bpe.measures.sample import Sample, ratio
 
 # The share of n-grams seen once estimates the chance that the next one is new (Good-Turing).
 MAX_SINGLETON_SHARE = 0.1
 SHUFFLE_SEED = 0
+_BYTES_PER_TOKEN = 6
+_BYTES_PER_PART_POSITION = 200
 
 
 def conditional_scores(sample: Sample, orders: Sequence[int]) -> dict[str, Any]:
@@ -41,6 +43,12 @@ def conditional_settings(orders: Sequence[int]) -> dict[str, object]:
         "shuffle_seed": SHUFFLE_SEED,
         "kneser_ney": f"2-fold,discount={DISCOUNT}",
     }
+
+
+def working_bytes(tokens: int, commonest: int) -> int:
+    """About what the scores need besides the ids. No part divides one token's positions."""
+    part = min(tokens, max(PART_POSITIONS, tokens // MAX_PARTS) + commonest)
+    return _BYTES_PER_TOKEN * tokens + _BYTES_PER_PART_POSITION * part
 
 
 def _shuffled(ids: np.ndarray) -> np.ndarray:

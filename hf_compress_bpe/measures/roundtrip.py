@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Indel, Levenshtein
 
 from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.sample import EncodedBatch, Sample, TextBatch, ratio
@@ -54,8 +54,12 @@ def edit_distance(source: str, target: str) -> int:
     total = at_source = at_target = 0
     while min(len(source) - at_source, len(target) - at_target) > EXACT_CHARACTERS:
         left = source[at_source : at_source + WINDOW]
-        right = target[at_target : at_target + WINDOW]
-        cut_left, cut_right = (WINDOW, WINDOW) if left == right else _anchor(left, right)
+        if target.startswith(left, at_target):
+            at_source, at_target = at_source + WINDOW, at_target + WINDOW
+            continue
+        width = WINDOW * (len(target) - at_target) // (len(source) - at_source)
+        right = target[at_target : at_target + width]
+        cut_left, cut_right = _anchor(left, right)
         total += Levenshtein.distance(left[:cut_left], right[:cut_right], score_hint=32)
         at_source, at_target = at_source + cut_left, at_target + cut_right
     return total + Levenshtein.distance(source[at_source:], target[at_target:], score_hint=32)
@@ -63,10 +67,10 @@ def edit_distance(source: str, target: str) -> int:
 
 def _anchor(left: str, right: str) -> tuple[int, int]:
     """A point where the two agree, away from the windows' ends, which need not line up."""
-    blocks: Sequence[Any] = Levenshtein.editops(left, right, score_hint=32).as_matching_blocks()
+    blocks: Sequence[Any] = Indel.editops(left, right).as_matching_blocks()
     middle = [block for block in blocks if block.a < WINDOW // 2 and block.a + block.size > 256]
     if not middle:
-        return WINDOW // 2, WINDOW // 2
+        return len(left) // 2, len(right) // 2
     longest = max(middle, key=lambda block: block.size)
     step = min(longest.size, WINDOW // 2)
     return longest.a + step, longest.b + step

@@ -77,7 +77,7 @@ class Tally:
         self.encoder, self.tokens = encoder, 0
         self._keep_ids, self._threads = keep_ids, threads
         self._type = id_type(encoder.vocab_size)
-        self._counts = np.zeros(encoder.vocab_size, np.int64)
+        self.counts = np.zeros(encoder.vocab_size, np.int64)
         self._ids = bytearray()
         self._document_ends = array("q", [0])
         self._bytes = self._characters = 0
@@ -86,7 +86,7 @@ class Tally:
         rows = self.encoder.encode(batch.texts, self._threads)
         ends = np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)))
         ids = np.fromiter(chain.from_iterable(rows), self._type, ends[-1])
-        self._counts += np.bincount(ids, minlength=len(self._counts))
+        self.counts += np.bincount(ids, minlength=len(self.counts))
         self._document_ends.frombytes((self.tokens + ends[np.array(batch.ends)]).tobytes())
         self.tokens += len(ids)
         self._bytes += sum(batch.sizes)
@@ -99,7 +99,7 @@ class Tally:
         if not self._bytes:
             raise UsageError(NO_DATA)
         return Sample(
-            self._counts,
+            self.counts,
             np.diff(self._document_ends),
             np.frombuffer(self._ids, self._type),
             self.encoder.vocab_size,

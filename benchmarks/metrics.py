@@ -1,0 +1,121 @@
+"""Speed and memory of the metrics, against the Counter reference and against tokenizing alone.
+
+python -m benchmarks.metrics --corpora DIR
+"""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import argument_parser, print_table, read_corpus, run_process
+
+ORDERS = [1, 2, 3, 4, 5]
+TOKENIZER = "openai-community/gpt2"
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--ids", type=int, default=10_000_000)
+    parser.add_argument("--only", choices=["entropy", "scale", "overhead"])
+    arguments = parser.parse_args()
+    if arguments.only != "overhead":
+        with tempfile.TemporaryDirectory() as folder:
+            time_entropy(arguments.corpora, arguments.ids, Path(folder), arguments.only)
+    if arguments.only in (None, "overhead"):
+        time_overhead(read_corpus(arguments.corpora, "web", "train", arguments.ids))
+
+
+def time_entropy(corpora: Path, count: int, folder: Path, only: str | None) -> None:
+    ids, lengths = tokenized(read_corpus(corpora, "prose", "train", 5 * count), count)
+    small, large = folder / "small.npz", folder / "large.npz"
+    jobs = []
+    if only != "scale":
+        np.savez(small, ids=ids, lengths=lengths)
+        jobs += [(method, small, len(ids)) for method in ("counter", "sorted", "with-checks")]
+    if only != "entropy":
+        # Ten copies: every n-gram repeats, so none can be dropped early. That is the worst case.
+        np.savez(large, ids=np.tile(ids, 10), lengths=np.tile(lengths, 10))
+        jobs += [(method, large, 10 * len(ids)) for method in ("sorted", "with-checks")]
+    rows, expected = [], None
+    for method, file, size in jobs:
+        run = run_process([sys.executable, "-m", "benchmarks.metrics", "--child", method, file])
+        if not run.succeeded:
+            sys.exit(run.output)
+        seconds, entropies = json.loads(run.output)
+        expected = expected or entropies
+        np.testing.assert_allclose(entropies, expected, atol=1e-6)
+        rows.append([method, f"{size:,}", f"{seconds:.2f}", f"{run.peak_megabytes:.0f}"])
+    print_table(["H1 to H5", "Ids", "Seconds", "Peak MB of the process"], rows)
+
+
+def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
+    from hf_compress_bpe.measures.encoders import load_encoder
+    from hf_compress_bpe.measures.sample import sample_of
+
+    sample = sample_of(texts, load_encoder(TOKENIZER), None, keep_ids=True)
+    return sample.ids[:count], np.diff(np.minimum(sample.lengths.cumsum(), count), prepend=0)
+
+
+def run_child(method: str, file: str) -> None:
+    from hf_compress_bpe.measures.conditional import conditional_scores
+    from hf_compress_bpe.measures.ngrams import count_ids, count_orders
+    from hf_compress_bpe.measures.sample import Sample
+    from tests.reference_metrics import conditional_entropy
+
+    with np.load(file) as arrays:
+        ids, lengths = arrays["ids"], arrays["lengths"]
+    if method == "counter":
+        shared = list(range(int(ids.max()) + 1))  # one object for each id, to be fair to it
+        documents = [[shared[i] for i in row.tolist()] for row in np.split(ids, lengths.cumsum())]
+    started = time.perf_counter()
+    if method == "counter":
+        entropies = [conditional_entropy(documents, order) for order in ORDERS]
+    elif method == "sorted":
+        entropies = [count.entropy for count in count_orders(ids, lengths, ORDERS).values()]
+    else:
+        scores = conditional_scores(Sample(count_ids(ids), lengths, ids, None, None), ORDERS)
+        entropies = list(scores["conditional_entropy"].values())
+    print(json.dumps([time.perf_counter() - started, entropies]))
+
+
+def time_overhead(texts: list[str]) -> None:
+    import hf_compress_bpe as hcb
+    from hf_compress_bpe.measures.sample import whole_text_batches
+    from hf_compress_bpe.tokenizer.loading import load_tokenizer
+
+    tokenizer = load_tokenizer(TOKENIZER).tokenizer
+    batches = [batch.texts for batch in whole_text_batches(texts)]
+
+    def tokenize() -> None:
+        for batch in batches:
+            tokenizer.encode_batch_fast(batch, add_special_tokens=False)
+
+    def basic() -> None:
+        hcb.measure(tokenizer, texts, metrics="basic", quiet=True)
+
+    tokenize()  # fills the tokenizer's cache of words
+    alone, measured = np.median([[seconds_of(tokenize), seconds_of(basic)] for _ in range(5)], 0)
+    everything = seconds_of(lambda: hcb.measure(tokenizer, texts, quiet=True))
+    timings = {"encode_batch_fast": alone, "measure, basic": measured, "measure, all": everything}
+    print_table(
+        [f"{sum(len(text.encode()) for text in texts) / 1e6:.0f} MB", "Seconds", "Ratio"],
+        [[name, f"{time:.2f}", f"{time / alone:.2f}"] for name, time in timings.items()],
+    )
+
+
+def seconds_of(job: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        run_child(*sys.argv[2:])
+    else:
+        main()

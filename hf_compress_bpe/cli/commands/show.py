@@ -1,0 +1,57 @@
+import os
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hf_compress_bpe.cli import options
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.progress import say
+
+
+def command(
+    tokenizer: Annotated[
+        str,
+        Argument(
+            metavar="TOKENIZER", help="A folder, a tokenizer.json, a Hub name or tiktoken:NAME."
+        ),
+    ],
+    text: Annotated[str | None, Argument(metavar="[TEXT]", help="A text, or - for stdin.")] = None,
+    list_vocabulary: Annotated[
+        bool, Option("--vocabulary", help="List every token instead.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show how a tokenizer divides a text."""
+    from hf_compress_bpe.measures.encoders import load_encoder
+    from hf_compress_bpe.measures.sample import FORMAT_VERSION
+    from hf_compress_bpe.measures.segments import segment, visible, vocabulary
+    from hf_compress_bpe.report.tables import Table, to_text
+
+    if list_vocabulary == (text is not None):
+        raise UsageError("Pass either a text or --vocabulary.")
+    encoder = load_encoder(tokenizer)
+    document: dict[str, object] = {"format_version": FORMAT_VERSION, "tokenizer": encoder.name}
+    if text is None:
+        pieces, summary = vocabulary(encoder), ""
+    else:
+        text = _valid_text(text)
+        [ids] = encoder.encode([text])
+        [decoded] = encoder.decode([ids])
+        pieces, size = segment(encoder, ids), len(text.encode())
+        document |= {"bytes": size, "tokens": len(ids), "lossless": decoded == text}
+        divided = "│".join(visible(piece.text) for piece in pieces)
+        summary = f"│{divided}│\n{len(ids):,} tokens, {size:,} bytes\n\n"
+        if decoded != text:
+            say(f"Warning: the text does not survive; it decodes to {decoded[:200]!r}.")
+    document["segments"] = [piece._asdict() for piece in pieces]
+    rows = [[" ".join(map(str, piece.ids)), f"│{visible(piece.text)}│"] for piece in pieces]
+    options.print_result(summary + to_text(Table(["ids", "text"], rows)), document, as_json=as_json)
+
+
+def _valid_text(argument: str) -> str:
+    data = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise UsageError(f"The text is not UTF-8 at byte {error.start}; convert it.") from None

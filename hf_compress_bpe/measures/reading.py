@@ -1,0 +1,54 @@
+"""A corpus as batches of text to tokenize."""
+
+from collections.abc import Iterable, Iterator
+
+from hf_compress_bpe.corpus.blocks import Part, cut_blocks
+from hf_compress_bpe.measures.sample import BATCH_BYTES, TextBatch
+
+# A cut can change a token or two, but tokenizers needs over 100 bytes for each byte it is given.
+MAX_WHOLE_BYTES = 4_000_000
+SECTION_BYTES = 500_000
+
+
+def text_batches(parts: Iterable[Part]) -> Iterator[TextBatch]:
+    texts, sizes, ends, total = [], [], [], 0
+    for data, ends_document in _sections(iter(parts)):
+        texts.append(data.decode())
+        sizes.append(len(data))
+        ends.append(ends_document)
+        total += len(data)
+        if total >= BATCH_BYTES:
+            yield TextBatch(texts, sizes, ends)
+            texts, sizes, ends, total = [], [], [], 0
+    if texts:
+        yield TextBatch(texts, sizes, ends)
+
+
+def _sections(parts: Iterator[Part]) -> Iterator[Part]:
+    """Whole documents, but very long ones in sections."""
+    for data, ends_document in parts:
+        if not ends_document:
+            data, ends_document = _join(data, parts, MAX_WHOLE_BYTES)
+        if len(data) <= MAX_WHOLE_BYTES:
+            yield data, True
+            continue
+        blocks = cut_blocks(_rest_of_document((data, ends_document), parts))
+        for block, is_last in blocks:
+            yield (block, True) if is_last else _join(block, blocks, SECTION_BYTES)
+
+
+def _join(start: bytes, parts: Iterator[Part], limit: int) -> Part:
+    """Read on until the document ends or passes the limit."""
+    joined = bytearray(start)
+    for data, ends_document in parts:
+        joined += data
+        if ends_document or len(joined) > limit:
+            return bytes(joined), ends_document
+    return bytes(joined), True
+
+
+def _rest_of_document(part: Part, parts: Iterator[Part]) -> Iterator[Part]:
+    yield part
+    while not part[1]:
+        part = next(parts)
+        yield part

@@ -1,0 +1,46 @@
+"""One self-contained HTML page: a title, and sections of text, tables, plots and segmentations."""
+
+import base64
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from hf_compress_bpe.display import printable
+from hf_compress_bpe.measures.segments import Segment, visible
+from hf_compress_bpe.report.plots import Plot
+from hf_compress_bpe.report.tables import Table
+
+
+class Alert(NamedTuple):
+    text: str
+
+
+class Segmentation(NamedTuple):
+    label: str
+    segments: Sequence[Segment]
+
+
+class Section(NamedTuple):
+    title: str
+    items: Sequence[str | Alert | Table | Plot | Segmentation]  # plots in a row sit side by side
+
+
+def render_page(title: str, sections: Sequence[Section]) -> str:
+    """All text is escaped, and the page has no script and makes no request."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        lstrip_blocks=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(
+        base64=lambda text: base64.b64encode(text.encode()).decode(),
+        runs=lambda items: groupby(items, lambda item: type(item).__name__),
+        visible=visible,
+    )
+    template = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
+    return environment.from_string(template).render(title=title, sections=sections)
