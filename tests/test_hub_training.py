@@ -7,7 +7,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from tests.fake_hub import READ_TOKEN, WRITE_TOKEN, hub_fixture  # noqa: F401
-from tests.test_hub_push import UPLOADED
+from tests.test_hub_push import UPLOADED, save_tokenizer
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -72,3 +72,17 @@ def test_an_unsaved_result_pushes_and_outlives_a_failed_push(hub, real_text, cli
         result.push_to_hub("me/second")
     assert cli(*shlex.split(str(failed.value).splitlines()[-1])[1:]).code == 0
     assert hub.repo("me/second").files()["tokenizer.json"] == first.files()["tokenizer.json"]
+
+
+@pytest.mark.parametrize(("operation", "size"), [("extend", 20), ("shrink", 260)])
+def test_an_adapted_tokenizer_is_compared_with_its_base(hub, real_text, tmp_path, operation, size):
+    save_tokenizer(tmp_path / "base")
+    adapt = getattr(hcb, operation)
+    result = adapt(str(tmp_path / "base"), real_text[:2], size, eval_data=real_text[2:3])
+    result.push_to_hub("me/t")
+    files = hub.repo("me/t").files()
+    assert set(files) - UPLOADED == ({"id_map.json"} if operation == "shrink" else set())
+    ours, base = (result.record["held_out"][key]["tokens"] for key in ("tokenizer", "base"))
+    assert b"| This tokenizer | Base |" in files["README.md"]
+    assert f"| Tokens | {ours:,} | {base:,} |".encode() in files["README.md"]
+    assert tmp_path.name.encode() not in b"".join(files.values())

@@ -18,6 +18,14 @@ tokenizer = AutoTokenizer.from_pretrained({arguments})
 ids = tokenizer("Hello, world!")["input_ids"]
 print(tokenizer.decode(ids))
 ```"""
+_PEERS = {
+    "classic_bpe": (
+        "Classic BPE",
+        "Classic BPE merges the most frequent pair and has no superwords; "
+        "it was trained on the same corpus.",
+    ),
+    "base": ("Base", "The base is the tokenizer that this one was made from."),
+}
 _LONGEST_VALUE = 400
 
 Record = Mapping[str, Any]
@@ -68,26 +76,26 @@ def _held_out(held_out: Record | None) -> str:
             "## Held-out results\n\nNo text was held out, so this card has no quality figures. "
             "`hf-compress-bpe measure` gives them for text of your own."
         )
-    ours, classic = held_out["tokenizer"], held_out.get("classic_bpe") or {}
+    peer_key = "base" if "base" in held_out else "classic_bpe"
+    ours, peer = held_out["tokenizer"], held_out[peer_key]
+    peer_name, peer_note = _PEERS[peer_key]
     labels = {
         "bytes_per_token": "Bytes per token (higher is better)",
         "tokens": "Tokens",
         "gzip_bytes": "Token ids after gzip, in bytes",
     }
     rows = [
-        (label, _value(ours.get(key)), _value(classic.get(key)), _change(ours, classic, key))
+        (label, _value(ours.get(key)), _value(peer.get(key)), _change(ours, peer, key))
         for key, label in labels.items()
     ]
     return (
         f"## Held-out results\n\nMeasured on {human_bytes(held_out['bytes'])} of held-out text. "
-        "Classic BPE merges the most frequent pair and has no superwords; "
-        "it was trained on the same corpus.\n\n"
-        + _table(("Measure", "This tokenizer", "Classic BPE", "Change"), rows)
+        f"{peer_note}\n\n" + _table(("Measure", "This tokenizer", peer_name, "Change"), rows)
     )
 
 
-def _change(ours: Record, classic: Record, key: str) -> str:
-    return f"{ours[key] / classic[key] - 1:+.1%}" if ours.get(key) and classic.get(key) else "n/a"
+def _change(ours: Record, peer: Record, key: str) -> str:
+    return f"{ours[key] / peer[key] - 1:+.1%}" if ours.get(key) and peer.get(key) else "n/a"
 
 
 def _changes(changes: Record) -> str:
