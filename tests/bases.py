@@ -3,6 +3,7 @@
 import json
 
 from tokenizers import (
+    AddedToken,
     Regex,
     Tokenizer,
     decoders,
@@ -74,7 +75,7 @@ def with_template(tokenizer):
     from transformers import PreTrainedTokenizerFast
 
     tokenizer = Tokenizer.from_str(tokenizer.to_str())
-    tokenizer.add_tokens(["<tool>"])
+    tokenizer.add_tokens([AddedToken("<tool>", normalized=False)])
     tokenizer.post_processor = processors.TemplateProcessing(
         single="<s> $A", special_tokens=[("<s>", tokenizer.token_to_id("<s>"))]
     )

@@ -30,24 +30,25 @@ def steps(component: Mapping[str, Any] | None) -> Iterator[Any]:
             yield from steps(step)
 
 
-class Anatomy:
-    """The parts of a byte-level or SentencePiece-style BPE tokenizer. Others are refused."""
+def require_plain_bpe(tokenizer: Tokenizer, name: str, action: str) -> None:
+    """`action` completes "Only BPE can be ..."."""
+    advice = (
+        f"Only byte-level and SentencePiece-style BPE can be {action}; `train` makes a new one."
+    )
+    if (kind := type(tokenizer.model).__name__) != "BPE":
+        raise UsageError(f"{name} is a {kind} tokenizer, which has no merges. {advice}")
+    for option in ("continuing_subword_prefix", "end_of_word_suffix"):
+        if affix := getattr(tokenizer.model, option):
+            raise UsageError(f"{name} marks its pieces with {option} {affix!r}. {advice}")
 
-    def __init__(self, tokenizer: Tokenizer, name: str, action: str) -> None:
+
+class Anatomy:
+    """The parts of a tokenizer that `require_plain_bpe` accepts."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.document: dict[str, Any] = json.loads(tokenizer.to_str())
         self.model: dict[str, Any] = self.document["model"]
-        if self.model["type"] != "BPE":
-            raise UsageError(
-                f"{name} is a {self.model['type']} tokenizer, which has no merges. Only byte-level "
-                f"and SentencePiece-style BPE can be {action}; use `train` to make a new one."
-            )
-        for affix in ("continuing_subword_prefix", "end_of_word_suffix"):
-            if self.model.get(affix):
-                raise UsageError(
-                    f"{name} marks its pieces with {affix} {self.model[affix]!r}. Only byte-level "
-                    f"and SentencePiece-style BPE can be {action}; use `train` to make a new one."
-                )
         self.merges: list[Merge] = [(left, right) for left, right in self.model["merges"]]
         self.added: dict[str, int] = {
             token["content"]: token["id"] for token in self.document["added_tokens"]
@@ -90,9 +91,9 @@ class Anatomy:
         }
         return named | {token for token in self.vocab if not self.is_ordinary(token)}
 
-    def merger(self, vocab: Mapping[str, int], merges: Iterable[Merge], **flags: Any) -> Tokenizer:
+    def merger(self, vocab: Mapping[str, int], merges: Iterable[Merge]) -> Tokenizer:
         """The model alone, with no dropout: it takes words as the pre-tokenizer spells them."""
-        model = {**self.model, "vocab": vocab, "merges": list(merges), "dropout": None, **flags}
+        model = {**self.model, "vocab": vocab, "merges": list(merges), "dropout": None}
         return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model}))
 
     def rebuild(self, vocab: Mapping[str, int], merges: Iterable[Merge]) -> Tokenizer:
@@ -115,12 +116,14 @@ class Anatomy:
                 holder[key] = vocab[by_id[holder[key]]]
         return Tokenizer.from_str(json.dumps(document))
 
-    def unreachable(self, tokens: Iterable[str]) -> list[str]:
-        """Those of `tokens` that the merges do not build from their own spelling."""
-        model = self.merger(self.model["vocab"], self.merges, ignore_merges=False).model
-        return [
-            token for token in tokens if [piece.value for piece in model.tokenize(token)] != [token]
-        ]
+
+def unreachable(tokenizer: Tokenizer, tokens: Iterable[str]) -> list[str]:
+    """Those of `tokens` that the merges do not build from their own spelling."""
+    model = tokenizer.model
+    if model.ignore_merges or model.dropout:
+        model = copy.copy(model)
+        model.ignore_merges, model.dropout = False, None
+    return [token for token in tokens if [part.value for part in model.tokenize(token)] != [token]]
 
 
 def _space_marker(pipeline: list[Any]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.errors import UsageError, is_rust_panic, require_choice
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe, steps, unreachable
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.folder import json_bytes
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
@@ -48,7 +48,8 @@ def export(
     settings_file = settings_path(rank_file)
     check_output_file(settings_file, overwrite=overwrite)
     loaded = load_tokenizer(tokenizer)
-    bpe = Anatomy(loaded.tokenizer, loaded.name, "exported")
+    require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
+    bpe = Anatomy(loaded.tokenizer)
     try:
         pattern = _pattern(bpe)
         ranks = _ranks(bpe)
@@ -120,10 +121,10 @@ def _ranks(bpe: Anatomy) -> dict[bytes, int]:
         )
     if max(Counter(bpe.merges).values(), default=1) > 1:
         raise _Obstacle("it lists a merge twice")
-    if not _lists_every_join(bpe, tokens) and (unreachable := bpe.unreachable(tokens)):
+    if not _lists_every_join(bpe, tokens) and (stranded := unreachable(bpe.tokenizer, tokens)):
         raise _Obstacle(
-            f"its merges never build {len(unreachable):,} of its tokens, such as "
-            f"{unreachable[0]!r}, and tiktoken would use them"
+            f"its merges never build {len(stranded):,} of its tokens, such as "
+            f"{stranded[0]!r}, and tiktoken would use them"
         )
     return {bpe.bytes_of(token): bpe.vocab[token] for token in tokens}
 

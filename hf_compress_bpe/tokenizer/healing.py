@@ -10,7 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.tokenizer.anatomy import Anatomy
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 
 
 def heal_prompt(
@@ -44,7 +44,8 @@ class _Spellings:
     """The bytes of each token that text can be merged into, sorted for prefix searches."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        bpe = Anatomy(tokenizer, "This", "healed")
+        require_plain_bpe(tokenizer, "This", "used by heal_prompt")
+        bpe = Anatomy(tokenizer)
         self.of_id = {
             index: bpe.bytes_of(token)
             for token, index in bpe.vocab.items()

@@ -44,10 +44,16 @@ def verify_folder(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ())
 
 def find_difference(loaded: Any, tokenizer: Tokenizer, texts: Sequence[str] = ()) -> str | None:
     """Describe the first way in which a transformers tokenizer departs from `tokenizer`."""
-    tokenizer = Tokenizer.from_str(tokenizer.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    tokenizer.encode_special_tokens = getattr(loaded, "split_special_tokens", False)
+    splits_specials = getattr(loaded, "split_special_tokens", False)
+    if (
+        tokenizer.padding
+        or tokenizer.truncation
+        or splits_specials != tokenizer.encode_special_tokens
+    ):
+        tokenizer = Tokenizer.from_str(tokenizer.to_str())
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = splits_specials
     added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
     samples = [*PROBES, " a ".join(added[:50]), *(t[:MAX_TEXT_CHARS] for t in texts[:MAX_TEXTS])]
     found = loaded(samples, verbose=False)["input_ids"]

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe.cli import options as shared
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+
+
+def command(
+    tokenizer: Annotated[
+        str, Argument(metavar="TOKENIZER", help="A folder, a tokenizer.json or a Hub name.")
+    ],
+    inputs: shared.Inputs,
+    vocab_size: Annotated[int, Option(metavar="N", help="Tokens to keep, special ones too.")],
+    output: shared.Output,
+    holdout: Annotated[
+        float, Option(metavar="FRACTION", help="Hold text out, and compare with the base on it.")
+    ] = 0.0,
+    eval_data: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="Compare with the base on this text.")
+    ] = None,
+    text_column: shared.TextColumn = None,
+    documents: shared.Documents = "file",
+    on_error: shared.OnError = "stop",
+    overwrite: shared.Overwrite = False,
+    threads: shared.Threads = None,
+    max_memory: shared.MaxMemory = DEFAULT_MAX_MEMORY,
+    quiet: shared.Quiet = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Keep only the tokens of a BPE tokenizer that a corpus needs most."""
+    keywords = shared.keywords_of(locals())
+    keywords.update(eval_data=shared.optional_inputs(eval_data))
+    result = hcb.shrink(data=shared.sources_of(inputs), **keywords)
+    saved = f"Saved to {output}; AutoTokenizer loads it with the same ids."
+    shared.print_result(f"{result.summary()}\n{saved}", result.record, as_json=as_json)

@@ -1,0 +1,108 @@
+"""A corpus as an existing tokenizer sees it: its words, and their tokens."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from hf_compress_bpe.corpus.source import ReadOptions, Source
+from hf_compress_bpe.counting.splitters import Splitter, splitter_for
+from hf_compress_bpe.counting.words import Words, bounds_of
+from hf_compress_bpe.jit import announce_compiling
+from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.merging.sequences import Sequences
+from hf_compress_bpe.tokenizer.anatomy import Anatomy
+from hf_compress_bpe.tokenizer.bytelevel import spell
+from hf_compress_bpe.training.alphabet import implied_split
+from hf_compress_bpe.training.gather import Corpus, gather
+from hf_compress_bpe.training.settings import MergeSettings, require_number
+from hf_compress_bpe.training.sources import resolve_sources
+from hf_compress_bpe.training.tally import Counting
+
+# An Encoding takes about a kilobyte, however short its word.
+_BYTES_PER_BATCH = 200_000
+
+
+def splitter_of(bpe: Anatomy) -> Splitter:
+    """The base's own split, and for SentencePiece's kind also the one that it was trained with."""
+    if bpe.byte_level:
+        return splitter_for(bpe.tokenizer)
+    own = [bpe.tokenizer.pre_tokenizer] if bpe.tokenizer.pre_tokenizer else []
+    pipeline = Tokenizer(models.BPE())
+    pipeline.normalizer = bpe.tokenizer.normalizer
+    pipeline.pre_tokenizer = pre_tokenizers.Sequence([*own, implied_split(bpe)])
+    return splitter_for(pipeline)
+
+
+def read_words(
+    bpe: Anatomy,
+    data: Any,
+    options: ReadOptions,
+    merging: MergeSettings,
+    resources: Resources,
+    *,
+    holdout: float,
+    eval_data: Any,
+    validation_data: Any = None,
+    show_progress: bool,
+) -> tuple[Corpus, Splitter]:
+    require_number("holdout", holdout, 0, 1)
+    sources = resolve_sources(data, options)
+    splitter = splitter_of(bpe)
+    if show_progress:
+        announce_compiling()
+    corpus = gather(
+        sources,
+        Counting(splitter, list(bpe.added)),
+        merging,
+        resources,
+        holdout=holdout,
+        eval_source=None if eval_data is None else Source(eval_data, options),
+        validation_source=None if validation_data is None else Source(validation_data, options),
+        show_progress=show_progress,
+    )
+    return corpus, splitter
+
+
+def encode_words(words: Words, merger: Tokenizer, *, byte_level: bool) -> Sequences:
+    """`merger` is a model with no pipeline around it."""
+    symbols, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+    for batch in _spelled_batches(words, byte_level):
+        ids = [encoding.ids for encoding in merger.encode_batch_fast(batch)]
+        symbols.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
+        lengths.append(np.fromiter(map(len, ids), np.int64))
+    return Sequences(np.concatenate(symbols), bounds_of(np.concatenate(lengths)), words.counts)
+
+
+def _spelled_batches(words: Words, byte_level: bool) -> Iterator[list[str]]:
+    starts = np.searchsorted(words.bounds, range(0, words.bounds[-1], _BYTES_PER_BATCH))
+    for first, stop in itertools.pairwise(np.unique([*starts, len(words.counts)])):
+        bounds = words.bounds[first : stop + 1]
+        content = words.data[bounds[0] : bounds[-1]].tobytes()
+        spans = itertools.pairwise((bounds - bounds[0]).tolist())
+        if byte_level:
+            spelled = spell(content)
+            yield [spelled[start:end] for start, end in spans]
+        else:
+            yield [content[start:end].decode() for start, end in spans]
+
+
+def token_uses(sequences: Sequences, size: int) -> list[float]:
+    """How often each id below `size` occurs in the corpus."""
+    weights = np.repeat(sequences.counts, np.diff(sequences.bounds))
+    return np.bincount(sequences.symbols, weights, size).tolist()
+
+
+def cut_out(sequences: Sequences, ids: list[int]) -> Sequences:
+    """Remove these ids, dividing their words so that nothing merges across the gap."""
+    gaps = np.flatnonzero(np.isin(sequences.symbols, ids))
+    if not len(gaps):
+        return sequences
+    starts = np.union1d(sequences.bounds[:-1], gaps)
+    counts = sequences.counts[np.searchsorted(sequences.bounds[:-1], starts, side="right") - 1]
+    ends = np.append(starts, len(sequences.symbols))
+    lengths = np.diff(ends - np.searchsorted(gaps, ends))
+    left = lengths > 0
+    return Sequences(np.delete(sequences.symbols, gaps), bounds_of(lengths[left]), counts[left])
