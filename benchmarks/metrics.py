@@ -36,17 +36,17 @@ def time_entropy(corpora: Path, count: int, folder: Path, only: str | None) -> N
     jobs = []
     if only != "scale":
         np.savez(small, ids=ids, lengths=lengths)
-        jobs += [(method, small, len(ids)) for method in ("counter", "sorted", "with-checks")]
+        jobs += [(method, small, len(ids)) for method in ("counter", "sorted", "metric")]
     if only != "entropy":
         # Ten copies: every n-gram repeats, so none can be dropped early. That is the worst case.
         np.savez(large, ids=np.tile(ids, 10), lengths=np.tile(lengths, 10))
-        jobs += [(method, large, 10 * len(ids)) for method in ("sorted", "with-checks")]
+        jobs.append(("metric", large, 10 * len(ids)))
     rows, expected = [], None
     for method, file, size in jobs:
         run = run_process([sys.executable, "-m", "benchmarks.metrics", "--child", method, file])
         if not run.succeeded:
             sys.exit(run.output)
-        seconds, entropies = json.loads(run.output)
+        seconds, entropies = json.loads(run.output.splitlines()[-1])
         expected = expected or entropies
         np.testing.assert_allclose(entropies, expected, atol=1e-6)
         rows.append([method, f"{size:,}", f"{seconds:.2f}", f"{run.peak_megabytes:.0f}"])
@@ -62,9 +62,8 @@ def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def run_child(method: str, file: str) -> None:
-    from hf_compress_bpe.measures.conditional import conditional_scores
-    from hf_compress_bpe.measures.ngrams import count_ids, count_orders
-    from hf_compress_bpe.measures.sample import Sample
+    import hf_compress_bpe as hcb
+    from hf_compress_bpe.measures.ngrams import count_orders
     from tests.reference_metrics import conditional_entropy
 
     with np.load(file) as arrays:
@@ -72,13 +71,15 @@ def run_child(method: str, file: str) -> None:
     if method == "counter":
         shared = list(range(int(ids.max()) + 1))  # one object for each id, to be fair to it
         documents = [[shared[i] for i in row.tolist()] for row in np.split(ids, lengths.cumsum())]
+    elif method == "metric":  # through evaluate, with the shuffled and held-out estimates too
+        metric = hcb.load_metric("conditional_entropy")
     started = time.perf_counter()
     if method == "counter":
         entropies = [conditional_entropy(documents, order) for order in ORDERS]
     elif method == "sorted":
         entropies = [count.entropy for count in count_orders(ids, lengths, ORDERS).values()]
     else:
-        scores = conditional_scores(Sample(count_ids(ids), lengths, ids, None, None), ORDERS)
+        scores = metric.compute(data=np.split(ids, lengths.cumsum()), orders=ORDERS)
         entropies = list(scores["conditional_entropy"].values())
     print(json.dumps([time.perf_counter() - started, entropies]))
 

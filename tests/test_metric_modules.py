@@ -44,6 +44,15 @@ def test_texts_and_ids_agree_and_bytes_come_from_the_source(load, tokenizer):
     assert (of_ids["documents"], of_ids["unigram_entropy_per_byte"]) == (4, None)
 
 
+def test_id_rows_of_any_shape_and_type(load):
+    metric = load("conditional_entropy")
+    metric.add_batch(data=[[], []])
+    metric.add_batch(data=np.array([[0, 1], [0, 2]], np.uint8))
+    metric.add(data=(70_000,))
+    scores = metric.compute(orders=2)
+    assert (scores["conditional_entropy"], scores["tokens"]) == ({"2": 1}, 5)
+
+
 def test_compression_ratio(load, tokenizer):
     scores = load("compression_ratio").compute(data=TEXTS, tokenizer=tokenizer)
     raw = "".join(TEXTS).encode()

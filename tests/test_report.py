@@ -34,7 +34,7 @@ def test_text_stays_text_in_a_self_contained_page():
     items = [MARKUP, Alert(MARKUP), Table([MARKUP], [[MARKUP]]), pieces, *plots]
     page = Page(render_page(MARKUP, [Section(MARKUP, items)]))
     assert page.text.count(MARKUP) == 9
-    assert "\\u202e\\n" in page.text
+    assert "\\u202e↵" in page.text
     assert not {tag for tag, _ in page.tags} & {"b", "script", "link", "a"}
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     assert len(sources) == 2

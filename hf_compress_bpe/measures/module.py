@@ -94,8 +94,8 @@ class TokenizerModule:
         if self.process_id == 0:
             self._check_ready(held, settings)
         self._store(batch, _Held())
-        if self.writer is None:  # the other processes wait for this one's file, though empty
-            self._start_empty(texts=settings["tokenizer"] is not None)
+        # The other processes wait for this one's file, even if it has no rows.
+        self._open(texts=settings["tokenizer"] is not None or not self.takes_ids)
         return super().compute(**settings)  # type: ignore[misc]
 
     def check_columns(self, data: Any, columns: dict[str, Any]) -> dict[str, list]:
@@ -115,7 +115,8 @@ class TokenizerModule:
 
     def _store(self, batch: dict[str, list], held: _Held) -> None:
         if batch:
-            super().add_batch(**batch)  # type: ignore[misc]
+            self._open(texts=isinstance(batch["data"][0], str))
+            self.writer.write_batch(batch)  # evaluate's add_batch would visit every id in Python
         self._held = held
 
     def _check_ready(self, held: _Held, settings: dict[str, Any]) -> None:
@@ -125,12 +126,11 @@ class TokenizerModule:
             raise UsageError("Ids need vocab_size= or tokenizer=, to know the capacity.")
         check_id(*held.largest_id, settings["vocab_size"])
 
-    def _infer_feature_from_batch(self: Any, batch: dict[str, list]) -> datasets.Features:
-        return self.features[0 if isinstance(batch["data"][0], str) else 1]
-
-    def _start_empty(self: Any, *, texts: bool) -> None:
-        self.selected_feature_format = self.features[0 if texts else -1]
-        self._init_writer()
+    def _open(self: Any, *, texts: bool) -> None:
+        if self.writer is None:
+            self.selected_feature_format = self.features[0 if texts else 1]
+            self.info.format = None if texts else "numpy"  # lists would take 40 bytes an id
+            self._init_writer()
 
 
 def _largest_ids(rows: list, first_row: int) -> list[tuple[int, int]]:

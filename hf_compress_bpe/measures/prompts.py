@@ -9,8 +9,8 @@ import numpy as np
 from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.sample import ratio
 
-MAX_CUTS = 2000
-CHARACTERS_BEFORE, CHARACTERS_AFTER = 512, 256
+MAX_CUTS = 1000
+CHARACTERS_BEFORE, CHARACTERS_AFTER = 256, 256
 SEED = 0
 PROMPT_SETTINGS = {"prompt_cuts": f"{MAX_CUTS},seed={SEED}"}
 _WORD = re.compile(r"\S+")

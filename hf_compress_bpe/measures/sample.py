@@ -11,6 +11,7 @@ import numpy as np
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.checks import NO_DATA, NO_TOKENIZER, check_id, checked_vocab_size
 from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.ngrams import count_ids
 from hf_compress_bpe.measures.streams import id_type
 
 FORMAT_VERSION = 1
@@ -123,7 +124,7 @@ def sample_of(
     rows: Sequence[Any], encoder: Encoder | None, vocab_size: int | None, *, keep_ids: bool = False
 ) -> Sample:
     """From texts and an encoder, or from lists of ids."""
-    if not (rows and isinstance(rows[0], str)):
+    if not (len(rows) and isinstance(rows[0], str)):
         return _sample_of_ids(rows, encoder, vocabulary_size(encoder, vocab_size))
     if encoder is None:
         raise UsageError(NO_TOKENIZER)
@@ -145,10 +146,10 @@ def vocabulary_size(encoder: Encoder | None, vocab_size: int | None) -> int | No
 
 def _sample_of_ids(rows: Sequence[Any], encoder: Encoder | None, vocab_size: int | None) -> Sample:
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    ids = np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum())
-    if not ids.size:
+    if not lengths.any():
         raise UsageError(NO_DATA)
+    ids = np.concatenate(rows, dtype=np.int32, casting="unsafe")
     row = int(np.searchsorted(np.cumsum(lengths), ids.argmax(), side="right"))
     check_id(int(ids.max()), row, vocab_size)
-    counts = np.bincount(ids)
+    counts = count_ids(ids)
     return Sample(counts, lengths, ids.astype(id_type(len(counts))), vocab_size, encoder)

@@ -72,11 +72,13 @@ def undersampled_note(rows: Sequence[Row]) -> list[str]:
 
 
 def loss_warnings(rows: Sequence[Row]) -> list[str]:
+    losses: dict[str, list[str]] = {}
+    for row in rows:
+        if not row.get("lossless", True):
+            losses.setdefault(row["tokenizer"], []).append(f"{_loss(row)} of {row['data']}")
     return [
-        f"{row['tokenizer']} loses text on {row['data']}: {row['failed_characters']:,} of "
-        f"{row['characters']:,} characters fail to round-trip, which can flatter its other figures."
-        for row in rows
-        if not row.get("lossless", True)
+        f"{tokenizer} loses text ({', '.join(shares)}), which can flatter its other figures."
+        for tokenizer, shares in losses.items()
     ]
 
 
@@ -98,7 +100,7 @@ def _counted(order: str) -> Callable[[Row], str]:
     def of(row: Row) -> str:
         bits = row["conditional_entropy"][order]
         return number(bits, ".2f") + (
-            "*" if bits is not None and row["undersampled"][order] else ""
+            "*" if bits is not None and row["undersampled"][order] else " "
         )
 
     return of

@@ -33,7 +33,9 @@ def comparison_page(measurement: Measurement) -> str:
 
 
 def _length(rows: Sequence[Row]) -> Section:
-    plots = [_bars(rows, "Bytes per token", "higher is shorter", lambda r: r["bytes_per_token"])]
+    plots = [
+        _bars(rows, "Bytes per token", "more means fewer tokens", lambda r: r["bytes_per_token"])
+    ]
     if "language_parity" in rows[0]:
         unit = f"tokens, relative to {rows[0]['reference_language']}"
         plots.append(_bars(rows, "Language parity", unit, lambda r: r["language_parity"]))

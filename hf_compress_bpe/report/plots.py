@@ -48,7 +48,7 @@ def bar_plot(
     title: str, groups: Sequence[str], series: Mapping[str, Sequence[float | None]], unit: str
 ) -> Plot:
     """A cluster of horizontal bars for each group, with one bar of each series."""
-    height = 1.0 + 0.2 * len(groups) * (len(series) + 0.6) + _legend_height(len(series))
+    height = 1.0 + 0.2 * len(groups) * (len(series) + 0.6) + _legend_height(list(series))
     with _axes(title, height) as axes:
         step, handles = 1 / (len(series) + 0.6), []
         for index, values in enumerate(series.values()):
@@ -80,8 +80,8 @@ def line_plot(
     x_ticks: Sequence[float] | None = None,
 ) -> Plot:
     labels = [line.label for line in lines if line.label]
-    with _axes(title, 3.1 + _legend_height(len(labels))) as axes:
-        handles = []
+    with _axes(title, 3.1 + _legend_height(labels)) as axes:
+        handles: list[Any] = []
         for index, line in enumerate(lines):
             colour = index if line.colour is None else line.colour
             drawn = axes.plot(
@@ -115,13 +115,22 @@ def _axes(title: str, height: float) -> Iterator[Any]:
         yield axes
 
 
-def _legend_height(entries: int) -> float:
-    return 0.2 * entries
+def _legend_columns(labels: Sequence[str]) -> int:
+    return max(1, 70 // (8 + max(map(len, labels), default=0)))
+
+
+def _legend_height(labels: Sequence[str]) -> float:
+    return 0.2 * math.ceil(len(labels) / _legend_columns(labels))
 
 
 def _finish(title: str, axes: Any, handles: list, labels: Sequence[str]) -> Plot:
     if handles:
-        axes.figure.legend(handles, list(map(_label, labels)), loc="outside lower left")
+        axes.figure.legend(
+            handles,
+            list(map(_label, labels)),
+            loc="outside lower center",
+            ncols=_legend_columns(labels),
+        )
     out = io.StringIO()
     metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     axes.figure.savefig(out, format="svg", metadata=metadata)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from hf_compress_bpe.display import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_NUMBER = re.compile(r"[-+]?\d.*|-|")
+_NUMBER = re.compile(r"[-+]?\d.*|- ?|")
 
 
 class Table(NamedTuple):

@@ -35,7 +35,7 @@ class LanguageParity(TokenizerModule, evaluate.Metric):
     def _compute(self, data, language, tokenizer, vocab_size, reference_language=None, **_):
         rows = {}
         for name, row in zip(language, data, strict=True):
-            rows.setdefault(name, []).append(row)
+            rows.setdefault(str(name), []).append(row)
         reference = checked_reference(rows, reference_language)
         samples = {name: sample_of(rows[name], tokenizer, vocab_size) for name in rows}
         return {
