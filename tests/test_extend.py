@@ -7,6 +7,9 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.tokenizer.anatomy import Anatomy
+from hf_compress_bpe.tokenizer.bytelevel import spell
+from hf_compress_bpe.training.base_words import encode_words, splitter_of, tokens_for
 from tests import bases
 
 WORDS = "річка камінь ліс вода гора çiçek öğrenci güneş zorbl quixt 川の石 山の水 2024 37".split()  # noqa: SIM905
@@ -68,6 +71,18 @@ def test_frequency_matches_a_naive_continuation(real_text):
         vocab["".join(best)] = len(vocab)
     extended = hcb.extend(base, texts, 30, objective="frequency").tokenizer
     assert (bases.merges_of(extended), extended.get_vocab()) == (merges, vocab)
+
+
+def test_words_are_encoded_as_the_base_model_encodes_them(base, real_text):
+    bpe = Anatomy(base)
+    words = splitter_of(bpe).pieces([real_text[4].encode(), prose(0)[0].encode()])
+    tokens = tokens_for(bpe, words)
+    encoded = encode_words(bpe, words, tokens, threads=2)
+    model = models.BPE({token: index for index, token in enumerate(tokens)}, bpe.merges)
+    for span, ids in zip(pairwise(words.bounds), pairwise(encoded.bounds), strict=True):
+        word = words.data[slice(*span)].tobytes()
+        expected = model.tokenize(spell(word) if bpe.byte_level else word.decode())
+        assert encoded.symbols[slice(*ids)].tolist() == [token.id for token in expected]
 
 
 def test_template_added_tokens_and_config_stay(base, tmp_path):

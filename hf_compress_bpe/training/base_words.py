@@ -10,15 +10,17 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from hf_compress_bpe.corpus.source import ReadOptions, Source
 from hf_compress_bpe.counting.splitters import Splitter, splitter_for
 from hf_compress_bpe.counting.words import Words, bounds_of
-from hf_compress_bpe.jit import announce_compiling
+from hf_compress_bpe.jit import announce_compiling, interruptibly
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.merging.sequences import Sequences
+from hf_compress_bpe.merging.encoder import encode
+from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.bytelevel import spell
 from hf_compress_bpe.training.alphabet import implied_split
 from hf_compress_bpe.training.gather import Corpus, gather
 from hf_compress_bpe.training.settings import MergeSettings, require_number
 from hf_compress_bpe.training.sources import resolve_sources
+from hf_compress_bpe.training.symbols import symbols_in, to_sequences
 from hf_compress_bpe.training.tally import Counting
 
 # An Encoding takes about a kilobyte, however short its word.
@@ -66,8 +68,39 @@ def read_words(
     return corpus, splitter
 
 
-def encode_words(words: Words, merger: Tokenizer, *, byte_level: bool) -> Sequences:
-    """`merger` is a model with no pipeline around it."""
+def tokens_for(bpe: Anatomy, *texts: Words) -> list[str]:
+    """The base's tokens in order, and then the characters or bytes of `texts` that it lacks."""
+    seen = set().union(*(symbols_in(words, byte_level=bpe.byte_level) for words in texts))
+    return [*sorted(bpe.vocab, key=bpe.vocab.__getitem__), *sorted(seen.difference(bpe.vocab))]
+
+
+def encode_words(bpe: Anatomy, words: Words, tokens: list[str], threads: int) -> Sequences:
+    """The words after the base's merges, as positions in `tokens`."""
+    ids = {token: index for index, token in enumerate(tokens)}
+    vocabulary = _as_learned(bpe, tokens) if len(words.counts) else None
+    if vocabulary is None:
+        return _encode_with_tokenizers(words, bpe.merger(ids, bpe.merges), bpe.byte_level)
+    starting = to_sequences(words, vocabulary.tokens, byte_level=bpe.byte_level)
+    encoded = interruptibly(encode, starting, vocabulary, threads)
+    positions = np.array([ids[token] for token in vocabulary.tokens], np.int32)
+    return encoded._replace(symbols=positions[encoded.symbols])
+
+
+def _as_learned(bpe: Anatomy, tokens: list[str]) -> Vocabulary | None:
+    """Our encoder is several times faster, but needs one merge per token, parts first."""
+    if bpe.model.get("ignore_merges") or not bpe.merges:
+        return None
+    vocabulary = Vocabulary([token for token in tokens if len(token) == 1])
+    ids = vocabulary.ids()
+    for left, right in bpe.merges:
+        if left not in ids or right not in ids or left + right in ids:
+            return None
+        ids[left + right] = len(ids)
+        vocabulary.add(Merge(ids[left], ids[right], 0, 0.0, "base"))
+    return vocabulary
+
+
+def _encode_with_tokenizers(words: Words, merger: Tokenizer, byte_level: bool) -> Sequences:
     symbols, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
     for batch in _spelled_batches(words, byte_level):
         ids = [encoding.ids for encoding in merger.encode_batch_fast(batch)]
@@ -89,10 +122,11 @@ def _spelled_batches(words: Words, byte_level: bool) -> Iterator[list[str]]:
             yield [content[start:end].decode() for start, end in spans]
 
 
-def token_uses(sequences: Sequences, size: int) -> list[float]:
-    """How often each id below `size` occurs in the corpus."""
+def token_uses(sequences: Sequences, tokens: list[str]) -> dict[str, float]:
+    """How often each token occurs in the corpus."""
     weights = np.repeat(sequences.counts, np.diff(sequences.bounds))
-    return np.bincount(sequences.symbols, weights, size).tolist()
+    uses = np.bincount(sequences.symbols, weights, len(tokens))
+    return dict(zip(tokens, uses.tolist(), strict=True))
 
 
 def cut_out(sequences: Sequences, ids: list[int]) -> Sequences:

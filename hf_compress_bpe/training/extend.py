@@ -15,10 +15,15 @@ from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.training.adapted import AdaptedResult
 from hf_compress_bpe.training.alphabet import share_places
 from hf_compress_bpe.training.base import load_base
-from hf_compress_bpe.training.base_words import cut_out, encode_words, read_words, token_uses
+from hf_compress_bpe.training.base_words import (
+    cut_out,
+    encode_words,
+    read_words,
+    token_uses,
+    tokens_for,
+)
 from hf_compress_bpe.training.learn import Learner
 from hf_compress_bpe.training.settings import MAX_VOCAB_SIZE, MergeSettings, Objective, require_int
-from hf_compress_bpe.training.symbols import symbols_in
 
 
 def extend(
@@ -115,22 +120,19 @@ def _learn(
     """
     corpus = learner.corpus
     texts = (corpus.selection.words, splitter.pieces(corpus.validation))
-    seen = set().union(*(symbols_in(words, byte_level=bpe.byte_level) for words in texts))
-    missing = sorted(seen.difference(bpe.vocab))
-    vocabulary = Vocabulary([*sorted(bpe.vocab, key=bpe.vocab.__getitem__), *missing])
-    ids = vocabulary.ids()
-    apart = frozenset(ids[token] for token in ids if keep_ascii and bpe.bytes_of(token).isascii())
-    barred = [ids[character] for character in missing if ids[character] in apart]
-
-    merger = bpe.merger(ids, bpe.merges)
+    tokens = tokens_for(bpe, *texts)
+    apart = frozenset(i for i, t in enumerate(tokens) if keep_ascii and bpe.bytes_of(t).isascii())
+    barred = [index for index in apart if tokens[index] not in bpe.vocab]
     training, validation = (
-        cut_out(encode_words(words, merger, byte_level=bpe.byte_level), barred) for words in texts
+        cut_out(encode_words(bpe, words, tokens, learner.resources.threads), barred)
+        for words in texts
     )
-    uses = token_uses(training, len(ids))
     least = max(learner.settings.min_frequency * corpus.unit, 1)
-    characters = {char: uses[ids[char]] for char in missing if uses[ids[char]] >= least}
+    uses = token_uses(training, tokens)
+    characters = {char: uses[char] for char in tokens[len(bpe.vocab) :] if uses[char] >= least}
+    vocabulary = Vocabulary(list(tokens))
     if len(training.counts):
-        engine = learner.engine(training, vocabulary, len(ids) + new_tokens, apart)
+        engine = learner.engine(training, vocabulary, len(tokens) + new_tokens, apart)
         learner.run(engine, validation)
     return share_places(bpe, vocabulary, characters, new_tokens)
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from hf_compress_bpe.tokenizer.anatomy import FALLBACK_TOKENS, Anatomy, Merge
 
@@ -44,8 +44,8 @@ def _merge_until_two(token: str, ranks: Mapping[Merge, int]) -> list[str]:
     return pieces
 
 
-def best_tokens(bpe: Anatomy, uses: Sequence[float], size: int) -> set[str]:
-    """The `size` tokens that save the most, given how often the corpus `uses` each id.
+def best_tokens(bpe: Anatomy, uses: Mapping[str, float], size: int) -> set[str]:
+    """The `size` tokens that save the most, given how often the corpus `uses` each.
 
     A merge saves one token each time it fires, whether its result stays or is merged further.
     So no token is worth less than one built from it, and the best tokens include their ancestors.
@@ -53,7 +53,7 @@ def best_tokens(bpe: Anatomy, uses: Sequence[float], size: int) -> set[str]:
     """
     parts = _derivations(bpe)
     longest_first = sorted(parts, key=len, reverse=True)
-    saving = {token: uses[index] for token, index in bpe.vocab.items()}
+    saving = dict(uses)
     for token in longest_first:
         for part in parts[token]:
             saving[part] += saving[token]

@@ -11,7 +11,7 @@ from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.training.adapted import AdaptedResult
 from hf_compress_bpe.training.base import load_base
-from hf_compress_bpe.training.base_words import encode_words, read_words, token_uses
+from hf_compress_bpe.training.base_words import encode_words, read_words, token_uses, tokens_for
 from hf_compress_bpe.training.pruning import best_tokens, required_tokens
 from hf_compress_bpe.training.settings import MAX_VOCAB_SIZE, MergeSettings, require_int
 
@@ -55,9 +55,10 @@ def shrink(
         eval_data=eval_data,
         show_progress=show_progress,
     )
-    merger = bpe.merger(bpe.vocab, bpe.merges)
-    sequences = encode_words(corpus.selection.words, merger, byte_level=bpe.byte_level)
-    kept = best_tokens(bpe, token_uses(sequences, bpe.size), int(vocab_size))
+    words = corpus.selection.words
+    tokens = tokens_for(bpe, words)
+    uses = token_uses(encode_words(bpe, words, tokens, resources.threads), tokens)
+    kept = best_tokens(bpe, uses, int(vocab_size))
 
     merges = [(a, b) for a, b in bpe.merges if a in kept and b in kept and a + b in kept]
     in_order = sorted(kept, key=bpe.vocab.__getitem__)
