@@ -4,13 +4,17 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event, types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
+from xxhash import xxh3_64_hexdigest
 
 from hf_compress_bpe.progress import say
 
@@ -23,12 +27,41 @@ _CHECK_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _KernelCache(FunctionCache):
+    """numba's disk cache, but quicker to read, and never the reason that a run fails."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # The base class first loads the whole compiler, and SciPy: half a second for nothing.
+        try:
+            return self._load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # numba watches only the kernel's own file, not those of the steps that it calls.
+        return *super()._index_key(signature, codegen), _source_digest()
+
+
+@cache
+def _source_digest() -> str:
+    here = Path(__file__)
+    files = sorted([here, *here.parent.glob("counting/*.py"), *here.parent.glob("merging/*.py")])
+    return xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
-    try:
-        return numba.njit(function, nogil=True, cache=not _CHECK_BOUNDS, **_OPTIONS)
-    except RuntimeError:  # There is nowhere to write the cache.
-        return numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    if not _CHECK_BOUNDS:
+        with suppress(RuntimeError):  # There is nowhere to write a cache.
+            compiled._cache = _KernelCache(function)
+    return compiled
 
 
 def step(function: Function) -> Function:

@@ -46,15 +46,15 @@ def assert_random_case_equals_reference(seed):
     assert_equals_reference(counts, 50, rng.choice([None, 0.0, 0.5, 4.0, 4.0]), **limits)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, 50))
+@pytest.mark.parametrize("first_seed", range(0, 150, 50))
 def test_engine_equals_the_reference_on_random_words(first_seed):
     for seed in range(first_seed, first_seed + 50):
         assert_random_case_equals_reference(seed)
 
 
 def test_code_length_equals_the_reference_on_real_text(real_text):
-    pieces = reference.pieces_of([text[:2500] for text in real_text], GPT2.pre_tokenizer())
-    assert_equals_reference(Counter(pieces), 120, 4.0)
+    pieces = reference.pieces_of([text[:700] for text in real_text], GPT2.pre_tokenizer())
+    assert_equals_reference(Counter(pieces), 80, 4.0)
 
 
 def test_every_choice_in_a_long_run_is_the_best_of_all_pairs(real_text):

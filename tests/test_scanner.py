@@ -103,7 +103,7 @@ def test_a_piece_longer_than_a_block_is_cut_between_characters(unit):
 
 @pytest.mark.parametrize("part_bytes", [7, 1000, 50_000])
 def test_blocks_do_not_depend_on_how_the_text_arrives(real_text, part_bytes):
-    data = "<eod>".join(["".join(real_text[:5]), "<e>", "", "<eo", real_text[6]]).encode()
+    data = "<eod>".join(["".join(real_text[:5]), "<e>", "<eo" + real_text[6]]).encode()
 
     def blocks(size):
         parts = [(data[at : at + size], at + size >= len(data)) for at in range(0, len(data), size)]

@@ -54,6 +54,10 @@ class Source:
         return total
 
     @property
+    def input_count(self) -> int:
+        return len(self._inputs)
+
+    @property
     def rereadable(self) -> bool:
         """False if a pass uses the text up, as it does a pipe or a generator."""
         return not any(

@@ -1,6 +1,7 @@
 """Blocks to words: by the scanner for a built-in split, or else by `tokenizers` itself."""
 
 import json
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -30,7 +31,7 @@ class Splitter(Protocol):
         """Every piece in order, each with a count of 1."""
 
     def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
-        """Words with their counts. A word may be listed more than once."""
+        """Words with their counts, perhaps repeated. Valid until this thread calls again."""
 
 
 def splitter_for(tokenizer: Tokenizer) -> Splitter:
@@ -65,6 +66,7 @@ class ScannerSplitter:
 
     def __init__(self, split: Split) -> None:
         self._split = split
+        self._buffers = _Buffers()
 
     def find_cut(self, text: bytes, start: int, stop: int) -> int:
         window = padded([memoryview(text)[start : stop + CONTEXT_BYTES]])
@@ -73,16 +75,30 @@ class ScannerSplitter:
         return start + scanner.find_cut(scanner.Text.of(window, self._split), stop - start, end)
 
     def pieces(self, blocks: Sequence[bytes]) -> Words:
-        data = padded(blocks)
-        bounds = np.empty(len(data), np.int64)
-        pieces = scanner.scan(scanner.Text.of(data, self._split), _block_ends(blocks), bounds)
-        return Words(data, bounds[: pieces + 1], np.ones(pieces, np.int64))
+        return self._scan(blocks, _Buffers())
 
     def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
-        pieces = self.pieces(blocks)
+        pieces = self._scan(blocks, self._buffers)
         if damp:
             return pieces._replace(counts=damped_counts(pieces, _block_ends(blocks)))
         return pieces
+
+    def _scan(self, blocks: Sequence[bytes], buffers: "_Buffers") -> Words:
+        data = padded(blocks)
+        if len(buffers.bounds) < len(data):
+            buffers.bounds = np.empty(2 * len(data), np.int64)
+        pieces = scanner.scan(
+            scanner.Text.of(data, self._split), _block_ends(blocks), buffers.bounds
+        )
+        if len(buffers.ones) < pieces:
+            buffers.ones = np.ones(pieces * 5 // 4, np.int64)
+        return Words(data, buffers.bounds[: pieces + 1], buffers.ones[:pieces])
+
+
+class _Buffers(threading.local):
+    """Kept from batch to batch: faulting in fresh pages takes longer than scanning."""
+
+    bounds = ones = np.empty(0, np.int64)
 
 
 class PipelineSplitter:

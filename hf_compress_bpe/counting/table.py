@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.counting.words import PADDING, Words, up_to_eight_bytes
+from hf_compress_bpe.counting.words import PADDING, Words, hash_word, up_to_eight_bytes
 from hf_compress_bpe.jit import inlined, kernel, prefetch
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
@@ -16,13 +16,15 @@ _SLOT = np.dtype(
 _BYTES_PER_SLOT = _SLOT.itemsize + 8
 _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
-_PREFETCH_DISTANCE = 16
+_LOOKAHEAD = 16
 
 
 class _Arrays(NamedTuple):
     slots: np.ndarray
     data: np.ndarray
     bounds: np.ndarray
+    # The slots of the next few words, which are being fetched into the cache.
+    upcoming: np.ndarray
 
 
 class WordTable:
@@ -32,17 +34,16 @@ class WordTable:
         self._allocate(_FIRST_SLOTS, _FIRST_TEXT_BYTES)
 
     def add(self, words: Words) -> None:
-        hashes = words.hashes()
         done = 0
         while True:
-            done, self._size = _insert(self._arrays, self._size, words, hashes, done)
-            if done == len(hashes):
+            done, self._size = _insert(self._arrays, self._size, words, done)
+            if done == len(words.counts):
                 return
             self._make_room(words.bounds[done + 1] - words.bounds[done])
 
     def drain(self) -> Words:
         """Take the words out, and free the table's memory."""
-        slots, data, bounds = self._arrays
+        slots, data, bounds, _ = self._arrays
         counts = np.empty(self._size, np.int64)
         _read_counts(slots, counts)
         words = Words(data[: bounds[self._size] + PADDING], bounds[: self._size + 1], counts)
@@ -66,7 +67,8 @@ class WordTable:
         raw = np.zeros((slots + 1) * _SLOT.itemsize, np.uint8)
         aligned = raw[-raw.ctypes.data % _SLOT.itemsize :][: slots * _SLOT.itemsize]
         bounds = np.zeros(slots // 2 + 1, np.int64)
-        self._arrays = _Arrays(aligned.view(_SLOT), np.zeros(text_bytes, np.uint8), bounds)
+        data, upcoming = np.zeros(text_bytes, np.uint8), np.zeros(_LOOKAHEAD, np.uint64)
+        self._arrays = _Arrays(aligned.view(_SLOT), data, bounds, upcoming)
         self._size = 0
 
 
@@ -81,20 +83,23 @@ def _same_after_sixteen(table: _Arrays, index: int, words: Words, start: int, le
 
 
 @kernel
-def _insert(
-    table: _Arrays, size: int, words: Words, hashes: np.ndarray, first: int
-) -> tuple[int, int]:
+def _insert(table: _Arrays, size: int, words: Words, first: int) -> tuple[int, int]:
     """Add words from `first` on until one does not fit. Returns its index and the table's size."""
     mask = np.uint64(len(table.slots) - 1)
-    last = len(hashes) - 1
-    for signed in range(first, last + 1):
-        word = np.uint64(signed)  # Spares numba's test for negative indices.
-        prefetch(table.slots, hashes[np.uint64(min(signed + _PREFETCH_DISTANCE, last))] & mask)
+    stop = len(words.counts)
+    for ahead in range(first, stop + _LOOKAHEAD):
+        place = table.upcoming[ahead & (_LOOKAHEAD - 1)]
+        if ahead < stop:
+            later = table.upcoming[ahead & (_LOOKAHEAD - 1)] = hash_word(words, ahead) & mask
+            prefetch(table.slots, later)
+        signed = ahead - _LOOKAHEAD
+        if signed < first:
+            continue
+        word = np.uint64(signed)
         start = words.bounds[word]
         length = words.bounds[np.uint64(signed + 1)] - start
         head = up_to_eight_bytes(words.data, start, length)
         tail = up_to_eight_bytes(words.data, start + 8, length - 8)
-        place = hashes[word] & mask
         while True:
             slot = table.slots[place]
             if (slot.head == head) & (slot.tail == tail) & (slot.length == length) and (
@@ -113,7 +118,7 @@ def _insert(
                 break
             place = (place + np.uint64(1)) & mask
         slot.count += words.counts[word]
-    return last + 1, size
+    return stop, size
 
 
 @kernel

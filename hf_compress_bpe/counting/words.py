@@ -84,20 +84,25 @@ def up_to_eight_bytes(data: np.ndarray, start: int, length: int) -> np.uint64:
     return load_eight_bytes(data, start) & _LOW_BYTES[np.uint64(max(min(length, 8), 0))]
 
 
+@inlined
+def hash_word(words: Words, word: int) -> np.uint64:
+    # Unsigned indices spare numba's test for negative ones.
+    start, end = words.bounds[np.uint64(word)], words.bounds[np.uint64(word + 1)]
+    mixed = np.uint64(end - start) * _MIX_B
+    while True:
+        mixed = (mixed ^ up_to_eight_bytes(words.data, start, end - start)) * _MIX_A
+        mixed ^= mixed >> _HALF
+        mixed = (mixed ^ up_to_eight_bytes(words.data, start + 8, end - start - 8)) * _MIX_B
+        mixed ^= mixed >> _HALF
+        start += 16
+        if start >= end:
+            return mixed
+
+
 @kernel
 def _hash_words(words: Words, hashes: np.ndarray) -> None:
     for word in range(len(hashes)):
-        start, end = words.bounds[word], words.bounds[word + 1]
-        mixed = np.uint64(end - start) * _MIX_B
-        while True:
-            mixed = (mixed ^ up_to_eight_bytes(words.data, start, end - start)) * _MIX_A
-            mixed ^= mixed >> _HALF
-            mixed = (mixed ^ up_to_eight_bytes(words.data, start + 8, end - start - 8)) * _MIX_B
-            mixed ^= mixed >> _HALF
-            start += 16
-            if start >= end:
-                break
-        hashes[word] = mixed
+        hashes[word] = hash_word(words, word)
 
 
 @kernel

@@ -6,7 +6,7 @@ from hf_compress_bpe.jit import inlined, kernel, prefetch, step
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import GAP, NONE, State
 
-_PREFETCH_DISTANCE = 12
+_PREFETCH_DISTANCE = 16
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
@@ -121,7 +121,13 @@ def replace_pair(state: State, pair: int, token: int) -> int:
     end = start + pairs[pair].size
     replaced = 0
     for index in range(start, end):
-        prefetch(cells, positions[min(index + _PREFETCH_DISTANCE, end - 1)])
+        later = np.int64(positions[min(index + _PREFETCH_DISTANCE, end - 1)])
+        prefetch(cells, later - 2)
+        prefetch(cells, later + span)
+        soon = np.int64(positions[min(index + _PREFETCH_DISTANCE // 2, end - 1)])
+        if cells[soon].pair == pair:
+            prefetch(pairs, cells[soon + min(cells[soon - 1].token, -1)].pair)
+            prefetch(pairs, cells[soon + left_span].pair)
         at = np.int64(positions[index])
         if cells[at].pair != pair:
             continue

@@ -71,11 +71,11 @@ def _content(data: Any, options: ReadOptions) -> Source | Shards | WordCounts:
     if _is_word_counts(data):
         return _word_counts(data)
     source = Source(data, options)
-    headers = {path: header for path in source.files if (header := shard_header(path))}
+    headers = {path: header for path in source.parquet_files if (header := shard_header(path))}
     if not headers:
         return source
-    if len(source.files) > len(headers):
-        other = next(path for path in source.files if path not in headers)
+    if source.input_count > len(headers):
+        other = next((path for path in source.files if path not in headers), "another input")
         raise UsageError(
             f"{next(iter(headers))} is a count shard and {other} is not. Count that too, or give "
             "the two as separate sources, as NAME=INPUT."
