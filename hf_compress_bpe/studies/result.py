@@ -1,0 +1,38 @@
+"""What a study returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hf_compress_bpe.display import printable
+from hf_compress_bpe.report.page import Alert, Section, render_page
+from hf_compress_bpe.report.tables import Table, to_text
+
+FORMAT_VERSION = 1
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """`rows` is the tidy data, and `findings` what the study concludes from it."""
+
+    rows: list[Row] = field(repr=False)
+    findings: dict[str, Any]
+    _title: str = field(repr=False)
+    _headline: list[str | Alert | Table] = field(repr=False)
+    # A function, since plots take seconds to draw.
+    _sections: Callable[[], list[Section]] = field(repr=False)
+
+    def summary(self) -> str:
+        return "\n\n".join(map(_as_text, self._headline))
+
+    def html(self) -> str:
+        """One self-contained page."""
+        return render_page(self._title, [Section("Findings", self._headline), *self._sections()])
+
+
+def _as_text(item: str | Alert | Table) -> str:
+    if isinstance(item, Table):
+        return to_text(item)
+    return printable(f"Warning: {item.text}" if isinstance(item, Alert) else item)
