@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -96,15 +95,14 @@ def extend_rows(
     name: str, train: list[str], test: list[str], ascii_texts: list[str], count: int
 ) -> Iterator[list[object]]:
     base = load_tokenizer(BASES[name]).tokenizer
-    started = time.perf_counter()
     auxiliary = auxiliary_merges(base, train, 256 + 4 * count)
-    by_hand = time.perf_counter() - started
     extend = ("extend", BASES[name], "--new-tokens", count)
     methods = {
         "base": (base, None),
-        "`add_tokens`": (by_adding(base, auxiliary, count), by_hand),
-        "appended merges": (by_appending(base, auxiliary, count), by_hand),
+        "`add_tokens`": (by_adding(base, auxiliary, count), None),
+        "appended merges": (by_appending(base, auxiliary, count), None),
         "`extend`": run(train, *extend),
+        "`extend --objective code-length`": run(train, *extend, "--objective", "code-length"),
         "`extend --keep-ascii`": run(train, *extend, "--keep-ascii"),
     }
     old_failures, old_ascii = score(base, test)[1], ids_of(base, ascii_texts)
@@ -149,11 +147,10 @@ def main() -> None:
     ascii_texts = [
         text
         for name in ("web", "code")
-        for text in read_corpus(arguments.corpora, name, "test", 500_000)
+        for text in read_corpus(arguments.corpora, name, "test", 1_000_000)
         if text.isascii()
     ]
     run(ascii_texts[:20], "extend", BASES["SmolLM2"], "--new-tokens", 9)  # fills numba's cache
-    run(ascii_texts[:20], "extend", BASES["GPT-2"], "--new-tokens", 9)
     header = ["Base", "Text", "Method", "Bytes per token", "Old ids lost"]
     header += ["New round-trip failures", "Unreachable tokens"]
     header += [f"ASCII documents changed, of {len(ascii_texts)}", "Seconds"]

@@ -137,6 +137,19 @@ def test_a_new_character_starts_from_its_fallback_bytes(real_text):
     torch.testing.assert_close(row, before[pieces].mean(0))
 
 
+def test_a_tokenizer_trained_anew_takes_rows_by_spelling(base):
+    retrained = hcb.train(NEW_TEXT, 270, like=base).tokenizer
+    model = build("untied", 503)
+    before = model.get_input_embeddings().weight.detach().clone()
+    hcb.resize_embeddings(model, base, retrained)
+    after = model.get_input_embeddings().weight
+    for token, index in retrained.get_vocab().items():
+        old = base.token_to_id(token)
+        pieces = [old] if old is not None else [p.id for p in base.model.tokenize(token)]
+        torch.testing.assert_close(after[index], before[pieces].mean(0))
+    assert model.config.eos_token_id == retrained.token_to_id("</s>") == 1
+
+
 def test_mistakes(base, extended):
     model = build("tied", 503)
     with pytest.raises(hcb.UsageError, match="trained with first"):

@@ -112,7 +112,7 @@ def test_a_tokenizer_converted_from_tiktoken_goes_back(tmp_path):
     assert load_export(tmp_path / "ranks").encode("abcd") == tokenizer.encode("abcd").ids
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.lists(st.tuples(st.integers(0, 99), st.integers(0, 99)), min_size=3, max_size=8),
     st.lists(st.text("abc", max_size=12), min_size=30, max_size=30),

@@ -32,7 +32,7 @@ def extend(
     new_tokens: int,
     *,
     keep_ascii: bool = False,
-    objective: Objective = "code-length",
+    objective: Objective = "frequency",
     token_cost: float = 4.0,
     candidates: int = 50,
     exact: bool = False,
@@ -55,7 +55,8 @@ def extend(
     """Add `new_tokens` to a byte-level or SentencePiece-style BPE tokenizer, which is not changed.
 
     Every old id, merge and added token stays, as do the pipeline and the chat template. With
-    `keep_ascii`, ASCII text encodes exactly as before. The other options are those of `train`.
+    `keep_ascii`, ASCII text encodes exactly as before. The other options are those of `train`,
+    but the objective defaults to frequency, which saves the most tokens.
     """
     require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)
     new_tokens = int(new_tokens)

@@ -18,7 +18,7 @@ def command(
     keep_ascii: Annotated[
         bool, Option("--keep-ascii", help="Leave ASCII text encoded exactly as before.")
     ] = False,
-    objective: training.Objective = "code-length",
+    objective: training.Objective = "frequency",
     token_cost: training.TokenCost = 4.0,
     candidates: training.Candidates = 50,
     exact: training.Exact = False,
