@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+from xxhash import xxh3_64
 
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.words import Words, padded
@@ -14,36 +15,64 @@ from hf_compress_bpe.errors import UsageError
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"hf_compress_bpe.shard"
+CHECKSUM_KEY = b"hf_compress_bpe.checksum"
 
 _ROW_GROUP_BYTES = 4_000_000
 _ROW_GROUP_ROWS = 250_000
 
 
+class _Checksum:
+    """Covers what Parquet's own checksums leave out: the footer, and which pages there are."""
+
+    def __init__(self, header: bytes) -> None:
+        self._header = header
+        # One for each column of each kind, so that the division into row groups does not matter.
+        self._columns = {kind: [xxh3_64() for _ in range(3)] for kind in ("word", "sample")}
+
+    def add(self, kind: str, rows: Words) -> None:
+        arrays = (rows.lengths, rows.content, rows.counts)
+        for column, array in zip(self._columns[kind], arrays, strict=True):
+            column.update(np.ascontiguousarray(array).data)
+
+    def value(self) -> bytes:
+        digests = (column.digest() for kind in self._columns.values() for column in kind)
+        return xxh3_64(b"".join([self._header, *digests])).hexdigest().encode()
+
+
 def write_shard(
-    path: Path, totals: Iterable[Words], sample: list[WeightedBlock], header: Mapping[str, Any]
+    file: BinaryIO, totals: Iterable[Words], sample: list[WeightedBlock], header: Mapping[str, Any]
 ) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    schema = pa.schema(
-        [("kind", pa.string()), ("text", pa.large_binary()), ("count", pa.int64())],
-        metadata={METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **header})},
-    )
+    encoded_header = json.dumps({"format_version": FORMAT_VERSION, **header}).encode()
+    schema = _schema().with_metadata({METADATA_KEY: encoded_header})
+    checksum = _Checksum(encoded_header)
 
     def write(kind: str, words: Words) -> None:
-        rows = len(words.counts)
+        if not (rows := len(words.counts)):
+            return
+        checksum.add(kind, words)
         buffers = [None, pa.py_buffer(words.bounds), pa.py_buffer(words.data)]
         text = pa.Array.from_buffers(pa.large_binary(), rows, buffers)
-        table = pa.table([pa.repeat(kind, rows), text, words.counts], schema=schema)
+        # pa.array would import pandas, which costs a second and 50 MB.
+        counts = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(words.counts)])
+        table = pa.table([pa.repeat(kind, rows), text, counts], schema=schema)
         group_rows = _ROW_GROUP_BYTES * rows // len(words.data) + 1
         writer.write_table(table, row_group_size=min(group_rows, _ROW_GROUP_ROWS))
 
     with pq.ParquetWriter(
-        path, schema, compression="zstd", use_dictionary=["kind"], write_page_checksum=True
+        file,
+        schema,
+        compression="zstd",
+        use_dictionary=["kind"],
+        write_statistics=["kind"],
+        write_page_checksum=True,
     ) as writer:
         for words in totals:
             write("word", words)
         write("sample", Words.of(dict(sample)))
+        writer.add_key_value_metadata({CHECKSUM_KEY: checksum.value()})
 
 
 def shard_header(path: Path) -> dict[str, Any] | None:
@@ -52,36 +81,72 @@ def shard_header(path: Path) -> dict[str, Any] | None:
         return None
     import pyarrow.parquet as pq
 
-    with _named_if_damaged(path):
-        metadata = pq.read_schema(path).metadata or {}
-        header = json.loads(metadata.get(METADATA_KEY, "null"))
-    if header and header["format_version"] != FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format version {header['format_version']}. Upgrade hf-compress-bpe."
-        )
+    with _named_if_damaged(path), pq.ParquetFile(path) as file:
+        metadata = file.metadata.metadata or {}
+        if METADATA_KEY not in metadata:
+            if CHECKSUM_KEY in metadata or file.schema_arrow.equals(_schema()):
+                raise ValueError("a count shard without its header")
+            return None
+        header = json.loads(metadata[METADATA_KEY])
+        if (version := header["format_version"]) > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. "
+                "Upgrade hf-compress-bpe."
+            )
+        if not (header["counting"].keys() and header["corpus"]["bytes"] >= 0):
+            raise ValueError("a malformed header")
     return header
 
 
 def read_shard(path: Path) -> Iterator[tuple[str, Words]]:
-    """Each row group's kind, `word` or `sample`, and its rows."""
+    """Each row group's kind, `word` or `sample`, and its rows. Read them all before using any."""
     import pyarrow.parquet as pq
 
     with _named_if_damaged(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        metadata = file.metadata.metadata
+        checksum = _Checksum(metadata[METADATA_KEY])
         for group in range(file.num_row_groups):
             table = file.read_row_group(group, use_threads=False)
-            if not len(table):
-                continue
-            _, offsets, text = table["text"].combine_chunks().buffers()
-            bounds = np.frombuffer(offsets, np.int64, len(table) + 1).copy()
-            counts = np.frombuffer(table["count"].combine_chunks().buffers()[1], np.int64).copy()
-            yield table["kind"][0].as_py(), Words(padded([text]), bounds, counts[: len(table)])
+            if len(table):
+                kind, rows = table["kind"][0].as_py(), _words_of(table)
+                checksum.add(kind, rows)
+                yield kind, rows
+        if checksum.value() != metadata.get(CHECKSUM_KEY):
+            raise ValueError("its checksum does not match")
+
+
+def _schema() -> Any:
+    import pyarrow as pa
+
+    return pa.schema([("kind", pa.string()), ("text", pa.large_binary()), ("count", pa.int64())])
+
+
+def _words_of(table: Any) -> Words:
+    # The kernels check no bounds, so they must get nothing that `Words` rules out.
+    table.validate(full=True)
+    if not table.schema.equals(_schema()) or any(column.null_count for column in table.columns):
+        raise ValueError("not the columns of a count shard")
+    _, offsets, text = table["text"].combine_chunks().buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(table) + 1).copy()
+    counts = np.frombuffer(table["count"].combine_chunks().buffers()[1], np.int64, len(table))
+    words = Words(padded([text]), bounds, counts.copy())
+    if words.lengths.min() < 1 or counts.min() < 1:
+        raise ValueError("an empty row")
+    return words
 
 
 @contextmanager
 def _named_if_damaged(path: Path) -> Iterator[None]:
+    from pyarrow import ArrowException
+
     try:
         yield
-    except (OSError, ValueError, KeyError) as error:
+    except UsageError:
+        raise
+    except PermissionError as error:
+        raise UsageError(f"Cannot read {path}: permission denied.") from error
+    except (ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = " ".join(str(error).split())
         raise UsageError(
-            f"{path} is truncated, damaged or not Parquet ({error}). Write or copy it again."
+            f"{path} is truncated, damaged or not Parquet ({cause}). Write or copy it again."
         ) from error

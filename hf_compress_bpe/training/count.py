@@ -1,11 +1,12 @@
 """`count`: the first stage alone, saved as a shard."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from hf_compress_bpe.corpus.source import ReadOptions
+from hf_compress_bpe.corpus.source import ReadOptions, Source
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.jit import announce_compiling
@@ -46,10 +47,19 @@ def count(
     resources = Resources.of(threads, max_memory)
     sources = resolve_sources(data, ReadOptions(text_column, documents, on_error))
     check_output_file(path, overwrite=overwrite)
+    if path.exists() and any(_reads_text_of(source, path) for source in sources):
+        raise UsageError(f"{path} is also text to count. Choose another path for the shard.")
     if show_progress:
         announce_compiling()
-    with atomic_file(path) as temporary:
-        return count_into(temporary, sources, counting, resources, show_progress=show_progress)
+    with atomic_file(path) as temporary, temporary.open("wb") as file:
+        return count_into(
+            file, str(path), sources, counting, resources, show_progress=show_progress
+        )
+
+
+def _reads_text_of(source: WeightedSource, path: Path) -> bool:
+    files = source.content.parquet_files if isinstance(source.content, Source) else []
+    return any(path.samefile(file) for file in files)
 
 
 def shard_counting(
@@ -66,7 +76,8 @@ def shard_counting(
 
 
 def count_into(
-    path: Path,
+    file: BinaryIO,
+    name: str,
     sources: Sequence[WeightedSource],
     counting: Counting,
     resources: Resources,
@@ -79,5 +90,15 @@ def count_into(
     with tally.counter:
         tally.read(sources, show_progress=show_progress)
         header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
-        write_shard(path, tally.counter.totals(), tally.sample.blocks(), header)
+        try:
+            write_shard(file, tally.counter.totals(), tally.sample.blocks(), header)
+            file.flush()
+        except OSError as error:
+            # Closing would try to write the buffer again, and hide this error behind a bare one.
+            with suppress(OSError):
+                file.close()
+            raise UsageError(
+                f"Cannot write to {name}: {error.strerror or error}. "
+                "Fix that, or choose another path."
+            ) from error
     return tally.stats()
