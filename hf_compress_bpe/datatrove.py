@@ -1,0 +1,144 @@
+"""A datatrove step that counts each task's documents into a shard for `train`."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from hf_compress_bpe.corpus.reading import Part
+from hf_compress_bpe.corpus.source import ReadOptions, Source
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
+from hf_compress_bpe.training.blueprint import END_OF_TEXT
+from hf_compress_bpe.training.count import count_into, shard_counting
+from hf_compress_bpe.training.sources import WeightedSource
+
+try:
+    from datatrove.io import get_datafolder
+    from datatrove.pipeline.base import PipelineStep
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "CountWords needs datatrove: pip install 'hf-compress-bpe[datatrove]'", name=error.name
+    ) from error
+
+__all__ = ["CountWords"]
+
+_SHARD_NAME = re.compile(r"\d+-of-(\d+)\.parquet")
+
+
+class CountWords(PipelineStep):
+    """The last step of a pipeline. Task 3 of 8 writes `00003-of-00008.parquet`.
+
+    `output_folder` is anything that datatrove takes as a folder. The other options are `count`'s,
+    but `threads` is 1, since datatrove gives a task one core unless told otherwise.
+    """
+
+    name = "Count words"
+    type = "TOKENIZER"
+
+    def __init__(
+        self,
+        output_folder: Any,
+        *,
+        split: str | None = None,
+        split_regex: str | None = None,
+        digits: str | None = None,
+        special_tokens: Sequence[str] = (),
+        eos_token: str | None = END_OF_TEXT,
+        damp: bool = False,
+        on_error: str = "stop",
+        threads: int | None = 1,
+        max_memory: str | int = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        super().__init__()
+        if isinstance(output_folder, os.PathLike):
+            output_folder = os.fspath(output_folder)
+        self.output_folder = get_datafolder(output_folder)
+        # Plain values, since the step is pickled for the workers and logged as JSON.
+        self._counting: dict[str, Any] = {
+            "split": split,
+            "split_regex": split_regex,
+            "digits": digits,
+            "special_tokens": special_tokens,
+            "eos_token": eos_token,
+            "damp": damp,
+        }
+        self._options = ReadOptions(on_error=on_error)
+        self._threads, self._max_memory = threads, max_memory
+        # A mistake should stop the job here, not in each of its tasks.
+        shard_counting(**self._counting)
+        Resources.of(threads, max_memory)
+
+    def run(self, data: Iterable[Any] | None, rank: int = 0, world_size: int = 1) -> None:
+        if data is None:
+            raise UsageError("CountWords gets no documents. Put it last, after a reader.")
+        name = f"{rank:05d}-of-{world_size:05d}.parquet"
+        self._prepare_folder(name, world_size)
+        source = WeightedSource(None, _TaskSource(data, self._options), multiplier=1, unit=1)
+        with self.track_time("task"), self._publishing(name) as file:
+            stats = count_into(
+                file,
+                self.output_folder.resolve_paths(name),
+                [source],
+                shard_counting(**self._counting),
+                Resources.of(self._threads, self._max_memory),
+                part=(rank, world_size),
+                show_progress=False,
+            )
+        for label, value in stats.items():
+            self.stat_update(label, value=value, unit="task")
+
+    def _prepare_folder(self, name: str, world_size: int) -> None:
+        folder = self.output_folder
+        folder.invalidate_cache()
+        for found in folder.list_files(recursive=False):
+            if (shard := _SHARD_NAME.fullmatch(found)) and int(shard[1]) != world_size:
+                raise UsageError(
+                    f"{folder.resolve_paths(found)} is from a job of {int(shard[1])} tasks, and "
+                    f"this one has {world_size}, so text would be counted twice. Remove that "
+                    "job's shards, or choose another folder."
+                )
+            if found.startswith(f".{name}.") and found.endswith(".partial"):
+                folder.rm(found)
+
+    @contextmanager
+    def _publishing(self, name: str) -> Iterator[BinaryIO]:
+        folder = self.output_folder
+        # Hidden and not named as Parquet, so no folder or `*.parquet` input takes in what a killed
+        # worker leaves. Random, since a worker that was given up on may still be writing.
+        partial = f".{name}.{secrets.token_hex(4)}.partial"
+        try:
+            with folder.open(partial, "wb") as file:
+                yield file
+                if folder.is_local():
+                    os.fsync(file.fileno())
+            folder.mv(partial, name)
+        except BaseException:
+            with suppress(OSError):
+                folder.rm(partial)
+            raise
+
+
+class _TaskSource(Source):
+    """A task's documents. Unlike a whole corpus, they may hold no text."""
+
+    def __init__(self, documents: Iterable[Any], options: ReadOptions) -> None:
+        self._current: Any = None
+        self._finished = False
+        super().__init__(self._texts(documents), options)
+
+    def parts(self) -> Iterator[Part]:
+        try:
+            yield from super().parts()
+        except UsageError as error:
+            # After the last document, the only complaint left is that there was no text.
+            if not self._finished:
+                raise UsageError(f"Document {self._current!r}: {error}") from error
+
+    def _texts(self, documents: Iterable[Any]) -> Iterator[str]:
+        for document in documents:
+            self._current = document.id
+            yield document.text
+        self._finished = True
