@@ -116,10 +116,14 @@ def _sections(rows: list[Row]) -> list[Section]:
 def _plot(rows: list[Row], title: str, unit: str, of: Callable[[Row], float | None]) -> Plot:
     sizes = sorted(distinct(rows, "requested_vocab_size"))
     lines = [
-        _line(f"{marked(family, curve)} {size:,}", curve, of, _STYLES[sizes.index(size) % 4])
+        _line(f"{marked(family, curve)} {_short(size)}", curve, of, _STYLES[sizes.index(size) % 4])
         for (family, size), curve in grouped(rows, "family", "requested_vocab_size").items()
     ]
     return line_plot(title, lines, _X_LABEL, unit, log_x=True)
+
+
+def _short(size: int) -> str:
+    return f"{size:,}" if size % 1000 else f"{size // 1000}k"
 
 
 def _line(label: str, curve: list[Row], of: Callable[[Row], float | None], style: str) -> Line:

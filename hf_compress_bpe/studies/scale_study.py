@@ -94,10 +94,11 @@ def scale(
 
         grid = _Grid(journal, {name: EvalText(each) for name, each in scored.items()}, threads)
         runs = [(n, name) for n in amounts for name, most in limits.items() if n <= (most or n)]
-        with progress("Training", len(runs), " runs", show=show_progress) as advance:
+        total = sum(amount for amount, _ in runs)
+        with progress("Training", total, " characters", show=show_progress) as advance:
             for amount, name in runs:
                 grid.add(name, list(_first_characters(texts, amount)), sizes, resources)
-                advance(1)
+                advance(amount)
         if not grid.rows:
             raise UsageError(f"No tokenizer could be trained: {grid.failures[0]['error']}")
         rows = sorted(grid.rows, key=lambda row: list(limits).index(row["family"]))

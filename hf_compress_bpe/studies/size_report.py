@@ -32,10 +32,16 @@ def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int]) -> StudyRes
         row["recommended"] = True
     # More superwords compress better whether or not a model gains, so the curve picks no share.
     best = min(chosen, key=lambda row: abs(row["superwords"] - DEFAULT_SUPERWORDS), default=None)
-    recommended = best and {k: best[k] for k in ("vocab_size", "superwords", "bytes_per_token")}
-    shown = [row for row in rows if row["requested_vocab_size"] in sizes or row["recommended"]]
+    recommended = best and {
+        "vocab_size": best["requested_vocab_size"],
+        "superwords": best["superwords"],
+        "bytes_per_token": best["bytes_per_token"],
+    }
+    asked = (row for row in rows if row["requested_vocab_size"] in sizes or row["recommended"])
+    # The sizes that the text cannot fill all end at the same vocabulary.
+    shown = [same[0] for same in grouped(asked, "superwords", "vocab_size", "tokens").values()]
     headline: list[str | Alert | Table] = [
-        _verdict(best, rows, goal),
+        _verdict(recommended, rows, goal),
         *_alerts(best, rows, goal, sizes),
         _table(shown),
         f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
