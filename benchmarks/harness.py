@@ -4,6 +4,7 @@ import argparse
 import json
 import lzma
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -45,11 +46,13 @@ class Run(NamedTuple):
     output: str
 
 
-def run_process(command: Sequence[object], env: dict[str, str] | None = None) -> Run:
+def run_process(
+    command: Sequence[object], env: dict[str, str] | None = None, timeout: int = 86_400
+) -> Run:
     """Wall time and peak resident memory of one whole process."""
     # A child's peak starts at its parent's size, so a small process in between starts it.
     measured = subprocess.run(
-        [sys.executable, __file__, *map(str, command)],
+        [sys.executable, __file__, str(timeout), *map(str, command)],
         env={**os.environ, **(env or {})},
         capture_output=True,
         check=True,
@@ -63,10 +66,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
-def _run_child(command: Sequence[str]) -> Run:
+def _run_child(timeout: int, command: Sequence[str]) -> Run:
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
         child = subprocess.Popen(command, stdout=log, stderr=log)
+        signal.signal(signal.SIGALRM, lambda *_: os.kill(child.pid, signal.SIGKILL))
+        signal.alarm(timeout)
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - started
         log.seek(0)
@@ -76,4 +81,4 @@ def _run_child(command: Sequence[str]) -> Run:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_run_child(sys.argv[1:])))
+    print(json.dumps(_run_child(int(sys.argv[1]), sys.argv[2:])))

@@ -162,7 +162,7 @@ def _word_piece_end(text: Text, start: int, end: int) -> int:
                 break
             at = word_end
         return at
-    if first & SYMBOL or (lead == SPACE and second & SYMBOL):
+    if (first | second * (lead == SPACE)) & SYMBOL:
         at = _skip(text, at, end, SYMBOL)
         return at if text.style == GPT2 else _skip(text, at, end, NEWLINE)
     if first == NUMBER:

@@ -5,26 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.counting.words import PADDING, Words, hash_word, up_to_eight_bytes
-from hf_compress_bpe.jit import inlined, kernel, prefetch
+from hf_compress_bpe.counting.words import PADDING, Words, hash_word, sixteen_bytes
+from hf_compress_bpe.jit import kernel, prefetch, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
 _SLOT = np.dtype(
     [("head", "u8"), ("tail", "u8"), ("count", "i8"), ("index", "u4"), ("length", "u4")], align=True
 )
+_KEY = np.dtype([("head", "u8"), ("tail", "u8"), ("place", "u8"), ("length", "u8")], align=True)
 # Slots are at most half full, and each word has a bound and, on the way out, a count.
 _BYTES_PER_SLOT = _SLOT.itemsize + 8
 _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
-_LOOKAHEAD = 16
+_GROUP_SIZE = 64
 
 
 class _Arrays(NamedTuple):
     slots: np.ndarray
     data: np.ndarray
     bounds: np.ndarray
-    # The slots of the next few words, which are being fetched into the cache.
-    upcoming: np.ndarray
+    # A group of words is hashed first, so that their slots reach the cache in time.
+    keys: np.ndarray
 
 
 class WordTable:
@@ -67,19 +68,47 @@ class WordTable:
         raw = np.zeros((slots + 1) * _SLOT.itemsize, np.uint8)
         aligned = raw[-raw.ctypes.data % _SLOT.itemsize :][: slots * _SLOT.itemsize]
         bounds = np.zeros(slots // 2 + 1, np.int64)
-        data, upcoming = np.zeros(text_bytes, np.uint8), np.zeros(_LOOKAHEAD, np.uint64)
-        self._arrays = _Arrays(aligned.view(_SLOT), data, bounds, upcoming)
+        data, keys = np.zeros(text_bytes, np.uint8), np.zeros(_GROUP_SIZE, _KEY)
+        self._arrays = _Arrays(aligned.view(_SLOT), data, bounds, keys)
         self._size = 0
 
 
-@inlined
-def _same_after_sixteen(table: _Arrays, index: int, words: Words, start: int, length: int) -> bool:
-    stored = table.bounds[index]
-    for at in range(16, length, 8):
-        ours = up_to_eight_bytes(table.data, stored + at, length - at)
-        if ours != up_to_eight_bytes(words.data, start + at, length - at):
+@step
+def _same_after_sixteen(
+    stored: np.ndarray, stored_start: int, data: np.ndarray, start: int, length: int
+) -> bool:
+    for at in range(16, length, 16):
+        ours = sixteen_bytes(stored, stored_start + at, length - at)
+        theirs = sixteen_bytes(data, start + at, length - at)
+        if ours[0] != theirs[0] or ours[1] != theirs[1]:
             return False
     return True
+
+
+@step
+def _find_or_add(table: _Arrays, size: int, words: Words, word: int, key: np.record) -> int:
+    """Count a word that its first slot did not settle. Returns the new size, or -1 if full."""
+    start, length, place = words.bounds[word], np.int64(key.length), np.int64(key.place)
+    while True:
+        slot = table.slots[place]
+        if slot.length == 0:
+            filled = table.bounds[size]
+            if size + 1 == len(table.bounds) or filled + length + PADDING > len(table.data):
+                return -1
+            for at in range(length):
+                table.data[filled + at] = words.data[start + at]
+            slot.head, slot.tail, slot.index, slot.length = key.head, key.tail, size, length
+            size += 1
+            table.bounds[size] = filled + length
+            break
+        if (slot.head == key.head) & (slot.tail == key.tail) & (slot.length == length) and (
+            length <= 16
+            or _same_after_sixteen(table.data, table.bounds[slot.index], words.data, start, length)
+        ):
+            break
+        place = (place + 1) & (len(table.slots) - 1)
+    slot.count += words.counts[word]
+    return size
 
 
 @kernel
@@ -87,37 +116,29 @@ def _insert(table: _Arrays, size: int, words: Words, first: int) -> tuple[int, i
     """Add words from `first` on until one does not fit. Returns its index and the table's size."""
     mask = np.uint64(len(table.slots) - 1)
     stop = len(words.counts)
-    for ahead in range(first, stop + _LOOKAHEAD):
-        place = table.upcoming[ahead & (_LOOKAHEAD - 1)]
-        if ahead < stop:
-            later = table.upcoming[ahead & (_LOOKAHEAD - 1)] = hash_word(words, ahead) & mask
-            prefetch(table.slots, later)
-        signed = ahead - _LOOKAHEAD
-        if signed < first:
-            continue
-        word = np.uint64(signed)
-        start = words.bounds[word]
-        length = words.bounds[np.uint64(signed + 1)] - start
-        head = up_to_eight_bytes(words.data, start, length)
-        tail = up_to_eight_bytes(words.data, start + 8, length - 8)
-        while True:
-            slot = table.slots[place]
-            if (slot.head == head) & (slot.tail == tail) & (slot.length == length) and (
-                length <= 16 or _same_after_sixteen(table, slot.index, words, start, length)
-            ):
-                break
-            if slot.length == 0:
-                filled = table.bounds[size]
-                if size + 1 == len(table.bounds) or filled + length + PADDING > len(table.data):
-                    return signed, size
-                for at in range(length):
-                    table.data[filled + at] = words.data[start + at]
-                slot.head, slot.tail, slot.index, slot.length = head, tail, size, length
-                size += 1
-                table.bounds[size] = filled + length
-                break
-            place = (place + np.uint64(1)) & mask
-        slot.count += words.counts[word]
+    for group in range(first, stop, len(table.keys)):
+        # Unsigned indices spare numba's test for negative ones.
+        base, members = np.uint64(group), np.uint64(min(len(table.keys), stop - group))
+        for member in range(members):
+            start = words.bounds[base + member]
+            length = words.bounds[base + member + np.uint64(1)] - start
+            head, tail = sixteen_bytes(words.data, start, length)
+            place = hash_word(words.data, start, length) & mask
+            prefetch(table.slots, place)
+            key = table.keys[member]
+            key.head, key.tail, key.place, key.length = head, tail, place, length
+        for member in range(members):
+            key = table.keys[member]
+            slot = table.slots[key.place]
+            differences = slot.head ^ key.head | slot.tail ^ key.tail | slot.length ^ key.length
+            if differences == 0 and key.length <= 16:
+                slot.count += words.counts[base + member]
+                continue
+            word = np.int64(base + member)
+            new_size = _find_or_add(table, size, words, word, key)
+            if new_size < 0:
+                return word, size
+            size = new_size
     return stop, size
 
 

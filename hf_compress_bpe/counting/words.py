@@ -11,7 +11,8 @@ from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes
 # Kernels read up to 16 bytes past the start of the last word.
 PADDING = 16
 
-_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.uint64)
+_TAIL_MASKS = np.array([(1 << 8 * max(kept - 8, 0)) - 1 for kept in range(17)], np.uint64)
 _MIX_A, _MIX_B = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
 
@@ -80,29 +81,32 @@ def bounds_of(lengths: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def up_to_eight_bytes(data: np.ndarray, start: int, length: int) -> np.uint64:
-    return load_eight_bytes(data, start) & _LOW_BYTES[np.uint64(max(min(length, 8), 0))]
+def sixteen_bytes(data: np.ndarray, start: int, length: int) -> tuple[np.uint64, np.uint64]:
+    """Up to 16 bytes as two integers, with zeros after the first `length`."""
+    # Unsigned indices spare numba's test for negative ones.
+    kept = np.uint64(min(length, 16))
+    head = load_eight_bytes(data, start) & _HEAD_MASKS[kept]
+    return head, load_eight_bytes(data, start + 8) & _TAIL_MASKS[kept]
 
 
 @inlined
-def hash_word(words: Words, word: int) -> np.uint64:
-    # Unsigned indices spare numba's test for negative ones.
-    start, end = words.bounds[np.uint64(word)], words.bounds[np.uint64(word + 1)]
-    mixed = np.uint64(end - start) * _MIX_B
+def hash_word(data: np.ndarray, start: int, length: int) -> np.uint64:
+    mixed = np.uint64(length)
     while True:
-        mixed = (mixed ^ up_to_eight_bytes(words.data, start, end - start)) * _MIX_A
+        head, tail = sixteen_bytes(data, start, length)
+        mixed = (head * _MIX_A + mixed) ^ (tail ^ tail >> _HALF) * _MIX_B
+        mixed = (mixed ^ mixed >> _HALF) * _MIX_B
         mixed ^= mixed >> _HALF
-        mixed = (mixed ^ up_to_eight_bytes(words.data, start + 8, end - start - 8)) * _MIX_B
-        mixed ^= mixed >> _HALF
-        start += 16
-        if start >= end:
+        if length <= 16:
             return mixed
+        start, length = start + 16, length - 16
 
 
 @kernel
 def _hash_words(words: Words, hashes: np.ndarray) -> None:
     for word in range(len(hashes)):
-        hashes[word] = hash_word(words, word)
+        start = words.bounds[word]
+        hashes[word] = hash_word(words.data, start, words.bounds[word + 1] - start)
 
 
 @kernel

@@ -11,34 +11,37 @@ from pathlib import Path
 
 from hf_compress_bpe.errors import UsageError
 
+# For each candidate, the stream's length and the sizes of its parts after that merge.
+Answer = list[list[int]]
+
 FORMAT_VERSION = 1
 _HEADER = json.dumps({"format": "hf-compress-bpe checkpoint", "format_version": FORMAT_VERSION})
 
 
 class Checkpoint:
-    """JSON Lines: a header, then `[question, sizes]` for each round. Without a path, inert."""
+    """JSON Lines: a header, then `[question, answer]` for each round. Without a path, inert."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
-        self._answers: deque[tuple[str, list[int]]] = deque()
+        self._answers: deque[tuple[str, Answer]] = deque()
         if path and path.exists():
             self._load(path)
 
-    def answer(self, question: str, work_out: Callable[[], list[int]]) -> list[int]:
+    def answer(self, question: str, work_out: Callable[[], Answer]) -> Answer:
         if self._answers:
-            asked, sizes = self._answers.popleft()
+            asked, answer = self._answers.popleft()
             if asked != question:
                 raise UsageError(
                     f"{self._path} is from a run with other text or settings. Repeat that run's "
                     "command, or start again with --overwrite in place of --resume."
                 )
-            return sizes
-        sizes = work_out()
+            return answer
+        answer = work_out()
         if self._path:
             with self._path.open("a", encoding="ascii") as file:
                 header = "" if file.tell() else _HEADER + "\n"
-                file.write(header + json.dumps([question, sizes]) + "\n")
-        return sizes
+                file.write(header + json.dumps([question, answer]) + "\n")
+        return answer
 
     def _load(self, path: Path) -> None:
         content = path.read_bytes()
@@ -48,7 +51,7 @@ class Checkpoint:
             header, *rounds = map(json.loads, whole.splitlines() or [_HEADER.encode()])
             version = header["format_version"]
             if version == FORMAT_VERSION:
-                self._answers.extend((question, sizes) for question, sizes in rounds)
+                self._answers.extend((question, answer) for question, answer in rounds)
         except (ValueError, TypeError, KeyError) as error:
             raise UsageError(f"{path} is damaged. Delete it to start again.") from error
         if version != FORMAT_VERSION:

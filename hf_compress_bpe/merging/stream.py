@@ -20,8 +20,12 @@ class Stream(NamedTuple):
         marked_ids[pieces.bounds[:-1][np.diff(pieces.bounds) > 0]] += 1
         return cls([marked_ids])
 
-    def halved(self) -> "Stream":
-        return Stream([half for part in self.parts for half in np.array_split(part, 2)])
+    @property
+    def length(self) -> int:
+        return sum(map(len, self.parts))
+
+    def divided(self, parts: int) -> "Stream":
+        return Stream(np.array_split(np.concatenate(self.parts), parts))
 
     def merged(self, left: int, right: int, token: int) -> "Stream":
         def merge(part: np.ndarray) -> np.ndarray:

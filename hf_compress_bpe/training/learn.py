@@ -14,6 +14,7 @@ from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.checkpoint import Checkpoint
+from hf_compress_bpe.merging.choosers import ExactChooser, FastChooser
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.engine import Engine
 from hf_compress_bpe.merging.probing import Prober
@@ -107,9 +108,9 @@ class Learner:
                 compressor = compressor_for(settings, self.vocab_size)
                 # A user's function may not be safe to call from two threads.
                 threads = 1 if callable(settings.objective) else self.resources.threads
-                Prober(
-                    compressor, settings.candidates, settings.exact, threads, self.checkpoint
-                ).merge(engine, Stream.of(validation), advance)
+                chooser = (ExactChooser if settings.exact else FastChooser)(settings.candidates)
+                prober = Prober(compressor, chooser, threads, self.checkpoint)
+                prober.merge(engine, Stream.of(validation), advance)
             by_frequency = settings.objective == "frequency"
             engine.merge_best(None if by_frequency else settings.token_cost, advance)
 

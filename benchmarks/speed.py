@@ -1,0 +1,70 @@
+"""Whole-process time and peak memory beside other trainers, on one text file.
+
+The text is the named corpora joined, or any file given with --file. The peers install with
+`pip install gigabpe gigatoken rustbpe sentencepiece`.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+
+OURS = {
+    "classic BPE": ["--objective", "frequency", "--split", "gpt2"],
+    "defaults": [],
+}
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--names", nargs="+", default=["web", "news", "prose"])
+    parser.add_argument("--file", type=Path)
+    parser.add_argument("--vocab-size", type=int, default=32768)
+    parser.add_argument("--peers", nargs="*", default=list(peers.PEERS), choices=peers.PEERS)
+    parser.add_argument("--peer-python", default=sys.executable, help="where the peers are")
+    parser.add_argument("--timeout", type=int, default=3600, help="seconds before a peer is stopped")
+    parser.add_argument("--start-up", action="store_true", help="also time compiling and --help")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        text = arguments.file or Path(folder, "text.txt")
+        if not arguments.file:
+            corpora = (read_corpus(arguments.corpora, name, "train") for name in arguments.names)
+            text.write_bytes("\n".join(text for corpus in corpora for text in corpus).encode())
+        train = [*COMMAND, "train", text, "--vocab-size", arguments.vocab_size]
+        train += ["--output", Path(folder, "tokenizer"), "--overwrite"]
+        run_process(train)  # Fills the compile cache and the page cache.
+
+        commands = {name: [*train, *options] for name, options in OURS.items()}
+        for name in arguments.peers:
+            peer = [arguments.peer_python, peers.__file__, name, text, arguments.vocab_size, folder]
+            commands[name] = peer
+        print(f"\n{text.stat().st_size / 1e6:.0f} MB, {arguments.vocab_size:,} tokens")
+        print_table(["Trainer", "Seconds", "Peak MB", "Time ratio"], rows(commands, arguments.timeout))
+
+        if arguments.start_up:
+            empty_cache = {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
+            cold, warm = (run_process(train, empty_cache).seconds for _ in range(2))
+            help_seconds = sorted(run_process([*COMMAND, "--help"]).seconds for _ in range(5))[2]
+            print(f"\nA cold compile adds {cold - warm:.1f} s; --help takes {help_seconds:.2f} s.")
+
+
+def rows(commands: dict[str, list[object]], timeout: int):
+    ours = None
+    for name, command in commands.items():
+        run = run_process(command, timeout=timeout)
+        ours = ours or run.seconds
+        stopped = run.seconds >= timeout
+        if not (run.succeeded or stopped):
+            print(run.output, file=sys.stderr)
+            yield [name, f"failed after {run.seconds:.0f}", f"{run.peak_megabytes:,.0f}", ""]
+            continue
+        over = "over " if stopped else ""
+        figures = f"{run.seconds:.1f}", f"{run.peak_megabytes:,.0f}", f"{run.seconds / ours:.1f}"
+        yield [name, *(over + figure for figure in figures)]
+
+
+if __name__ == "__main__":
+    main()
