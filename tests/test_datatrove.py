@@ -1,4 +1,4 @@
-"""`CountWords` under datatrove's executors. Run as a script, this file is a job that gets killed."""
+"""`CountWords` under datatrove's executors. Run as a script, this is a job that gets killed."""
 
 import csv
 import os
