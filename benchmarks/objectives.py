@@ -50,7 +50,10 @@ def timed_train(texts: list[str], size: int, **options) -> tuple[hcb.TrainResult
 
 
 def corpus_rows(corpora, name: str, split: str):
-    texts, test = read_corpus(corpora, name, "train", TRAINING_BYTES), read_corpus(corpora, name, "test")
+    texts, test = (
+        read_corpus(corpora, name, "train", TRAINING_BYTES),
+        read_corpus(corpora, name, "test"),
+    )
     raw, baseline = raw_size(test), []
     for objective in ("frequency", "code-length", "gzip"):
         result, seconds = timed_train(texts, SIZES[-1], objective=objective, split=split)
@@ -65,7 +68,10 @@ def corpus_rows(corpora, name: str, split: str):
 
 
 def naive_rows(corpora):
-    texts, test = read_corpus(corpora, "web", "train", TRAINING_BYTES), read_corpus(corpora, "web", "test")
+    texts, test = (
+        read_corpus(corpora, "web", "train", TRAINING_BYTES),
+        read_corpus(corpora, "web", "test"),
+    )
     sample = Sample(250_000)
     for text in texts:
         sample.offer(text.encode())

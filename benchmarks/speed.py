@@ -24,7 +24,9 @@ def main() -> None:
     parser.add_argument("--vocab-size", type=int, default=32768)
     parser.add_argument("--peers", nargs="*", default=list(peers.PEERS), choices=peers.PEERS)
     parser.add_argument("--peer-python", default=sys.executable, help="where the peers are")
-    parser.add_argument("--timeout", type=int, default=3600, help="seconds before a peer is stopped")
+    parser.add_argument(
+        "--timeout", type=int, default=3600, help="seconds before a peer is stopped"
+    )
     parser.add_argument("--start-up", action="store_true", help="also time compiling and --help")
     arguments = parser.parse_args()
 
@@ -42,7 +44,9 @@ def main() -> None:
             peer = [arguments.peer_python, peers.__file__, name, text, arguments.vocab_size, folder]
             commands[name] = peer
         print(f"\n{text.stat().st_size / 1e6:.0f} MB, {arguments.vocab_size:,} tokens")
-        print_table(["Trainer", "Seconds", "Peak MB", "Time ratio"], rows(commands, arguments.timeout))
+        print_table(
+            ["Trainer", "Seconds", "Peak MB", "Time ratio"], rows(commands, arguments.timeout)
+        )
 
         if arguments.start_up:
             empty_cache = {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}

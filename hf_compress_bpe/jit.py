@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache
@@ -20,6 +21,10 @@ from hf_compress_bpe.progress import say
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
+
+# Inside kernels these only fix a value's machine type, so that a step is compiled once.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+boolean: Callable[[bool], bool] = np.bool_  # type: ignore[assignment]
 
 # numba's cache does not tell checked code from unchecked.
 _CHECK_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK") == "1"

@@ -47,7 +47,9 @@ def new_environment(folder, *, share_libraries):
     venv.create(folder)
     python = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
     if share_libraries:
-        own = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))", cwd=folder)
+        own = run(
+            python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))", cwd=folder
+        )
         Path(own.strip(), "shared.pth").write_text("\n".join(site.getsitepackages()))
     return python
 

@@ -36,7 +36,7 @@ MaxMemory = Annotated[str, Option(metavar="SIZE", help="The most memory to use, 
 
 
 def group_by_name(inputs: Iterable[str]) -> dict[str | None, list[str]]:
-    """`["web=a.txt", "web=b.txt", "c.txt"]` gives `{"web": ["a.txt", "b.txt"], None: ["c.txt"]}`."""
+    """`["web=a", "web=b", "c"]` gives `{"web": ["a", "b"], None: ["c"]}`."""
     groups: dict[str | None, list[str]] = {}
     for item in inputs:
         named = re.fullmatch(r"([\w.-]+)=(.+)", item, re.DOTALL)

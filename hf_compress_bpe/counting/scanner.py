@@ -14,7 +14,14 @@ from hf_compress_bpe.counting.char_classes import (
     WHITESPACE,
     char_classes,
 )
-from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes, step, trailing_zeros
+from hf_compress_bpe.jit import (
+    inlined,
+    int64,
+    kernel,
+    load_eight_bytes,
+    step,
+    trailing_zeros,
+)
 from hf_compress_bpe.tokenizer.splits import MAX_DIGIT_GROUPS, Split
 
 GPT4, GPT2, WORDS, LINE, WHOLE = range(5)
@@ -52,7 +59,7 @@ def _read(text: Text, at: int, end: int) -> tuple[int, int]:
         return 0, at
     lead = text.data[np.uint64(at)]
     if lead < 0x80:
-        return np.int64(text.classes[lead]), at + 1  # type: ignore[return-value]
+        return int64(text.classes[lead]), at + 1
     return _read_wide(text.data, text.classes, at)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.counting.words import PADDING, Words, hash_word, sixteen_bytes
-from hf_compress_bpe.jit import kernel, prefetch, step
+from hf_compress_bpe.jit import int64, kernel, prefetch, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
 _SLOT = np.dtype(
@@ -29,6 +29,9 @@ class _Arrays(NamedTuple):
 
 
 class WordTable:
+    _arrays: _Arrays
+    _size: int
+
     def __init__(self, max_bytes: int, overflow: Callable[[Words], None]) -> None:
         self._max_bytes = max_bytes
         self._overflow = overflow
@@ -88,7 +91,7 @@ def _same_after_sixteen(
 @step
 def _find_or_add(table: _Arrays, size: int, words: Words, word: int, key: np.record) -> int:
     """Count a word that its first slot did not settle. Returns the new size, or -1 if full."""
-    start, length, place = words.bounds[word], np.int64(key.length), np.int64(key.place)
+    start, length, place = words.bounds[word], int64(key.length), int64(key.place)
     while True:
         slot = table.slots[place]
         if slot.length == 0:
@@ -134,7 +137,7 @@ def _insert(table: _Arrays, size: int, words: Words, first: int) -> tuple[int, i
             if differences == 0 and key.length <= 16:
                 slot.count += words.counts[base + member]
                 continue
-            word = np.int64(base + member)
+            word = int64(base + member)
             new_size = _find_or_add(table, size, words, word, key)
             if new_size < 0:
                 return word, size

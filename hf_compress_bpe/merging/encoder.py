@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, kernel, step
+from hf_compress_bpe.jit import inlined, int64, kernel, step
 from hf_compress_bpe.merging.pairs import pair_slot
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 
@@ -81,8 +81,8 @@ def _fill(merges: _Merges, pairs: np.ndarray, first_id: int) -> None:
 
 
 @inlined
-def _merged_id(merges: _Merges, left: int, right: int) -> np.int64:
-    return np.int64(merges.table[_row(merges.table, left, right), 2])
+def _merged_id(merges: _Merges, left: int, right: int) -> int:
+    return int64(merges.table[_row(merges.table, left, right), 2])
 
 
 @inlined
@@ -111,7 +111,7 @@ def _merge_run(merges: _Merges, scratch: _Scratch, run: np.ndarray) -> None:
         absorbed, before = following[at], preceding[at]
         after = following[at] = following[absorbed]
         preceding[after] = at
-        _enter(tree, length, absorbed, np.int64(_NO_MERGE))
+        _enter(tree, length, absorbed, int64(_NO_MERGE))
         merged = _merged_id(merges, run[at], run[after]) if after < length else _NO_MERGE
         _enter(tree, length, at, merged)
         if before >= 0:

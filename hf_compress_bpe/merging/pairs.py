@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, kernel, prefetch, step
+from hf_compress_bpe.jit import inlined, int64, kernel, prefetch, step
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import GAP, NONE, State
 
@@ -13,8 +13,8 @@ _HALF = np.uint64(32)
 
 @inlined
 def pair_slot(left: int, right: int, slots: int) -> int:
-    mixed = np.uint64(np.int64(left) << 32 | right) * _MIX
-    return np.int64((mixed >> _HALF) * np.uint64(slots) >> _HALF)  # type: ignore[return-value]
+    mixed = np.uint64(int64(left) << 32 | right) * _MIX
+    return int64((mixed >> _HALF) * np.uint64(slots) >> _HALF)
 
 
 @kernel
@@ -106,7 +106,7 @@ def index_pairs(state: State, slots: int) -> None:
 @inlined
 def has_room(state: State, pair: int) -> bool:
     totals = state.totals[0]
-    most_positions = min(2 * np.int64(state.pairs[pair].size), len(state.cells))
+    most_positions = min(2 * int64(state.pairs[pair].size), len(state.cells))
     fits = totals.positions + most_positions <= len(state.positions)
     return fits and totals.pairs <= totals.pair_limit
 
@@ -117,18 +117,18 @@ def replace_pair(state: State, pair: int, token: int) -> int:
     cells, pairs, positions, newest = state.cells, state.pairs, state.positions, state.newest_pair
     left_span, span = state.tokens[pairs[pair].left].span, state.tokens[token].span
     first_new = state.totals[0].pairs
-    start = replaced_end = np.int64(pairs[pair].start)
+    start = replaced_end = int64(pairs[pair].start)
     end = start + pairs[pair].size
     replaced = 0
     for index in range(start, end):
-        later = np.int64(positions[min(index + _PREFETCH_DISTANCE, end - 1)])
+        later = int64(positions[min(index + _PREFETCH_DISTANCE, end - 1)])
         prefetch(cells, later - 2)
         prefetch(cells, later + span)
-        soon = np.int64(positions[min(index + _PREFETCH_DISTANCE // 2, end - 1)])
+        soon = int64(positions[min(index + _PREFETCH_DISTANCE // 2, end - 1)])
         if cells[soon].pair == pair:
             prefetch(pairs, cells[soon + min(cells[soon - 1].token, -1)].pair)
             prefetch(pairs, cells[soon + left_span].pair)
-        at = np.int64(positions[index])
+        at = int64(positions[index])
         if cells[at].pair != pair:
             continue
         positions[replaced_end] = at
@@ -158,7 +158,7 @@ def replace_pair(state: State, pair: int, token: int) -> int:
     _reserve_positions(state, first_new)
     for index in range(start, replaced_end):
         prefetch(cells, positions[min(index + _PREFETCH_DISTANCE, replaced_end - 1)])
-        at = np.int64(positions[index])
+        at = int64(positions[index])
         if cells[at - 1].token != GAP:
             before = at + min(cells[at - 1].token, -1)
             if cells[before].token != token:

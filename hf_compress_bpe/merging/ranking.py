@@ -4,9 +4,7 @@ Only pairs above a count threshold are candidates. They sit in a heap under uppe
 scores, which are renewed when one of their tokens has become noticeably rarer.
 """
 
-import numpy as np
-
-from hf_compress_bpe.jit import inlined, kernel, step
+from hf_compress_bpe.jit import boolean, inlined, int64, kernel, step
 from hf_compress_bpe.merging.pairs import has_room, replace_pair
 from hf_compress_bpe.merging.scores import best_possible_score, score
 from hf_compress_bpe.merging.state import NONE, State
@@ -37,7 +35,7 @@ def _place(state: State, index: int, candidate: int, bound: float) -> None:
     """Put a candidate in the heap, sifting up or down from the free place `index`."""
     heap, size = state.heap, state.totals[0].heap_size
     pair = state.candidates[candidate].pair
-    order = np.int64(state.pairs[pair].left) << 32 | state.pairs[pair].right
+    order = int64(state.pairs[pair].left) << 32 | state.pairs[pair].right
     while index > 0:
         parent = (index - 1) >> 1
         if not _outranks(bound, order, heap[parent].bound, heap[parent].order):
@@ -63,18 +61,18 @@ def _place(state: State, index: int, candidate: int, bound: float) -> None:
 def _renew(state: State, candidate: int) -> bool:
     """Bring a candidate's bound up to date. Returns False if it has dropped out."""
     totals = state.totals[0]
-    index = np.int64(state.candidates[candidate].heap_index)
+    index = int64(state.candidates[candidate].heap_index)
     if index == NONE:
         return False
-    pair = np.int64(state.candidates[candidate].pair)
+    pair = int64(state.candidates[candidate].pair)
     if state.pairs[pair].count >= totals.threshold:
-        _place(state, index, candidate, score(state, pair, np.bool_(True)))
+        _place(state, index, candidate, score(state, pair, boolean(True)))
         return True
     state.candidates[candidate].heap_index = NONE
     totals.heap_size -= 1
     if index < totals.heap_size:
         last = state.heap[totals.heap_size]
-        _place(state, index, np.int64(last.candidate), last.bound)
+        _place(state, index, int64(last.candidate), last.bound)
     return False
 
 
@@ -121,20 +119,20 @@ def _after_losing(state: State, index: int) -> None:
     """Renew the bounds that a token's lower count may have broken."""
     token = state.tokens[index]
     if token.doubled != NONE:
-        _renew(state, np.int64(token.doubled))
+        _renew(state, int64(token.doubled))
     if token.count >= token.floor:
         return
     token.floor = token.count - (token.count >> _SLACK_BITS)
     # Each list is linked anew, without the candidates that have dropped out.
-    number, token.as_left = np.int64(token.as_left), NONE
+    number, token.as_left = int64(token.as_left), NONE
     while number != NONE:
-        following = np.int64(state.candidates[number].next_as_left)
+        following = int64(state.candidates[number].next_as_left)
         if _renew(state, number):
             state.candidates[number].next_as_left, token.as_left = token.as_left, number
         number = following
-    number, token.as_right = np.int64(token.as_right), NONE
+    number, token.as_right = int64(token.as_right), NONE
     while number != NONE:
-        following = np.int64(state.candidates[number].next_as_right)
+        following = int64(state.candidates[number].next_as_right)
         if _renew(state, number):
             state.candidates[number].next_as_right, token.as_right = token.as_right, number
         number = following
@@ -144,10 +142,10 @@ def _after_losing(state: State, index: int) -> None:
 def _best_pair(state: State) -> tuple[int, float]:
     totals, heap, stack = state.totals[0], state.heap, state.search_stack
     while totals.heap_size:
-        top = np.int64(heap[0].candidate)
+        top = int64(heap[0].candidate)
         if _renew(state, top) and heap[0].candidate == top:
             break
-    best, best_score, best_order = np.int64(NONE), -1.0, 0
+    best, best_score, best_order = int64(NONE), -1.0, 0
     stack[0], depth = 0, 1
     while depth:
         depth -= 1
@@ -158,12 +156,12 @@ def _best_pair(state: State) -> tuple[int, float]:
         if not _outranks(entry.bound, entry.order, best_score, best_order):
             continue
         if state.pairs[entry.pair].count >= totals.threshold:
-            exact = score(state, np.int64(entry.pair), np.bool_(False))
+            exact = score(state, int64(entry.pair), boolean(False))
             if _outranks(exact, entry.order, best_score, best_order):
-                best, best_score, best_order = np.int64(entry.pair), exact, entry.order
+                best, best_score, best_order = int64(entry.pair), exact, entry.order
         stack[depth], stack[depth + 1] = 2 * index + 1, 2 * index + 2
         depth += 2
-    return best, best_score  # type: ignore[return-value]
+    return best, best_score
 
 
 @kernel
@@ -192,8 +190,8 @@ def merge_pair(state: State, index: int, pair_score: float) -> bool:
     right.count -= new.count
     totals.token_count -= new.count
     if not totals.by_frequency:
-        _after_losing(state, np.int64(pair.left))
-        _after_losing(state, np.int64(pair.right))
+        _after_losing(state, int64(pair.left))
+        _after_losing(state, int64(pair.right))
     add_candidates(state, first_new_pair)
     return True
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, step
+from hf_compress_bpe.jit import boolean, inlined, step
 from hf_compress_bpe.merging.state import State
 
 # Rounding keeps the choice of merges the same across maths libraries.
@@ -59,5 +59,5 @@ def best_possible_score(state: State, count: int) -> float:
         return float(count)
     merged = min(count, totals.token_count // 2)
     return _bits_saved(
-        totals.token_count, merged, merged, merged, np.bool_(False), totals.token_cost
+        totals.token_count, merged, merged, merged, boolean(False), totals.token_cost
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Sequences(NamedTuple):
-    """Word `i` is the int32 ids `symbols[bounds[i]:bounds[i + 1]]`, and occurs `counts[i]` times."""
+    """Word `i` is the int32 ids `symbols[bounds[i]:bounds[i + 1]]`, `counts[i]` times."""
 
     symbols: np.ndarray
     bounds: np.ndarray

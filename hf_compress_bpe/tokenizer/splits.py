@@ -10,10 +10,11 @@ WORD_SPLITS = ("gpt4-marks", "gpt4", "gpt2", "none")
 SUPERWORD_SPANS = ("line", "words")
 # Looking ahead without a bound would take quadratic time on a long number.
 MAX_DIGIT_GROUPS = 10
+_WHOLE_GROUPS = rf"(?:\p{{N}}{{3}}){{0,{MAX_DIGIT_GROUPS}}}"
 DIGIT_PATTERNS = {
     "single": r"\p{N}",
     "left": r"\p{N}{1,3}",
-    "right": rf"\p{{N}}{{1,3}}(?=(?:\p{{N}}{{3}}){{0,{MAX_DIGIT_GROUPS}}}(?!\p{{N}}))|\p{{N}}{{1,3}}",
+    "right": rf"\p{{N}}{{1,3}}(?={_WHOLE_GROUPS}(?!\p{{N}}))|\p{{N}}{{1,3}}",
 }
 _GPT2_DIGITS = r" ?\p{N}+"
 

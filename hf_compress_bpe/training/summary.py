@@ -36,8 +36,8 @@ def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
     yield from (f"{label}: {corpus[key]:,}." for key, label in faults.items() if corpus.get(key))
     if corpus.get("count_threshold") is not None:
         yield (
-            f"To fit in memory, the rarest words (those counted under {corpus['count_threshold']:g} "
-            f"times, and some counted just that often) were left out: "
+            f"To fit in memory, the rarest words (counted under {corpus['count_threshold']:g} "
+            "times, and some counted just that often) were left out: "
             f"{corpus['left_out_share']:.2%} of the text."
         )
     for source in corpus.get("sources", ()):

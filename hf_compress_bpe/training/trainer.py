@@ -9,7 +9,7 @@ from typing import Any
 
 from tokenizers import AddedToken, Tokenizer, models
 
-from hf_compress_bpe.corpus.source import ReadOptions, Source
+from hf_compress_bpe.corpus.source import ReadOptions
 from hf_compress_bpe.counting.splitters import splitter_for
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.jit import announce_compiling
