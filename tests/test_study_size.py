@@ -10,6 +10,7 @@ from hf_compress_bpe import studies
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.studies import size_sweep
 from hf_compress_bpe.studies.size_rules import Goal
+from hf_compress_bpe.training import gather
 from hf_compress_bpe.training.learn import Learner
 
 
@@ -88,6 +89,14 @@ def test_rare_tokens_are_those_that_the_training_text_hardly_uses(texts, share):
     tokenizer = hcb.train(texts[0], 1500, superwords=share, show_progress=False).tokenizer
     uses = Counter(index for each in tokenizer.encode_batch(texts[0]) for index in each.ids)
     assert row["rare_tokens"] == sum(uses[index] < 10 for index in range(257, 1500)) > 0
+
+
+def test_uses_in_a_sample_are_scaled_up_to_the_text(texts, monkeypatch):
+    [whole] = sweep(texts, vocab_sizes=1500, superwords=0).rows
+    monkeypatch.setattr(gather, "SUPERWORD_SAMPLE_BYTES", sum(map(len, texts[0])) * 2 // 3)
+    [sampled] = sweep(texts, vocab_sizes=1500, superwords=0).rows
+    assert sampled["rare_tokens"] != whole["rare_tokens"]
+    assert sampled["rare_tokens"] == pytest.approx(whole["rare_tokens"], rel=0.25)
 
 
 def test_the_rule_takes_the_least_work_per_byte_without_too_many_rare_tokens():

@@ -43,7 +43,7 @@ def scale_result(rows: list[Row], failures: list[Row]) -> StudyResult:
     ]
     lossy = distinct((row for row in rows if not row["lossless"]), "family")
     findings = {"rule": RULE, "enough_text": enough, "lossy_families": lossy, "failures": failures}
-    headline = [_verdicts(rows), RULE, *_alerts(rows, lossy, failures)]
+    headline: list[str | Alert | Table] = [_verdicts(rows), RULE, *_alerts(rows, lossy, failures)]
     return StudyResult(rows, findings, "Training size", headline, partial(_sections, rows))
 
 

@@ -45,7 +45,7 @@ def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int]) -> StudyRes
         *_alerts(best, rows, goal, sizes),
         _table(shown),
         f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
-        f"training sample. Scored on {rows[0]['bytes']:,} held-out bytes.",
+        f"training text. Scored on {rows[0]['bytes']:,} held-out bytes.",
     ]
     findings = {"rule": f"Take {goal.rule}.", "recommended": recommended}
     return StudyResult(rows, findings, "Vocabulary size", headline, partial(_plots, shown, sizes))

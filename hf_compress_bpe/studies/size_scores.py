@@ -21,7 +21,7 @@ from hf_compress_bpe.studies.journal import Journal, digest, key_of
 from hf_compress_bpe.studies.result import Row
 from hf_compress_bpe.studies.size_sweep import Point, Sweep
 
-# A token is rare if the training sample uses it fewer times than this.
+# A token is rare if the training text uses it fewer times than this.
 RARE_BELOW = 10
 
 
@@ -78,7 +78,7 @@ class ScoredSweep:
             bytes=sum(len(block) for block, _ in self._held_out),
             characters=sum(map(len, self._corpus.held_out)),
         )
-        learned_uses = sample_uses[vocabulary.first_merged_id :]
+        learned_uses = sample_uses[vocabulary.first_merged_id :] * self._text_per_sample
         rare = int(np.count_nonzero(learned_uses < RARE_BELOW * self._corpus.unit))
         return {
             "vocab_size": size,
@@ -96,6 +96,13 @@ class ScoredSweep:
         encoded = self._sweep.learner.encoded(pieces, vocabulary)
         weights = np.repeat(encoded.counts, np.diff(encoded.bounds))
         return np.bincount(encoded.symbols, weights, len(vocabulary.tokens)).astype(np.int64)
+
+    @cached_property
+    def _text_per_sample(self) -> float:
+        """Superwords are counted only in the sample, so uses are scaled up from there."""
+        selection = self._corpus.selection
+        sampled = sum(len(block) * weight for block, weight in self._corpus.sample)
+        return selection.words.text_bytes / (1 - selection.left_out_share) / sampled
 
     @cached_property
     def _pieces(self) -> Words:
