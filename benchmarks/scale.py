@@ -49,8 +49,9 @@ def write_random_words(path: Path, words: int) -> None:
 
 
 def row(label: str, text: Path, options: list[str], held_out: list[str], folder: Path) -> list[str]:
+    env = {"NUMBA_CACHE_DIR": str(folder / "cache")} if "compiling" in label else {}
     output = folder / "tokenizer"
-    run = run_process([*COMMAND, "train", text, "--output", output, "--overwrite", *options])
+    run = run_process([*COMMAND, "train", text, "--output", output, "--overwrite", *options], env)
     if not run.succeeded:
         raise SystemExit(run.output)
     corpus = json.loads((output / "training_record.json").read_text())["corpus"]
@@ -87,9 +88,9 @@ def main() -> None:
             ("A tenth", tenth, [], []),
             ("All", whole, [], held_out),
             ("All", whole, BUDGET, held_out),
-            ("All", whole, ["--max-memory", "600MB"], held_out),
+            ("All", whole, ["--max-memory", "800MB"], held_out),
             ("20M random words", words, BUDGET, []),
-            ("One line of base64", base64, BUDGET, []),
+            ("One line of base64, compiling too", base64, BUDGET, []),
             ("One line of DNA", dna, [], []),
         ]
         header = ["Text", "Options", "Seconds", "Peak MB", "Left out", "Held-out bytes/token"]

@@ -8,10 +8,10 @@ from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError
 
 DEFAULT_MAX_MEMORY = "4GB"
-MIN_TRAINING_MEMORY = 600_000_000
+MIN_TRAINING_MEMORY = 800_000_000
 
-# The interpreter, numba, the sample and read buffers.
-_RESERVED = 350_000_000
+# The interpreter, numba while it compiles, the sample and read buffers.
+_RESERVED = 450_000_000
 # The merge engine's arrays on text that repeats very little, such as base64.
 _BYTES_PER_SYMBOL = 48
 # The engine addresses symbols with 32 bits.

@@ -217,7 +217,7 @@ def test_a_regex_that_skips_text_is_reported():
         ({"special_tokens": "<s>"}, "must be a list"),
         ({"chat_template": "{% for %}"}, "not valid Jinja"),
         ({"weights": {"web": 2}}, "no source of that name"),
-        ({"max_memory": "50MB"}, "at least 600"),
+        ({"max_memory": "50MB"}, "at least 800"),
         ({"max_memory": "plenty"}, "like 800MB"),
         ({"resume": True}, "resume needs output"),
     ],

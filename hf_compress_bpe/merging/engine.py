@@ -14,6 +14,7 @@ from hf_compress_bpe.progress import Advance
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30
+_FIRST_SLACK_BITS = 6
 
 
 class Engine:
@@ -138,6 +139,7 @@ def _empty_state(
 
     totals = np.zeros(1, layout.TOTALS)
     totals["tokens"], totals["by_frequency"] = len(spellings), True
+    totals["slack_bits"] = _FIRST_SLACK_BITS
     totals["min_count"] = max(rules.min_count, 1)
     totals["max_length"] = min(rules.max_length or _NO_LENGTH_LIMIT, _NO_LENGTH_LIMIT)
 

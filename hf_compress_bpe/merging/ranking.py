@@ -11,12 +11,15 @@ from hf_compress_bpe.merging.state import NONE, State
 
 PAUSED, NEEDS_ROOM, NEEDS_CANDIDATES = range(3)
 
-# A token may lose one part in 2**8 before its candidates are scored again. More slack means
-# fewer renewals, but more bounds to check before the best pair is certain.
-_SLACK_BITS = 8
+# A token may lose one part in 2**slack_bits before its candidates are scored again. More slack
+# means fewer renewals, but more bounds to check before the best pair is certain. So it is adjusted
+# to keep the two about equal, which changes the time taken and never the result.
+_MIN_SLACK_BITS, _MAX_SLACK_BITS = 2, 12
+_CHECKS_PER_RENEWAL = 2
+_MERGES_PER_ADJUSTMENT = 128
 # The kernel returns to Python, for progress and Ctrl-C, after about this many occurrences.
 _WORK_PER_CALL = 2_000_000
-_WORK_PER_MERGE = 200
+_WORK_PER_MERGE = 1000
 
 
 @inlined
@@ -122,16 +125,18 @@ def _after_losing(state: State, index: int) -> None:
         _renew(state, int64(token.doubled))
     if token.count >= token.floor:
         return
-    token.floor = token.count - (token.count >> _SLACK_BITS)
+    token.floor = token.count - (token.count >> state.totals[0].slack_bits)
     # Each list is linked anew, without the candidates that have dropped out.
     number, token.as_left = int64(token.as_left), NONE
     while number != NONE:
+        state.totals[0].excess_checks -= _CHECKS_PER_RENEWAL
         following = int64(state.candidates[number].next_as_left)
         if _renew(state, number):
             state.candidates[number].next_as_left, token.as_left = token.as_left, number
         number = following
     number, token.as_right = int64(token.as_right), NONE
     while number != NONE:
+        state.totals[0].excess_checks -= _CHECKS_PER_RENEWAL
         following = int64(state.candidates[number].next_as_right)
         if _renew(state, number):
             state.candidates[number].next_as_right, token.as_right = token.as_right, number
@@ -155,6 +160,7 @@ def _best_pair(state: State) -> tuple[int, float]:
         entry = heap[index]
         if not _outranks(entry.bound, entry.order, best_score, best_order):
             continue
+        totals.excess_checks += 1
         if state.pairs[entry.pair].count >= totals.threshold:
             exact = score(state, int64(entry.pair), boolean(False))
             if _outranks(exact, entry.order, best_score, best_order):
@@ -211,4 +217,8 @@ def merge_best_pairs(state: State, vocab_size: int) -> int:
         work += state.pairs[pair].size + _WORK_PER_MERGE
         if not merge_pair(state, pair, pair_score):
             return NEEDS_ROOM
+        if totals.tokens % _MERGES_PER_ADJUSTMENT == 0:
+            wanted = totals.slack_bits + (1 if totals.excess_checks > 0 else -1)
+            totals.slack_bits = min(max(wanted, _MIN_SLACK_BITS), _MAX_SLACK_BITS)
+            totals.excess_checks = 0
     return PAUSED

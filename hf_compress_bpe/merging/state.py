@@ -56,6 +56,8 @@ TOTALS = _record(
     max_length="i8",
     token_cost="f8",
     by_frequency="i8",
+    slack_bits="i8",
+    excess_checks="i8",
 )
 
 

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from hf_compress_bpe.corpus.source import ReadOptions, Source
 from hf_compress_bpe.counting.splitters import Splitter, splitter_for
 from hf_compress_bpe.counting.words import Words, bounds_of
-from hf_compress_bpe.jit import announce_compiling, interruptibly
+from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
@@ -81,7 +81,7 @@ def encode_words(bpe: Anatomy, words: Words, tokens: list[str], threads: int) ->
     if vocabulary is None:
         return _encode_with_tokenizers(words, bpe.merger(ids, bpe.merges), bpe.byte_level)
     starting = to_sequences(words, vocabulary.tokens, byte_level=bpe.byte_level)
-    encoded = interruptibly(encode, starting, vocabulary, threads)
+    encoded = encode(starting, vocabulary, threads)
     positions = np.array([ids[token] for token in vocabulary.tokens], np.int32)
     return encoded._replace(symbols=positions[encoded.symbols])
 

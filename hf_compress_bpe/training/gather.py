@@ -9,6 +9,7 @@ from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.training.settings import MergeSettings
 from hf_compress_bpe.training.sources import WeightedSource
@@ -80,7 +81,7 @@ def gather(
             validation = _validation_blocks(sample, merging.validation_bytes, text_bytes)
             tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
             sample = sample[len(validation) :]
-        selection = keep_commonest(tally.counter.totals(), resources.max_symbols)
+        selection = interruptibly(keep_commonest, tally.counter.totals(), resources.max_symbols)
 
     if not len(selection.words.counts):
         raise UsageError(

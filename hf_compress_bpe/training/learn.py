@@ -11,7 +11,6 @@ from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
-from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.choosers import ExactChooser, FastChooser
@@ -137,7 +136,7 @@ class Learner:
 
     def encoded(self, words: Words, vocabulary: Vocabulary) -> Sequences:
         sequences = to_sequences(words, vocabulary.tokens, byte_level=True)
-        return interruptibly(encode, sequences, vocabulary, self.resources.threads)
+        return encode(sequences, vocabulary, self.resources.threads)
 
     def _encoded_sample(self, splitter: ScannerSplitter, vocabulary: Vocabulary) -> Sequences:
         words = self.loose_words(splitter)

@@ -1,20 +1,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+from hf_compress_bpe.cli.hub_options import CreatePr, Private, Repo, Revision, Token
 from hf_compress_bpe.cli.options import AsJson, print_result
-
-Repo = Annotated[str, Argument(metavar="REPO", help="OWNER/NAME, or NAME in your own account.")]
-Private = Annotated[bool, Option("--private", help="Create the repository as private.")]
-Revision = Annotated[
-    str | None, Option(metavar="BRANCH", help="The branch to commit to. [default: main]")
-]
-CreatePr = Annotated[bool, Option("--create-pr", help="Open a pull request with the commit.")]
-Token = Annotated[
-    str | None,
-    Option("--token", metavar="TOKEN", help="A write token. [default: HF_TOKEN, or your login]"),
-]
 
 
 def command(

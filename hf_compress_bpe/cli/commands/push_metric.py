@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from hf_compress_bpe.cli.commands.push import CreatePr, Private, Repo, Revision, Token
+from hf_compress_bpe.cli.hub_options import CreatePr, Private, Repo, Revision, Token
 from hf_compress_bpe.cli.options import AsJson, print_result
 
 

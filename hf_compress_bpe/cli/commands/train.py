@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.cli import hub_options as hub
 from hf_compress_bpe.cli import options as shared
 from hf_compress_bpe.cli import training_options as training
 from hf_compress_bpe.errors import UsageError
@@ -70,10 +71,10 @@ def command(
     overwrite: shared.Overwrite = False,
     resume: training.Resume = False,
     push_to_hub: Annotated[str | None, Option(metavar="REPO", help="Upload the result.")] = None,
-    private: Annotated[bool | None, Option("--private", help="Make a new repo private.")] = None,
-    revision: Annotated[str | None, Option(metavar="BRANCH", help="The branch to push to.")] = None,
-    create_pr: Annotated[bool, Option("--create-pr", help="Push as a pull request.")] = False,
-    token: Annotated[str | None, Option(metavar="SECRET", help="A Hub access token.")] = None,
+    private: hub.Private = False,
+    revision: hub.Revision = None,
+    create_pr: hub.CreatePr = False,
+    token: hub.Token = None,
     threads: shared.Threads = None,
     max_memory: shared.MaxMemory = DEFAULT_MAX_MEMORY,
     quiet: shared.Quiet = False,
@@ -83,6 +84,7 @@ def command(
     keywords = shared.keywords_of(locals())
     keywords.update(
         special_tokens=special_tokens or (),
+        private=private or None,
         chat_template=_read_template(chat_template) if chat_template else None,
         weights=dict(map(_parse_weight, weights or ())),
         eval_data=shared.optional_inputs(eval_data),
