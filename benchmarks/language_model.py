@@ -32,6 +32,7 @@ CORPORA = {"english": ("web", "news", "prose"), "code": ("code",)}
 TOKENIZERS: dict[str, dict[str, Any]] = {
     "classic": {"objective": "frequency", "split": "gpt4", "superwords": 0},
     "defaults": {},
+    "no-superwords": {"superwords": 0},
 }
 _WINDOWS_PER_PASS = 16
 _DOCUMENTS_PER_BATCH = 64
@@ -238,6 +239,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, required=True, help="the folder for results.json")
     parser.add_argument("--size", choices=SIZES, default="small", help="full needs a GPU")
     parser.add_argument("--corpus", choices=CORPORA, nargs="+", default=list(CORPORA))
+    parser.add_argument("--tokenizers", choices=TOKENIZERS, nargs="+", default=list(TOKENIZERS)[:2])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--max-runs", type=int, help="stop after this many new runs")
@@ -246,7 +248,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     runs = update_results(path, size)
     done = {(r["corpus"], r["seed"], r["tokenizer"]) for r in runs}
-    wanted = product(arguments.corpus, arguments.seeds, TOKENIZERS)
+    wanted = product(arguments.corpus, arguments.seeds, arguments.tokenizers)
     for key in [key for key in wanted if key not in done][: arguments.max_runs]:
         started = time.perf_counter()
         runs = update_results(path, size, run(arguments, size, *key))
