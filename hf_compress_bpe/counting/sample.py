@@ -18,8 +18,8 @@ class Sample:
     The sample of several samples equals the sample of all their text.
     """
 
-    def __init__(self, max_bytes: int) -> None:
-        self._room = max_bytes
+    def __init__(self, max_bytes: int, entry_bytes: int = _ENTRY_BYTES) -> None:
+        self._room, self._entry_bytes = max_bytes, entry_bytes
         self._blocks: dict[int, WeightedBlock] = {}
         self._negated_hashes: list[int] = []
 
@@ -32,9 +32,9 @@ class Sample:
             return
         self._blocks[key] = block, weight
         heapq.heappush(self._negated_hashes, key)
-        self._room -= len(block) + _ENTRY_BYTES
+        self._room -= len(block) + self._entry_bytes
         while True:
-            largest = len(self._blocks[self._negated_hashes[0]][0]) + _ENTRY_BYTES
+            largest = len(self._blocks[self._negated_hashes[0]][0]) + self._entry_bytes
             if self._room + largest > 0:
                 return
             del self._blocks[heapq.heappop(self._negated_hashes)]

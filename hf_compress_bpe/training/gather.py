@@ -65,11 +65,10 @@ def gather(
         raise UsageError("Give holdout or eval_data, not both.")
     if validation_source and not merging.uses_compressor:
         raise UsageError("validation_data applies only to a compressor. Did you mean eval_data?")
-    held_out = _sample_of(eval_source, counting, HELD_OUT_BYTES)
-    validation = _sample_of(validation_source, counting, merging.validation_bytes)
+    held_out = _sample_of(eval_source, counting, Sample(HELD_OUT_BYTES))
+    validation = _sample_of(validation_source, counting, _stream_sample(merging.validation_bytes))
 
-    sample_bytes = merging.validation_bytes if merging.uses_compressor else 0
-    sample_bytes = SUPERWORD_SAMPLE_BYTES if superwords else sample_bytes
+    sample_bytes = SUPERWORD_SAMPLE_BYTES if superwords or merging.uses_compressor else 0
     tally = Tally(counting, resources, sample_bytes, holdout)
     with tally.counter:
         tally.read(sources, show_progress=show_progress)
@@ -104,10 +103,14 @@ def gather(
     )
 
 
-def _sample_of(source: Source | None, counting: Counting, max_bytes: int) -> list[WeightedBlock]:
+def _stream_sample(text_bytes: int) -> Sample:
+    """A stream is small, and its size is asked for in text, so entries are free."""
+    return Sample(text_bytes, entry_bytes=0)
+
+
+def _sample_of(source: Source | None, counting: Counting, sample: Sample) -> list[WeightedBlock]:
     if source is None:
         return []
-    sample = Sample(max_bytes)
     for block in counting.blocks(source.parts()):
         sample.offer(block)
     if not (blocks := sample.blocks()):
@@ -124,7 +127,7 @@ def _validation_blocks(
             "The text is too short to hold a validation stream out of it. "
             "Pass more text, or give the stream with --validation-data."
         )
-    first = Sample(min(wanted_bytes, int(text_bytes * _MAX_VALIDATION_SHARE) + 1))
+    first = _stream_sample(min(wanted_bytes, int(text_bytes * _MAX_VALIDATION_SHARE) + 1))
     for block, weight in sample:
         first.offer(block, weight)
     return first.blocks()
