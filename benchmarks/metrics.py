@@ -97,11 +97,11 @@ def time_overhead(texts: list[str]) -> None:
             tokenizer.encode_batch_fast(batch, add_special_tokens=False)
 
     def basic() -> None:
-        hcb.measure(tokenizer, texts, metrics="basic", quiet=True)
+        hcb.measure(tokenizer, texts, metrics="basic", show_progress=False)
 
     tokenize()  # fills the tokenizer's cache of words
     alone, measured = np.median([[seconds_of(tokenize), seconds_of(basic)] for _ in range(5)], 0)
-    everything = seconds_of(lambda: hcb.measure(tokenizer, texts, quiet=True))
+    everything = seconds_of(lambda: hcb.measure(tokenizer, texts, show_progress=False))
     timings = {"encode_batch_fast": alone, "measure, basic": measured, "measure, all": everything}
     print_table(
         [f"{sum(len(text.encode()) for text in texts) / 1e6:.0f} MB", "Seconds", "Ratio"],

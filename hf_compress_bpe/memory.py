@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from numbers import Integral
 
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError
@@ -35,15 +36,15 @@ class Resources:
 
     @classmethod
     def of(cls, threads: int | None, max_memory: str | int) -> "Resources":
-        if threads is not None and threads < 1:
-            raise UsageError(f"threads must be at least 1; got {threads}.")
+        if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+            raise UsageError(f"threads must be a whole number, at least 1; got {threads!r}.")
         size = parse_size(max_memory)
         if size < MIN_TRAINING_MEMORY:
             raise UsageError(
                 f"max_memory must be at least {human_bytes(MIN_TRAINING_MEMORY)}; "
                 f"got {human_bytes(size)}."
             )
-        return cls(threads or _usable_cores(), size)
+        return cls(int(threads or _usable_cores()), size)
 
     @property
     def counting_bytes(self) -> int:

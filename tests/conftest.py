@@ -47,12 +47,12 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Run the command in this process."""
-    from hf_compress_bpe.cli.main import main
+    from hf_compress_bpe.cli import main
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["hf-compress-bpe", *map(str, arguments)])
         with pytest.raises(SystemExit) as stopped:
-            main()
+            main.run()
         return Outcome(stopped.value.code or 0, *capsys.readouterr())
 
     return run

@@ -179,3 +179,12 @@ def test_distilgpt2_extended_gives_the_same_logits_and_generates(download):
     assert prompt["input_ids"].max() >= len(old)
     output = model.generate(**prompt, min_new_tokens=3, max_new_tokens=3)
     assert new.decode(output[0]).startswith("річка камінь")
+
+
+def test_a_second_call_with_the_same_tokenizers_is_refused(base, extended):
+    model = build("untied", 503)
+    hcb.resize_embeddings(model, base, extended)
+    with pytest.raises(hcb.UsageError, match="resized already"):
+        hcb.resize_embeddings(model, base, extended)
+    hcb.resize_embeddings(model, extended, base)
+    assert model.config.vocab_size == 503

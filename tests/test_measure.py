@@ -35,7 +35,7 @@ def workspace(pair, texts, tmp_path, monkeypatch):
 
 
 def measure(tokenizers, texts, metrics="basic", **options):
-    return hcb.measure(tokenizers, iter(texts), metrics=metrics, quiet=True, **options)
+    return hcb.measure(tokenizers, iter(texts), metrics=metrics, show_progress=False, **options)
 
 
 def test_rows_match_the_reference(pair, texts):
@@ -120,7 +120,9 @@ def test_too_little_memory_is_refused_before_the_text_is_read(pair, texts, monke
 
 def test_parity_between_data_sets():
     data = {"en": iter(["ab"]), "de": iter(["abcdef"])}
-    rows = hcb.measure(reference.letter_tokenizer(), data, reference_language="en", quiet=True)
+    rows = hcb.measure(
+        reference.letter_tokenizer(), data, reference_language="en", show_progress=False
+    )
     assert [(row["language_parity"], row["parity_gini"]) for row in rows] == [(1, 0.25), (3, 0.25)]
 
 

@@ -13,7 +13,7 @@ TEXTS = ["the river and the stone", "ліс and the river", "a"]
 
 
 def row_of(tokenizer, texts=TEXTS, **options):
-    [row] = hcb.measure(tokenizer, iter(texts), quiet=True, **options)
+    [row] = hcb.measure(tokenizer, iter(texts), show_progress=False, **options)
     return {key: value for key, value in row.items() if key not in ("tokenizer", "signature")}
 
 

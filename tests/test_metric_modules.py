@@ -106,7 +106,7 @@ def test_batches_and_combine_give_the_same_scores(load, tokenizer):
     combined.add(data=TEXTS[3], language="de")
     scores = combined.compute(tokenizer=tokenizer, alpha=3)
     assert scores == combined.compute(data=TEXTS, language=language, tokenizer=tokenizer, alpha=3)
-    [row] = hcb.measure(tokenizer, iter(TEXTS), alpha=3, quiet=True)
+    [row] = hcb.measure(tokenizer, iter(TEXTS), alpha=3, show_progress=False)
     shared = scores.keys() & row.keys()
     assert shared >= {*METRICS, "bytes_per_token"} - {"compression_ratio", "language_parity"}
     assert {key: scores[key] for key in shared} == {key: row[key] for key in shared}

@@ -89,7 +89,7 @@ def test_the_validation_stream_is_held_out_of_the_counts(real_text, monkeypatch)
     train(real_text, 260, objective="gzip", validation_bytes=40_000)
     (corpus,) = corpora
     held_out = sum(map(len, corpus.validation))
-    assert 39_000 < held_out < 70_000
+    assert 40_000 <= held_out < 70_000
     assert corpus.selection.words.text_bytes == len("".join(real_text).encode()) - held_out
     assert not set(corpus.validation) & {block for block, _ in corpus.sample}
 

@@ -34,7 +34,7 @@ def test_domains_languages_and_formats(tokenizer, real_text):
     result = study({"mine": tokenizer}, data={"code": [text]}, languages=LANGUAGES)
     rows = {row["data"]: row for row in result.rows}
     assert rows["code"]["tokens"] == len(tokenizer.encode(text))
-    for measured in hcb.measure(tokenizer, LANGUAGES, reference_language="en", quiet=True):
+    for measured in hcb.measure(tokenizer, LANGUAGES, reference_language="en", show_progress=False):
         for key in ("tokens", "language_parity", "parity_gini"):
             assert rows[measured["data"]][key] == measured[key]
     pretty = len(tokenizer.encode(json.dumps(RECORDS, indent=2, ensure_ascii=False)))

@@ -39,7 +39,7 @@ def test_a_row_is_what_train_and_measure_give(texts):
     characters = sum(map(len, training))
     [row] = study(training, eval_data=held_out, characters=characters, families="ours").rows
     tokenizer = hcb.train(training, 300, show_progress=False).tokenizer
-    [measured] = hcb.measure(tokenizer, held_out, quiet=True)
+    [measured] = hcb.measure(tokenizer, held_out, show_progress=False)
     shared = row.keys() & measured.keys() - {"data", "signature"}
     assert shared >= {"conditional_entropy", "shuffled_entropy", "stream_bits_per_byte", "lossless"}
     assert {key: row[key] for key in shared} == {key: measured[key] for key in shared}

@@ -33,7 +33,7 @@ def assert_equals_train(rows, texts, **options):
             show_progress=False,
             **options,
         ).tokenizer
-        [measured] = hcb.measure(tokenizer, texts[1], metrics="basic", quiet=True)
+        [measured] = hcb.measure(tokenizer, texts[1], metrics="basic", show_progress=False)
         shared = row.keys() & measured.keys()
         assert shared >= {"vocab_size", "tokens", "bytes", "unigram_entropy", "types_seen"}
         assert {key: row[key] for key in shared} == {key: measured[key] for key in shared}

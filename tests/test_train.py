@@ -2,6 +2,7 @@ import json
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 
@@ -216,6 +217,8 @@ def test_a_regex_that_skips_text_is_reported():
         ({"special_tokens": ["<é>"]}, "garbled"),
         ({"special_tokens": "<s>"}, "must be a list"),
         ({"chat_template": "{% for %}"}, "not valid Jinja"),
+        ({"chat_template": "chat.jinja"}, "template.s text"),
+        ({"threads": "2"}, "whole number"),
         ({"weights": {"web": 2}}, "no source of that name"),
         ({"max_memory": "50MB"}, "at least 800"),
         ({"max_memory": "plenty"}, "like 800MB"),
@@ -245,3 +248,41 @@ def test_saving_never_overwrites_unasked(default_result, tmp_path):
     assert (tmp_path / "tokenizer.json").read_bytes() == before
     train(["some text"], 260, output=tmp_path, overwrite=True)
     assert json.loads((tmp_path / "training_record.json").read_text())["vocab_size"] == 260
+
+
+def test_a_smaller_baseline_is_pointed_out(real_text):
+    result = train(real_text[:3], 2500, eval_data=real_text[3:4])
+    size = result.record["held_out"]["classic_bpe"]["vocab_size"]
+    assert size < result.record["vocab_size"]
+    assert f"Classic BPE ran out of pairs at {size:,} tokens" in result.summary()
+
+
+def test_a_slice_of_a_data_set_trains_on_its_text_column():
+    rows = {"id": [1, 2], "text": ["ab ab", "ab"], "url": ["zq zq zq", "zq zq zq"]}
+    assert merges_of(train(rows, 258)) == [("a", "b")]
+    assert merges_of(train(rows, 258, text_column="url"))[0][1] in "zq"
+
+
+def test_numpy_numbers_can_be_saved(tmp_path):
+    numbers = {"min_frequency": np.int64(1), "token_cost": np.float32(2), "damp": np.bool_(True)}
+    train(["some text"], np.int64(260), output=tmp_path, threads=np.int64(1), **numbers)
+    settings = json.loads((tmp_path / "training_record.json").read_text())["settings"]
+    assert (settings["token_cost"], settings["damp"]) == (2, True)
+
+
+def test_an_earlier_result_inside_the_input_is_not_trained_on(tmp_path):
+    (tmp_path / "text.txt").write_text("some text")
+    train(tmp_path, 260, output=tmp_path / "out")
+    with pytest.raises(hcb.UsageError, match="earlier run's files"):
+        train(tmp_path, 260, output=tmp_path / "out", overwrite=True)
+
+
+def test_images_do_not_make_a_data_set_pass_for_source_code(tmp_path):
+    (tmp_path / "metadata.jsonl").write_text('{"file": "0.png", "text": "ab"}\n')
+    (tmp_path / "0.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(5000))
+    assert merges_of(train(tmp_path, 300, on_error="skip")) == [("a", "b")]
+
+
+def test_a_regex_that_gives_up_on_held_out_text_is_caught():
+    with pytest.raises(hcb.UsageError, match="backtracks"):
+        train(["cd"], 300, split_regex=r"(?:a|a?)+(?=b)|.", eval_data=["a" * 60 + "!"])

@@ -14,6 +14,8 @@ from hf_compress_bpe.cli import commands
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.progress import say
 
+_INTERRUPTED = 130
+
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -48,6 +50,17 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    try:
+        run()
+    except SystemExit as stopped:
+        if stopped.code != _INTERRUPTED:
+            raise
+        # Files are cleaned up by now. A normal exit would wait for threads that are compiling.
+        sys.stdout.flush()
+        os._exit(_INTERRUPTED)
+
+
+def run() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:

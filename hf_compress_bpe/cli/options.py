@@ -1,6 +1,7 @@
 """Options that several commands share, and how a command prints its result."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -40,9 +41,14 @@ def group_by_name(inputs: Iterable[str]) -> dict[str | None, list[str]]:
     groups: dict[str | None, list[str]] = {}
     for item in inputs:
         named = re.fullmatch(r"([\w.-]+)=(.+)", item, re.DOTALL)
-        name, path = named.groups() if named and not Path(item).exists() else (None, item)
+        name, path = named.groups() if named and not _starts_with_a_path(item) else (None, item)
         groups.setdefault(name, []).append(path)
     return groups
+
+
+def _starts_with_a_path(item: str) -> bool:
+    """As `lang=en/*.parquet` does in a partitioned data set."""
+    return os.path.lexists(item.partition("/")[0])
 
 
 def print_result(text: str, document: Any, *, as_json: bool) -> None:

@@ -28,6 +28,11 @@ _FORMATS = {
     "parquet": "parquet",
     "pq": "parquet",
 }
+# Data sets keep these beside their tables, so they say nothing of a folder being source code.
+_MEDIA_SUFFIXES = {
+    *("avi", "bmp", "flac", "gif", "jpeg", "jpg", "mkv", "mov", "mp3", "mp4", "ogg", "pdf", "png"),
+    *("tif", "tiff", "wav", "webm", "webp", "bin", "npy", "npz", "pt", "safetensors", "tar", "zip"),
+}
 _SYSTEM_LITTER = frozenset(("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"))
 _PATH_SHAPE = re.compile(r"[\w.~*:-]*(?:[/\\][\w.*-]*)+|\*\.\w+")
 _ITEMS_INSPECTED = 200
@@ -167,8 +172,9 @@ def _walk(root: str) -> Iterator[tuple[str, int]]:
 def _with_formats(found: list[tuple[str, int]], has_column: bool) -> list[File]:
     """In a tree of source code, a .json or .csv file is more source code, not a table."""
     formats = [_FORMATS.get(_suffix(path)) for path, _ in found]
-    code_bytes = sum(size for (_, size), known in zip(found, formats, strict=True) if not known)
-    if not has_column and 2 * code_bytes > sum(size for _, size in found):
+    data_bytes = sum(size for (_, size), known in zip(found, formats, strict=True) if known)
+    all_bytes = sum(size for path, size in found if _suffix(path) not in _MEDIA_SUFFIXES)
+    if not has_column and 2 * data_bytes < all_bytes:
         formats = [known if known == "parquet" else None for known in formats]
     return [
         File(path, known or "text", size)

@@ -79,6 +79,8 @@ def _held_out(held_out: Record | None) -> str:
     peer_key = "base" if "base" in held_out else "classic_bpe"
     ours, peer = held_out["tokenizer"], held_out[peer_key]
     peer_name, peer_note = _PEERS[peer_key]
+    if peer_key == "classic_bpe" and peer.get("vocab_size") != ours.get("vocab_size"):
+        peer_note += f" It ran out of pairs at {_value(peer.get('vocab_size'))} tokens."
     labels = {
         "bytes_per_token": "Bytes per token (higher is better)",
         "tokens": "Tokens",

@@ -51,7 +51,7 @@ def measure(
     on_error: str = "stop",
     threads: int | None = None,
     max_memory: str | int = DEFAULT_MAX_MEMORY,
-    quiet: bool = False,
+    show_progress: bool = True,
 ) -> list[Row]:
     """Score each tokenizer on each data set, and return a row for each pair.
 
@@ -70,7 +70,7 @@ def measure(
         ReadOptions(text_column=text_column, documents=documents, on_error=on_error),
         reference_language=reference_language,
         max_memory=max_memory,
-        quiet=quiet,
+        show_progress=show_progress,
     ).rows
 
 
@@ -98,7 +98,7 @@ def run_measurement(
     *,
     reference_language: str | None,
     max_memory: str | int,
-    quiet: bool,
+    show_progress: bool,
 ) -> Measurement:
     budget = parse_size(max_memory)
     sources = {name: Source(corpus, options) for name, corpus in _named_data(data).items()}
@@ -107,7 +107,7 @@ def run_measurement(
     result = Measurement([], _named_encoders(tokenizers), {})
     for name, source in sources.items():
         scorer = CorpusScorer(list(result.encoders.values()), settings)
-        with progress(f"Measuring {name}", source.size_hint, "B", show=not quiet) as advance:
+        with progress(f"Measuring {name}", source.size_hint, "B", show=show_progress) as advance:
             for batch in text_batches(source.parts()):
                 if name not in result.excerpts:
                     result.excerpts[name] = "\n".join(batch.texts[:20])[:EXCERPT_CHARACTERS]
@@ -115,7 +115,7 @@ def run_measurement(
                 advance(sum(batch.sizes))
                 _check_memory(name, scorer, source.size_hint, budget)
             result.rows.extend(_rows(name, list(result.encoders), scorer))
-        if not quiet:
+        if show_progress:
             _report_faults(name, source)
     if reference_language is not None:
         _add_parity(result.rows, reference_language)

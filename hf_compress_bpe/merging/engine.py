@@ -130,7 +130,9 @@ def _empty_state(
     sequences: Sequences, spellings: Sequence[str], rules: Rules, vocab_size: int
 ) -> State:
     cells = len(sequences.symbols) + len(sequences.counts) + 1
-    tokens = np.zeros(max(vocab_size, len(spellings)), layout.TOKEN)
+    tokens = np.zeros(
+        len(spellings) + min(max(vocab_size - len(spellings), 0), cells), layout.TOKEN
+    )
     known = tokens[: len(spellings)]
     known["span"] = 1
     known["length"] = list(map(len, spellings))

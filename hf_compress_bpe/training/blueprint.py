@@ -52,8 +52,8 @@ def byte_level_blueprint(
         "pad_token": pad_token or eos_token,
     }
     roles = {role: token for role, token in named.items() if token}
-    if isinstance(special_tokens, str):
-        raise UsageError(f"special_tokens must be a list, such as [{special_tokens!r}].")
+    if isinstance(special_tokens, str) or not isinstance(special_tokens, Sequence):
+        raise UsageError(f"special_tokens must be a list of strings; got {special_tokens!r}.")
     specials = list(dict.fromkeys([*special_tokens, *roles.values()]))
     for token in specials:
         _check_special(token)
@@ -98,6 +98,8 @@ def _check_special(token: Any) -> None:
 def _check_chat_template(template: str) -> None:
     import jinja2
 
+    if not isinstance(template, str) or not ("{{" in template or "{%" in template):
+        raise UsageError(f"chat_template must be a Jinja template's text; got {template!r:.60}.")
     # `generation` is a block that transformers adds to the language.
     plain = template.replace("endgeneration", "endwith").replace(" generation ", " with ")
     try:

@@ -10,6 +10,8 @@ from hf_compress_bpe.tokenizer.bytelevel import spell
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.training.token_settings import renumbered_settings
 
+# Remembered on the model, since a second call with the same arguments would scramble its rows.
+_FITTED_TO = "_hf_compress_bpe_vocab"
 LARGEST_INFERRED_PADDING = 128
 
 
@@ -31,6 +33,11 @@ def resize_embeddings(
     if not hasattr(model, "resize_token_embeddings"):
         raise UsageError(f"model must be a transformers model; got {type(model).__name__}.")
     old, new = _anatomy(old_tokenizer), _anatomy(new_tokenizer)
+    if getattr(model, _FITTED_TO, old.vocab) != old.vocab:
+        raise UsageError(
+            "This model was resized already, and no longer suits old_tokenizer. "
+            "Load it again, or pass the tokenizer that it was resized to."
+        )
     old_rows = _checked_rows(model, old)
     rows = _padded(new.size, old.size, old_rows, pad_to_multiple_of)
     id_map = {index: new.vocab[token] for token, index in old.vocab.items() if token in new.vocab}
@@ -47,6 +54,7 @@ def resize_embeddings(
     for module in model.modules():
         if isinstance(module, torch.nn.Embedding) and any(module.weight is t for t, *_ in resized):
             module.num_embeddings, module.padding_idx = rows, id_map.get(old_padding)
+    setattr(model, _FITTED_TO, new.vocab)
 
 
 def _anatomy(tokenizer: Any) -> Anatomy:

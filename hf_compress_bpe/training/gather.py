@@ -94,7 +94,7 @@ def gather(
     return Corpus(
         selection,
         sources[0].unit,
-        counting.damp,
+        bool(counting.damp),
         sample,
         [block for block, _ in validation],
         texts_of(held_out),

@@ -45,6 +45,7 @@ def held_out_record(texts: Sequence[str], **tokenizers: Tokenizer) -> dict[str, 
     for name, tokenizer in tokenizers.items():
         ids = _ids(tokenizer, texts)
         record[name] = {
+            "vocab_size": tokenizer.get_vocab_size(),
             "tokens": len(ids),
             "bytes_per_token": _bytes_per_token(texts, ids),
             "gzip_bytes": compressed_size(stream_bytes(ids, tokenizer.get_vocab_size())),

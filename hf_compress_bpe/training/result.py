@@ -51,7 +51,7 @@ class TrainResult:
         return self.summary()
 
     def summary(self) -> str:
-        return summarize(self.record)
+        return summarize(self.record, self.config)
 
     def to_transformers(self) -> "PreTrainedTokenizerFast":
         from transformers import PreTrainedTokenizerFast

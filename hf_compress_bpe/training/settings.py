@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from tokenizers.pre_tokenizers import PreTokenizer
 
 from hf_compress_bpe.errors import UsageError, require_choice
@@ -78,7 +79,7 @@ class MergeSettings:
             [] if self.uses_compressor else ["candidates", "exact", "level", "validation_bytes"]
         )
         unused += ["token_cost"] if self.exact or self.objective == "frequency" else []
-        return {name: value for name, value in record.items() if name not in unused}
+        return {name: _plain(value) for name, value in record.items() if name not in unused}
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,11 @@ class SplitSettings:
 
     def to_record(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def _plain(value: Any) -> Any:
+    """JSON cannot hold NumPy's numbers, which sweeps often pass."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _superword_share(superwords: float | str, *, automatic: float) -> float:

@@ -1,6 +1,8 @@
 """Sorting the `data` argument into weighted sources of text, word counts or shards."""
 
 import math
+import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Number
@@ -39,6 +41,10 @@ def resolve_sources(
     data: Any, options: ReadOptions, weights: Mapping[str, float] | None = None
 ) -> list[WeightedSource]:
     """A mapping holds word counts if its values are numbers, and named sources if not."""
+    if weights is not None and not isinstance(weights, Mapping):
+        raise UsageError(f"weights must map names of sources to numbers; got {weights!r}.")
+    if isinstance(data, Mapping) and (column := _text_column(data, options)):
+        data = iter(data[column])
     is_named = (
         isinstance(data, Mapping)
         and data
@@ -63,6 +69,18 @@ def resolve_sources(
     ]
 
 
+def _text_column(data: Mapping[Any, Any], options: ReadOptions) -> str | None:
+    """The text column, if the mapping is a table such as `dataset[:1000]`."""
+    column = options.text_column or "text"
+    lengths = {len(cells) if isinstance(cells, list) else None for cells in data.values()}
+    is_table = column in data and isinstance(data[column], list) and len(lengths) == 1
+    return column if is_table and not any(map(_names_a_file, data[column][:1])) else None
+
+
+def _names_a_file(cell: Any) -> bool:
+    return isinstance(cell, Path) or (isinstance(cell, str) and os.path.lexists(cell))
+
+
 def _is_word_counts(data: Any) -> bool:
     return isinstance(data, Mapping) and isinstance(next(iter(data.values()), None), Number)
 
@@ -74,6 +92,9 @@ def _content(data: Any, options: ReadOptions) -> Source | Shards | WordCounts:
     headers = {path: header for path in source.parquet_files if (header := shard_header(path))}
     if not headers:
         return source
+    if len(source.parquet_files) > len(set(source.parquet_files)):
+        twice = Counter(source.parquet_files).most_common(1)[0][0]
+        raise UsageError(f"{twice} is given twice. Give each shard once.")
     if source.input_count > len(headers):
         other = next((path for path in source.files if path not in headers), "another input")
         raise UsageError(

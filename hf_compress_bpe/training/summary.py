@@ -6,8 +6,13 @@ from typing import Any
 from hf_compress_bpe.display import human_bytes, printable
 
 
-def summarize(record: Mapping[str, Any]) -> str:
-    lines = [*_overview(record), *corpus_lines(record["corpus"]), *_held_out(record)]
+def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
+    lines = [
+        *_overview(record),
+        *_roles(config),
+        *corpus_lines(record["corpus"]),
+        *_held_out(record),
+    ]
     return "\n".join(map(printable, lines))
 
 
@@ -23,6 +28,12 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
             "" if merges["chosen_by_compressor"] == merges["total"] else ", code-length the rest"
         )
     yield line + "."
+
+
+def _roles(config: Mapping[str, Any]) -> Iterator[str]:
+    roles = ((role, config.get(f"{role}_token")) for role in ("bos", "eos", "pad"))
+    if named := [f"{role} {token}" for role, token in roles if isinstance(token, str)]:
+        yield f"Special tokens: {', '.join(named)}."
 
 
 def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
@@ -65,3 +76,8 @@ def _held_out(record: Mapping[str, Any]) -> Iterator[str]:
         if classic[key] and ours[key]:
             change = ours[key] / classic[key] - 1
             yield f"  {label:<26}{classic[key]:>12{style}}{ours[key]:>12{style}}{change:>+9.1%}"
+    if classic["vocab_size"] < ours["vocab_size"]:
+        yield (
+            f"Classic BPE ran out of pairs at {classic['vocab_size']:,} tokens, "
+            "so part of the change comes from a larger vocabulary."
+        )

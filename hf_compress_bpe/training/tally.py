@@ -39,7 +39,7 @@ class Counting:
 
     def identity(self) -> dict[str, Any]:
         options = self.split_identity or {"split": "the tokenizer's own"}
-        return {**options, "special_tokens": sorted(self.markers), "damp": self.damp}
+        return {**options, "special_tokens": sorted(self.markers), "damp": bool(self.damp)}
 
     def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
         segments = split_at_markers(parts, self.markers)
@@ -138,7 +138,8 @@ class Tally:
                 if wanted.get(option) != value:
                     raise UsageError(
                         f"{path} was counted with {option}={value!r}, but this run has "
-                        f"{option}={wanted.get(option)!r}. Count and train with the same options."
+                        f"{option}={wanted.get(option)!r}. Give count and train the same "
+                        "value for it."
                     )
         _warn_of_missing_parts(shards)
 

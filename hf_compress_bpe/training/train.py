@@ -16,13 +16,14 @@ from hf_compress_bpe.errors import TokenizerWarning, UsageError, require_choice
 from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
 from hf_compress_bpe.progress import say
+from hf_compress_bpe.tokenizer.folder import RECORD_FILE
 from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.training import record
 from hf_compress_bpe.training.blueprint import END_OF_TEXT, Blueprint, byte_level_blueprint
 from hf_compress_bpe.training.gather import Corpus, gather
 from hf_compress_bpe.training.learn import Learned, Learner, require_room
 from hf_compress_bpe.training.result import TrainResult
-from hf_compress_bpe.training.resuming import checkpoint_in
+from hf_compress_bpe.training.resuming import CHECKPOINT_FILE, checkpoint_in
 from hf_compress_bpe.training.settings import (
     MAX_VOCAB_SIZE,
     MergeSettings,
@@ -31,7 +32,7 @@ from hf_compress_bpe.training.settings import (
     require_int,
     require_number,
 )
-from hf_compress_bpe.training.sources import resolve_sources
+from hf_compress_bpe.training.sources import WeightedSource, resolve_sources
 from hf_compress_bpe.training.tally import Counting
 
 
@@ -132,6 +133,7 @@ def train(
     folder = None if output is None else Path(output).expanduser()
     if folder:
         check_output(folder, overwrite=overwrite)
+        _refuse_own_files_as_input(sources, folder)
     hub: dict[str, Any] = {
         "private": private,
         "revision": revision,
@@ -161,6 +163,8 @@ def train(
             show_progress=show_progress,
         )
         if split_regex is not None:
+            # Should the regex give up on the held-out text, let that be before the long part.
+            blueprint.splitter.count([text.encode() for text in corpus.held_out], damp=False)
             _warn_of_unmatched_text(split_regex, corpus)
         learner = Learner(corpus, merging, int(vocab_size), resources, show_progress, checkpoint)
         result = _result(learner, blueprint, splitting, id_order)
@@ -171,6 +175,17 @@ def train(
         if show_progress:
             say(f"Pushed to {url}")
     return result
+
+
+def _refuse_own_files_as_input(sources: Sequence[WeightedSource], folder: Path) -> None:
+    own = [folder / name for name in (RECORD_FILE, CHECKPOINT_FILE) if (folder / name).exists()]
+    texts = [source.content for source in sources if isinstance(source.content, Source)]
+    for path in own:
+        if any(f.name == path.name and f.samefile(path) for text in texts for f in text.files):
+            raise UsageError(
+                f"The input includes {folder}, which holds an earlier run's files. "
+                "Move that folder out of the input."
+            )
 
 
 def _result(

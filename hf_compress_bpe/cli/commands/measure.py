@@ -73,7 +73,7 @@ def command(
         ReadOptions(text_column=text_column, documents=documents, on_error=on_error),
         reference_language=reference_language,
         max_memory=max_memory,
-        quiet=quiet,
+        show_progress=not quiet,
     )
     text = to_csv(result.rows).removesuffix("\n") if csv_to_stdout else comparison_text(result.rows)
     document = {"format_version": FORMAT_VERSION, "results": result.rows}
