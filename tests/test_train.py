@@ -250,8 +250,8 @@ def test_saving_never_overwrites_unasked(default_result, tmp_path):
     assert json.loads((tmp_path / "training_record.json").read_text())["vocab_size"] == 260
 
 
-def test_a_smaller_baseline_is_pointed_out(real_text):
-    result = train(real_text[:3], 2500, eval_data=real_text[3:4])
+def test_a_smaller_baseline_is_pointed_out():
+    result = train(["red fish blue fish\n"], 300, eval_data=["old fish\n"])
     size = result.record["held_out"]["classic_bpe"]["vocab_size"]
     assert size < result.record["vocab_size"]
     assert f"Classic BPE ran out of pairs at {size:,} tokens" in result.summary()
