@@ -1,7 +1,9 @@
 """The memory budget and how the stages of training share it."""
 
+import ctypes
 import os
 import re
+import sys
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -55,6 +57,12 @@ class Resources:
     def max_symbols(self) -> int:
         """How many symbols, plus one for each word, the merge stage may hold."""
         return min((self.max_memory - _RESERVED) // _BYTES_PER_SYMBOL, _MAX_SYMBOLS)
+
+
+def release_free_memory() -> None:
+    """glibc keeps what each thread has freed, where the next stage's large arrays cannot use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _usable_cores() -> int:

@@ -10,6 +10,7 @@ from hf_compress_bpe.counting.spill import Spill
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.memory import release_free_memory
 
 _BATCH_BYTES = 1 << 20
 _BATCH_BLOCKS = 1 << 14
@@ -64,6 +65,8 @@ class WordCounter:
     def totals(self) -> Iterator[Words]:
         """Each word once, in one or more chunks."""
         self._wait(until_running=0)
+        self._pool.shutdown()  # The threads' buffers go with them.
+        release_free_memory()
         table = self._tables.get()
         while not self._tables.empty():
             table.add(self._tables.get().drain())
@@ -71,6 +74,7 @@ class WordCounter:
             yield _counted(table.drain())
             return
         self._spill.write(table.drain())
+        release_free_memory()
         for runs in self._spill.ranges(self._max_bytes // 2):
             # Ranges are sized to fit. Should one not, growing is better than counting wrong.
             table = WordTable(1 << 62, self._spill.write)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_compress_bpe.jit import interruptibly
+from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging import ranking
 from hf_compress_bpe.merging import state as layout
 from hf_compress_bpe.merging.pairs import fill_cells, index_pairs
@@ -24,6 +25,7 @@ class Engine:
         self, sequences: Sequences, vocabulary: Vocabulary, rules: Rules, vocab_size: int
     ) -> None:
         self.vocabulary, self.vocab_size = vocabulary, vocab_size
+        release_free_memory()
         self._state = _empty_state(sequences, vocabulary.tokens, rules, vocab_size)
         self._totals = self._state.totals[0]
         interruptibly(fill_cells, self._state, sequences)
