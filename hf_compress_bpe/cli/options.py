@@ -46,6 +46,15 @@ def group_by_name(inputs: Iterable[str]) -> dict[str | None, list[str]]:
     return groups
 
 
+def name_each(inputs: Iterable[str] | None) -> dict[str, list[str]]:
+    """Like `group_by_name`, but an input without a name goes by its own path."""
+    named: dict[str, list[str]] = {}
+    for item in inputs or ():
+        [(name, paths)] = group_by_name([item]).items()
+        named.setdefault(name or item, []).extend(paths)
+    return named
+
+
 def _starts_with_a_path(item: str) -> bool:
     """As `lang=en/*.parquet` does in a partitioned data set."""
     return os.path.lexists(item.partition("/")[0])

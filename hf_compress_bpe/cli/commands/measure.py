@@ -59,7 +59,7 @@ def command(
     csv_to_stdout = str(csv) == "-"
     if csv_to_stdout and as_json:
         raise UsageError("--json and --csv - both need stdout; give --csv a file.")
-    corpora = _named_inputs(data)
+    corpora = options.name_each(data)
     _check_outputs([html, None if csv_to_stdout else csv], sum(corpora.values(), []))
     result = run_measurement(
         _named_tokenizers(tokenizers),
@@ -91,17 +91,8 @@ def _write(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def _named_inputs(inputs: list[str]) -> dict[str, list[str]]:
-    """Inputs that share a name are one data set. One without a name goes by its path."""
-    named: dict[str, list[str]] = {}
-    for item in inputs:
-        [(name, paths)] = options.group_by_name([item]).items()
-        named.setdefault(name or item, []).extend(paths)
-    return named
-
-
 def _named_tokenizers(specs: list[str]) -> dict[str, str]:
-    named = _named_inputs(specs)
+    named = options.name_each(specs)
     for name, group in named.items():
         if len(group) > 1:
             raise UsageError(f"Two tokenizers are called {name}; write LABEL=TOKENIZER for one.")

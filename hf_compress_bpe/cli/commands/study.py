@@ -158,7 +158,7 @@ def pretrained(
     keywords = shared.keywords_of(locals())
     keywords.update(data=_named_data(data), languages=_named_data(languages))
     tokenizers = {}
-    for name, specs in _by_name(inputs).items():
+    for name, specs in shared.name_each(inputs).items():
         if len(specs) > 1:
             raise UsageError(f"Two tokenizers are called {name}; write LABEL=TOKENIZER for one.")
         tokenizers[name] = specs[0]
@@ -172,17 +172,8 @@ def _numbers(option: str, text: str) -> list[float]:
         raise UsageError(f"{option} takes numbers, such as 16000 or 1e6; got {text!r}.") from None
 
 
-def _by_name(items: list[str] | None) -> dict[str, list[str]]:
-    """Items that share a name are one group. One without a name goes by itself."""
-    named: dict[str, list[str]] = {}
-    for item in items or ():
-        [(name, paths)] = shared.group_by_name([item]).items()
-        named.setdefault(name or item, []).extend(paths)
-    return named
-
-
 def _named_data(items: list[str] | None) -> dict[str, Any]:
-    return {name: shared.optional_inputs(paths) for name, paths in _by_name(items).items()}
+    return {name: shared.optional_inputs(paths) for name, paths in shared.name_each(items).items()}
 
 
 def _print(result: Any, output: Path, as_json: bool) -> None:
