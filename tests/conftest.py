@@ -15,6 +15,37 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail any test that skips.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail"):
+        judge_skip(report, item.config, marked=bool(item.get_closest_marker("torch")))
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if report.skipped and collector.path.is_file():
+        # A module that skips while it is imported has no marks to ask for.
+        marked = b"pytestmark = pytest.mark.torch" in collector.path.read_bytes()
+        judge_skip(report, collector.config, marked=marked)
+    return report
+
+
+def judge_skip(report, config, *, marked):
+    """CI installs torch only for `-m torch`, so a test that lacks the mark would never run."""
+    reason = report.longrepr[-1]
+    if "torch" in reason and not marked:
+        report.outcome, report.longrepr = "failed", f"{reason}\nMark it with pytest.mark.torch."
+    elif config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"{reason}\n--no-skips forbids that."
+
+
 @pytest.fixture(scope="session")
 def real_text():
     """About 600 KB of Python source from the standard library, one document a file."""

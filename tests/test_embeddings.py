@@ -5,6 +5,7 @@ import pytest
 import hf_compress_bpe as hcb
 from tests import bases
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 

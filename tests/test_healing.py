@@ -79,6 +79,7 @@ def test_bad_prompts(tokenizer, prompt):
         back_up(tokenizer, prompt)
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     "options",
     [{}, {"do_sample": True, "top_k": 3, "num_return_sequences": 3}, {"num_beams": 3}],
@@ -97,6 +98,7 @@ def test_generate(tokenizer, options):
             assert text.startswith(prompt)
 
 
+@pytest.mark.torch
 def test_distilgpt2_finishes_the_word(download):
     pytest.importorskip("torch")
     from transformers import AutoModelForCausalLM, AutoTokenizer

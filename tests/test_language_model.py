@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 from benchmarks import language_model as benchmark  # noqa: E402

@@ -208,8 +208,9 @@ def test_the_wheel_loads_its_metrics_offline(tmp_path):
     for file in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, source)
     expected = {str(p.relative_to(source)) for p in source.glob("hf_compress_bpe/**/*.*")}
-    build = "import setuptools.build_meta as backend; backend.build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    # Isolation would need a package index. Without it, build still checks what the backend needs.
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation"]
+    subprocess.run(build, cwd=source, check=True)
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         assert expected <= set(wheel.namelist())
         assert all(name.startswith("hf_compress_bpe") for name in wheel.namelist())
