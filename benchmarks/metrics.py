@@ -55,10 +55,12 @@ def time_entropy(corpora: Path, count: int, folder: Path, only: str | None) -> N
 
 def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
     from hf_compress_bpe.measures.encoders import load_encoder
-    from hf_compress_bpe.measures.sample import sample_of
+    from hf_compress_bpe.measures.scoring import Scorer
+    from hf_compress_bpe.measures.settings import MetricSettings
 
-    sample = sample_of(texts, load_encoder(TOKENIZER), None, keep_ids=True)
-    return sample.ids[:count], np.diff(np.minimum(sample.lengths.cumsum(), count), prepend=0)
+    scorer = Scorer(["conditional_entropy"], MetricSettings())
+    stats = scorer.add_documents(texts, load_encoder(TOKENIZER), None)
+    return stats.ids[:count], np.diff(np.minimum(stats.lengths.cumsum(), count), prepend=0)
 
 
 def run_child(method: str, file: str) -> None:
@@ -86,11 +88,11 @@ def run_child(method: str, file: str) -> None:
 
 def time_overhead(texts: list[str]) -> None:
     import hf_compress_bpe as hcb
-    from hf_compress_bpe.measures.sample import whole_text_batches
+    from hf_compress_bpe.measures.stats import batched
     from hf_compress_bpe.tokenizer.loading import load_tokenizer
 
     tokenizer = load_tokenizer(TOKENIZER).tokenizer
-    batches = [batch.texts for batch in whole_text_batches(texts)]
+    batches = [batch.texts for batch in batched((t, len(t.encode()), True) for t in texts)]
 
     def tokenize() -> None:
         for batch in batches:

@@ -15,7 +15,6 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from benchmarks.harness import COMMAND, print_table, run_process
-from hf_compress_bpe.corpus.text import is_utf8
 from hf_compress_bpe.training.record import held_out_record
 
 CLASSIC = ["--objective", "frequency", "--split", "gpt2"]
@@ -30,7 +29,7 @@ def write_texts(tree: Path, whole: Path, tenth: Path) -> list[str]:
     with whole.open("wb") as text:
         for index, file in enumerate(files):
             content = file.read_bytes()
-            if not is_utf8(content) or b"\0" in content:
+            if content.decode(errors="ignore").encode() != content or b"\0" in content:
                 continue
             if index % 100:
                 text.write(content)

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from hf_compress_bpe.corpus.reading import Part
-from hf_compress_bpe.corpus.source import ReadOptions, Source
+from hf_compress_bpe.corpus.reading import OnError, Part, ReadOptions
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.creating.count import count_into, shard_counting
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
-from hf_compress_bpe.training.blueprint import END_OF_TEXT
-from hf_compress_bpe.training.count import count_into, shard_counting
-from hf_compress_bpe.training.sources import WeightedSource
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
+from hf_compress_bpe.training.intake.sources import WeightedSource
+from hf_compress_bpe.training.settings import SpecialTokens
 
 try:
     from datatrove.io import get_datafolder
@@ -25,14 +26,18 @@ except ModuleNotFoundError as error:
 
 __all__ = ["CountWords"]
 
+_NOT_OPTIONS = ("self", "__class__", "output_folder")
 _SHARD_NAME = re.compile(r"\d+-of-(\d+)\.parquet")
 
 
 class CountWords(PipelineStep):
     """The last step of a pipeline. Task 3 of 8 writes `00003-of-00008.parquet`.
 
-    `output_folder` is anything that datatrove takes as a folder. The other options are `count`'s,
-    but `threads` is 1, since datatrove gives a task one core unless told otherwise.
+    Args:
+        output_folder: Anything that datatrove takes as a folder.
+        threads: The default is 1, since datatrove gives a task one core unless told otherwise.
+        split, split_regex, digits, special_tokens, eos_token, damp, on_error, max_memory: As for
+            `count`.
     """
 
     name = "Count words"
@@ -42,34 +47,26 @@ class CountWords(PipelineStep):
         self,
         output_folder: Any,
         *,
-        split: str | None = None,
+        split: WordSplit | None = None,
         split_regex: str | None = None,
-        digits: str | None = None,
+        digits: Digits | None = None,
         special_tokens: Sequence[str] = (),
-        eos_token: str | None = END_OF_TEXT,
+        eos_token: str | None = SpecialTokens.eos_token,
         damp: bool = False,
-        on_error: str = "stop",
+        on_error: OnError = ReadOptions.on_error,
         threads: int | None = 1,
         max_memory: str | int = DEFAULT_MAX_MEMORY,
     ) -> None:
+        # Plain values, since the step is pickled for the workers and logged as JSON.
+        keywords = {**locals(), "show_progress": False}
+        self._keywords = {k: v for k, v in keywords.items() if k not in _NOT_OPTIONS}
         super().__init__()
         if isinstance(output_folder, os.PathLike):
             output_folder = os.fspath(output_folder)
         self.output_folder = get_datafolder(output_folder)
-        # Plain values, since the step is pickled for the workers and logged as JSON.
-        self._counting: dict[str, Any] = {
-            "split": split,
-            "split_regex": split_regex,
-            "digits": digits,
-            "special_tokens": special_tokens,
-            "eos_token": eos_token,
-            "damp": damp,
-        }
         self._options = ReadOptions(on_error=on_error)
-        self._threads, self._max_memory = threads, max_memory
         # A mistake should stop the job here, not in each of its tasks.
-        shard_counting(**self._counting)
-        Resources.of(threads, max_memory)
+        shard_counting(self._keywords)
 
     def run(self, data: Iterable[Any] | None, rank: int = 0, world_size: int = 1) -> None:
         if data is None:
@@ -78,15 +75,8 @@ class CountWords(PipelineStep):
         self._prepare_folder(name, world_size)
         source = WeightedSource(None, _TaskSource(data, self._options), multiplier=1, unit=1)
         with self.track_time("task"), self._publishing(name) as file:
-            stats = count_into(
-                file,
-                self.output_folder.resolve_paths(name),
-                [source],
-                shard_counting(**self._counting),
-                Resources.of(self._threads, self._max_memory),
-                part=(rank, world_size),
-                show_progress=False,
-            )
+            where, part = self.output_folder.resolve_paths(name), (rank, world_size)
+            stats = count_into(file, where, [source], shard_counting(self._keywords), part)
         for label, value in stats.items():
             self.stat_update(label, value=value, unit="task")
 

@@ -5,10 +5,9 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from numbers import Integral
 
 from hf_compress_bpe.display import human_bytes
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option, require_int
 
 DEFAULT_MAX_MEMORY = "4GB"
 MIN_TRAINING_MEMORY = 800_000_000
@@ -38,15 +37,14 @@ class Resources:
 
     @classmethod
     def of(cls, threads: int | None, max_memory: str | int) -> "Resources":
-        if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-            raise UsageError(f"threads must be a whole number, at least 1; got {threads!r}.")
+        threads = _usable_cores() if threads is None else require_int("threads", threads)
         size = parse_size(max_memory)
         if size < MIN_TRAINING_MEMORY:
             raise UsageError(
-                f"max_memory must be at least {human_bytes(MIN_TRAINING_MEMORY)}; "
+                f"{option('max_memory')} must be at least {human_bytes(MIN_TRAINING_MEMORY)}; "
                 f"got {human_bytes(size)}."
             )
-        return cls(int(threads or _usable_cores()), size)
+        return cls(threads, size)
 
     @property
     def counting_bytes(self) -> int:

@@ -27,29 +27,23 @@ def progress(label: str, total: int | None, unit: str, *, show: bool = True) -> 
         with tqdm(desc=label, total=total, unit=unit, unit_scale=unit == "B") as bar:
             yield bar.update
     else:
-        log = _ProgressLog(label, total, unit)
-        yield log.advance
-        log.finish()
+        yield from _log_lines(label, total, "bytes" if unit == "B" else unit.strip())
 
 
-class _ProgressLog:
-    def __init__(self, label: str, total: int | None, unit: str) -> None:
-        self.label, self.total = label, total
-        self.unit = "bytes" if unit == "B" else unit.strip()
-        self.done = 0
-        self.started = self.last_line = time.monotonic()
+def _log_lines(label: str, total: int | None, unit: str) -> Iterator[Advance]:
+    done, started = 0, (last_line := time.monotonic())
 
-    def advance(self, amount: int) -> None:
-        self.done += amount
-        now = time.monotonic()
-        if now - self.last_line < SECONDS_BETWEEN_LOG_LINES:
+    def advance(amount: int) -> None:
+        nonlocal done, last_line
+        done += amount
+        if (now := time.monotonic()) - last_line < SECONDS_BETWEEN_LOG_LINES:
             return
-        self.last_line = now
-        if self.total and 0 < self.done <= self.total:
-            left = (now - self.started) * (self.total / self.done - 1)
-            say(f"{self.label}: {self.done:,} of {self.total:,} {self.unit}, ETA {left:.0f} s")
+        last_line = now
+        if total and 0 < done <= total:
+            left = (now - started) * (total / done - 1)
+            say(f"{label}: {done:,} of {total:,} {unit}, ETA {left:.0f} s")
         else:
-            say(f"{self.label}: {self.done:,} {self.unit}")
+            say(f"{label}: {done:,} {unit}")
 
-    def finish(self) -> None:
-        say(f"{self.label}: {self.done:,} {self.unit} in {time.monotonic() - self.started:.1f} s")
+    yield advance
+    say(f"{label}: {done:,} {unit} in {time.monotonic() - started:.1f} s")

@@ -21,7 +21,8 @@ import pyarrow.parquet
 import zstandard
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.source import ReadOptions, Source
+from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
 
 PIECES = [*"ab7 \t\n\n\r,;|\"'\\{}[]:é日😀\ufffd\u2028\x85\x1a", "\r\n", "\n\n", "NA", "text"]

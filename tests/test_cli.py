@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -13,7 +14,6 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import progress
-from hf_compress_bpe.cli.commands import train as train_command
 
 COMMAND = [sys.executable, "-m", "hf_compress_bpe"]
 ROOT = Path(__file__).parent.parent
@@ -46,12 +46,68 @@ def test_json_is_one_document_and_progress_goes_to_stderr(cli, text_file):
     assert (config["bos_token"], config["chat_template"]) == ("<s>", "{{ messages[0].content }}")
 
 
-def test_each_option_is_a_keyword_of_train_with_the_same_default():
-    keywords = inspect.signature(hcb.train).parameters
-    options = inspect.signature(train_command.command).parameters
-    assert set(keywords) ^ set(options) == {"data", "show_progress", "inputs", "quiet", "as_json"}
-    for name in set(keywords) & set(options) - {"output"}:
-        assert (keywords[name].default or None) == (options[name].default or None), name
+@pytest.mark.parametrize(
+    ("arguments", "function"),
+    [
+        ("train a --output o", "train"),
+        ("count a --output o", "count"),
+        ("extend t a --new-tokens 1 --output o", "extend"),
+        ("shrink t a --vocab-size 1 --output o", "shrink"),
+        ("export t --output o", "export"),
+        ("push t r", "push"),
+        ("push-metric m r", "push_metric"),
+        ("study size a --output o", "studies.size"),
+        ("study scale a --output o", "studies.scale"),
+        ("study pretrained --output o", "studies.pretrained"),
+    ],
+)
+def test_a_command_passes_every_keyword_at_its_default(cli, monkeypatch, arguments, function):
+    owner = hcb.studies if "." in function else hcb
+    name = function.rpartition(".")[2]
+    signature, passed = inspect.signature(getattr(owner, name)), {}
+
+    def record(*given, **keywords):
+        passed.update(signature.bind(*given, **keywords).arguments)
+        raise hcb.UsageError("recorded")
+
+    # Not setattr, which would leave the lazy name in place of a real attribute.
+    monkeypatch.setitem(vars(owner), name, record)
+    assert "recorded" in cli(*arguments.split()).stderr
+    assert passed.keys() == signature.parameters.keys()
+    for keyword, value in passed.items():
+        default = signature.parameters[keyword].default
+        if default is not inspect.Parameter.empty and keyword != "output":
+            value = tuple(value) if isinstance(value, list | dict) else value
+            assert (value or None) == (default or None), keyword
+
+
+def test_train_help_groups_its_flags_under_headings(cli):
+    sections = dict(
+        re.findall(r"(?ms)^(\w[^\n]*):\n(.*?)(?=^\w|\Z)", cli("train", "--help").stdout)
+    )
+    assert "--token-cost" in sections["Choosing merges"]
+    assert "--private" in sections["Publishing"]
+    assert "INPUT..." in sections["Arguments"]
+    assert max(len(re.findall(r"(?m)^  --", text)) for text in sections.values()) <= 8
+
+
+@pytest.mark.parametrize(
+    ("keywords", "in_python", "flags", "on_the_command_line"),
+    [
+        ({"token_cost": -1}, "token_cost must", "--token-cost -1", "--token-cost must"),
+        ({"exact": True}, "objective='gzip'", "--exact", "--objective gzip"),
+        ({"data": "bad.txt"}, "on_error='skip'", "bad.txt", "--on-error skip"),
+    ],
+)
+def test_messages_name_options_as_their_reader_writes_them(
+    cli, text_file, keywords, in_python, flags, on_the_command_line
+):
+    Path("bad.txt").write_bytes(b"caf\xe9 token_cost")
+    stderr = cli("train", text_file, "--output", "out", *flags.split()).stderr
+    assert on_the_command_line in stderr and in_python not in stderr
+    with pytest.raises(hcb.UsageError, match=in_python) as raised:
+        hcb.train(**{"data": text_file, **keywords})
+    assert "--" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -82,10 +138,10 @@ def test_terminals_get_a_bar_and_logs_get_lines_with_an_eta(monkeypatch, capsys)
         assert expected in capsys.readouterr().err
 
 
-def test_help_imports_nothing_slow():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
-    )
+@pytest.mark.parametrize("command", [[], ["train"]])
+def test_help_imports_nothing_slow(command):
+    arguments = [sys.executable, "-X", "importtime", *COMMAND[1:], *command, "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "train" in done.stdout
     assert "typer" in imported

@@ -19,7 +19,8 @@ import pytest
 import zstandard
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.source import ReadOptions, ReadStats, Source
+from hf_compress_bpe.corpus.reading import ReadOptions, ReadStats
+from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress}
@@ -80,7 +81,7 @@ def test_a_pipe_is_read_once_from_its_start(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[CLEAN["jsonl"] * 2000], daemon=True).start()
     source = Source(pipe)
-    assert (source.files, source.size_hint, source.rereadable) == ([], None, False)
+    assert (source.files, source.size_hint) == ([], None)
     assert list(source.texts()) == TEXTS * 2000
 
 
@@ -180,15 +181,15 @@ def test_a_dotted_column_reaches_inside(read):
         ("a.txt", "otter\n".encode("utf-16-le"), "a.txt is probably UTF-16"),
         ("a.txt", "日本語の文章です。\n".encode("utf-16-be"), "a.txt is probably UTF-16"),
         ("a.txt", "otter".encode("utf-16")[:-1], "starts as UTF-16 but is damaged"),
-        ("a.so", b"\x7fELF" + bytes(100), "a.so is a binary file.*--on-error skip"),
+        ("a.so", b"\x7fELF" + bytes(100), "a.so is a binary file.*on_error='skip'"),
         ("a.csv", b"PK\x03\x04", "Office file"),
         ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("a.parquet", CLEAN["parquet"][:-9], "a.parquet is damaged or truncated"),
         ("a.parquet", parquet({"w": ["a"]}, {"hf_compress_bpe.shard": "{}"}), "a.parquet is a sh"),
-        ("a.parquet", parquet({"q": ["a"], "r": ["b"]}), "columns: 'q', 'r'.*--text-column"),
-        ("a.jsonl", '{"q": "a", "r": null}', "columns: 'q', 'r'.*--text-column"),
+        ("a.parquet", parquet({"q": ["a"], "r": ["b"]}), "columns: 'q', 'r'.*text_column"),
+        ("a.jsonl", '{"q": "a", "r": null}', "columns: 'q', 'r'.*text_column"),
         ("a.jsonl", '{"id": "x"}\n{"id": "y", "text": "a"}', "line 2 has a column 'text'"),
-        ("a.jsonl", '{"messages": [{"content": "a"}]}', "--text-column messages.content"),
+        ("a.jsonl", '{"messages": [{"content": "a"}]}', "text_column='messages.content'"),
         ("a.jsonl", '{"text": null}\n{"text": ""}', "every row is empty"),
         ("a.json", '{"lines": ["a", "b"]}', "columns: 'lines'"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 .*ends too early"),
@@ -222,7 +223,7 @@ def test_refusals_name_the_cause(read, name, content, message):
 def test_a_bad_row_is_named_replaced_or_skipped(source, read, name, bad, message, repaired):
     around = b'\n{"text": "a"}\n%s\n{"text": "c"}' if name == "a.jsonl" else b"n,text\n1,a\n%s\n3,c"
     content = around % bad
-    with pytest.raises(UsageError, match=f"{name}, line 3 .*{message}.*--on-error skip"):
+    with pytest.raises(UsageError, match=f"{name}, line 3 .*{message}.*on_error='skip'"):
         read(name, content)
     assert read(name, content, on_error="replace") == ["a", *repaired, "c"]
     skipping = source(name, content, on_error="skip")

@@ -7,7 +7,9 @@ import pandas
 import pyarrow
 import pytest
 
-from hf_compress_bpe.corpus.source import ReadOptions, ReadStats, Source, as_inputs
+from hf_compress_bpe.corpus.inputs import as_inputs
+from hf_compress_bpe.corpus.reading import ReadOptions, ReadStats
+from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
 
 
@@ -54,7 +56,7 @@ def test_binary_files_and_broken_links_are_named_or_skipped(write):
     write({"d/a.c": "a", "d/b.o": "\0\0\0\0"})
     Path("d/c.c").symlink_to("gone")
     Path("d/loop").symlink_to(".")
-    with pytest.raises(UsageError, match=r"b\.o is a binary file.*--on-error skip"):
+    with pytest.raises(UsageError, match=r"b\.o is a binary file.*on_error='skip'"):
         read("d")
     source = Source("d", ReadOptions(on_error="skip"))
     assert (list(source.texts()), source.stats.skipped) == (["a"], 2)
@@ -157,13 +159,11 @@ def test_an_empty_corpus_is_an_error(data):
         read(data)
 
 
-def test_a_generator_is_read_lazily_and_once():
+def test_a_generator_is_read_lazily():
     texts = iter(["a", "b"])
     source = Source(texts)
     assert next(source.texts()) == "a"
     assert list(texts) == ["b"]
-    with pytest.raises(UsageError, match="only once"):
-        list(source.texts())
 
 
 def test_data_sets(datasets):

@@ -7,9 +7,9 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, tokens_for
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.bytelevel import spell
-from hf_compress_bpe.training.base_words import encode_words, splitter_of, tokens_for
 from tests import bases
 
 WORDS = "річка камінь ліс вода гора çiçek öğrenci güneş zorbl quixt 川の石 山の水 2024 37".split()  # noqa: SIM905
@@ -116,7 +116,7 @@ def test_keep_ascii(base, real_text):
 
 
 def test_keep_ascii_on_ascii_text_adds_nothing_and_says_why(base):
-    with pytest.warns(hcb.TokenizerWarning, match="Added 0 tokens, not 5.*not all ASCII"):
+    with pytest.warns(hcb.TokenizerWarning, match="Leaving ASCII alone, added 0 tokens, not 5"):
         result = hcb.extend(base, ["\x01\x01", "zorbl zorbl"], 5, keep_ascii=True)
     assert result.tokenizer.get_vocab() == base.get_vocab()
 
@@ -209,5 +209,5 @@ def test_command(real_text, tmp_path, cli):
     assert record["changes"]["held_out_bytes_per_token_after"] == pytest.approx(expected)
     assert (record["operation"], record["vocab_size"]) == ("extend", 622)
     assert "--overwrite" in cli(*command, 20).stderr
-    assert "new_tokens must be" in cli(*command, 0, "--overwrite").stderr
+    assert "--new-tokens must be" in cli(*command, 0, "--overwrite").stderr
     assert "from 602 to 612 tokens" in cli(*command, 10, "--overwrite").stdout

@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.hub.push import check_access
+from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.saving import write_folder
 from tests.fake_hub import (
@@ -177,7 +177,7 @@ def test_bad_credentials_are_found_at_once_and_never_shown(hub, exists, token, m
     if exists:
         hub.add_repo("me/t")
     with pytest.raises(hcb.UsageError, match=message) as raised:
-        check_access("me/t", token=token)
+        Repository("me/t", token=token).open()
     assert "hf_test" not in "".join(traceback.format_exception(raised.value))
     assert hub.requests.count("create") <= 1
     assert len(hub.repos) == exists
@@ -186,26 +186,26 @@ def test_bad_credentials_are_found_at_once_and_never_shown(hub, exists, token, m
 def test_write_access_is_checked_on_a_hub_without_the_route_for_it(hub):
     hub.add_repo("me/t")
     hub.faults["auth_check"] = [404, 404]
-    check_access("me/t")
+    Repository("me/t").open()
     with pytest.raises(hcb.UsageError, match="403"):
-        check_access("me/t", token=READ_TOKEN)
+        Repository("me/t", token=READ_TOKEN).open()
 
 
 def test_missing_token_bad_name_and_offline_mode_need_no_request(hub, monkeypatch):
     with pytest.raises(hcb.UsageError, match="cannot name a repository"):
-        check_access("me/two words")
+        Repository("me/two words").open()
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(hcb.UsageError, match="hf auth login"):
-        check_access("me/t")
+        Repository("me/t").open()
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(hcb.UsageError, match="HF_HUB_OFFLINE"):
-        check_access("me/t")
+        Repository("me/t").open()
     assert hub.requests == []
 
 
 def test_a_pull_request_needs_a_revision_that_exists():
     with pytest.raises(hcb.UsageError, match="no revision 'typo'"):
-        check_access("me/t", revision="typo", create_pr=True)
+        Repository("me/t", revision="typo", create_pr=True).open()
 
 
 @pytest.mark.parametrize("fault", [503, DROP, DROP_REPLY])
@@ -246,7 +246,7 @@ def test_a_failed_push_names_the_command_that_finishes_it(hub, folder, cli, faul
     ("name", "content", "message"),
     [
         ("tokenizer.json", None, "has no tokenizer.json"),
-        ("tokenizer.json", '{"model": ', "tokenizer.json does not load"),
+        ("tokenizer.json", '{"model": ', "not a valid tokenizer.json"),
         ("training_record.json", "[1", "training_record.json is damaged"),
         ("training_record.json", '{"format_version": 1, "corpus": 3}', "is damaged"),
         ("training_record.json", '{"format_version": 2}', "Upgrade"),

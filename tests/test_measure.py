@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.measures import reading
+from hf_compress_bpe.measures import reading, stats
 from hf_compress_bpe.measures.encoders import Encoder
 from tests import reference_metrics as reference
 
@@ -94,7 +94,7 @@ def test_a_very_long_document_is_read_in_sections(texts, monkeypatch):
     whole = measure(tokenizer, documents, metrics)
     monkeypatch.setattr(reading, "MAX_WHOLE_BYTES", 30_000)
     monkeypatch.setattr(reading, "SECTION_BYTES", 20_000)
-    monkeypatch.setattr(reading, "BATCH_BYTES", 50_000)
+    monkeypatch.setattr(stats, "BATCH_BYTES", 50_000)
     parts = [(text.encode(), i == len(texts) - 1) for i, text in enumerate(texts)]
     batches = list(reading.text_batches(parts))
     assert "".join(text for batch in batches for text in batch.texts) == documents[0]
@@ -110,9 +110,9 @@ def test_a_tokenizer_that_yields_nothing_has_null_scores(pair):
 
 
 def test_too_little_memory_is_refused_before_the_text_is_read(pair, texts, monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(stats, "BATCH_BYTES", 5000)
     unread = iter(texts)
-    with pytest.raises(hcb.UsageError, match="--metrics basic"):
+    with pytest.raises(hcb.UsageError, match="metrics='basic'"):
         measure(pair, unread, None, max_memory="1MB")
     assert len(list(unread)) > 60
     assert "conditional_entropy" not in measure(pair, texts, max_memory="1MB")[0]

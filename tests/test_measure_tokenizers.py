@@ -101,7 +101,7 @@ def test_loading_gives_a_copy_and_the_config(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "<s>"}')
     (tmp_path / "chat_template.jinja").write_text("hi")
     loaded = load_tokenizer(tmp_path)
-    assert loaded[2:] == ({"eos_token": "<s>", "chat_template": "hi"}, "tokenizer.json")
+    assert loaded[2:4] == ({"eos_token": "<s>", "chat_template": "hi"}, "tokenizer.json")
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_compress_bpe.measures import ngrams, roundtrip
-from hf_compress_bpe.measures.conditional import conditional_scores
-from hf_compress_bpe.measures.entropy import renyi_entropy, utilization_scores
+from hf_compress_bpe.measures.conditional import ContextEntropy
+from hf_compress_bpe.measures.entropy import Utilization, renyi_entropy
 from hf_compress_bpe.measures.kneser_ney import held_out_bits
 from hf_compress_bpe.measures.parity import gini
 from hf_compress_bpe.measures.prompts import MAX_CUTS, PromptCuts
-from hf_compress_bpe.measures.sample import sample_of
-from hf_compress_bpe.measures.streams import compressed_size, stream_bytes
+from hf_compress_bpe.measures.settings import MetricSettings
+from hf_compress_bpe.measures.stats import stats_of_ids
+from hf_compress_bpe.measures.streams import gzip_size
 from tests import reference_metrics as reference
 
 ORDERS = [1, 2, 3, 4, 5, 9]
@@ -22,7 +23,15 @@ corpora = st.lists(st.lists(st.integers(0, 3), max_size=25), min_size=1, max_siz
 
 
 def sample(documents, vocab_size=None):
-    return sample_of(documents, None, vocab_size)
+    return stats_of_ids(documents, None, vocab_size)
+
+
+def utilization_scores(stats, alpha):
+    return Utilization(MetricSettings(alpha=alpha)).scores(stats)
+
+
+def conditional_scores(stats, orders):
+    return ContextEntropy(MetricSettings(orders=orders)).scores(stats)
 
 
 def assert_matches_reference(documents, vocab_size):
@@ -152,6 +161,7 @@ def test_gini():
 
 
 def test_streams_widen_only_past_65536_tokens():
-    assert stream_bytes([1, 65535], 65536) == b"\x01\x00\xff\xff"
-    assert stream_bytes([65536], 65537) == b"\x00\x00\x01\x00"
-    assert compressed_size(b"abc" * 99) == len(zlib.compress(b"abc" * 99, 6))
+    ids = np.arange(3000) ** 2 % 65536
+    for vocab_size, width in ((65536, 2), (65537, 4)):
+        stream = b"".join(index.to_bytes(width, "little") for index in ids.tolist())
+        assert gzip_size(ids, vocab_size) == len(zlib.compress(stream, 6))

@@ -17,7 +17,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.merging.probing import Prober
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.splits import Split
-from hf_compress_bpe.training.learn import Learner
+from hf_compress_bpe.training import stages
 from tests import reference
 from tests.reference import model_of
 from tests.test_train import merges_of, train
@@ -82,10 +82,8 @@ def test_ids_above_65535(short_texts):
 
 def test_the_validation_stream_is_held_out_of_the_counts(real_text, monkeypatch):
     corpora = []
-    learn = Learner.learn
-    monkeypatch.setattr(
-        Learner, "learn", lambda self, *rest: corpora.append(self.corpus) or learn(self, *rest)
-    )
+    listed = stages.stages_of
+    monkeypatch.setattr(stages, "stages_of", lambda job: corpora.append(job.corpus) or listed(job))
     train(real_text, 260, objective="gzip", validation_bytes=40_000)
     (corpus,) = corpora
     held_out = sum(map(len, corpus.validation))
@@ -172,7 +170,7 @@ def test_resuming_gives_the_bytes_of_an_unbroken_run(real_text, tmp_path, monkey
 def test_a_checkpoint_is_not_lost_or_misused(real_text, tmp_path, monkeypatch):
     interrupt(monkeypatch, real_text, tmp_path, 100)
     before = files_in(tmp_path)
-    with pytest.raises(hcb.UsageError, match="unfinished run.*--resume"):
+    with pytest.raises(hcb.UsageError, match="unfinished run.*resume=True"):
         train(real_text, 400, output=tmp_path, **RESUMABLE)
     with pytest.raises(hcb.UsageError, match="other text or settings"):
         train(real_text[:20], 400, output=tmp_path, resume=True, **RESUMABLE)

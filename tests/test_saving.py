@@ -99,14 +99,14 @@ def test_checks_accept_usable_paths_and_leave_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("check", "path", "message"),
     [
-        (check_output, "old", "already holds a tokenizer.*--overwrite"),
+        (check_output, "old", "already holds a tokenizer.*overwrite=True"),
         (check_output, "old/vocab.json", "is a file"),
         (check_output, "old/vocab.json/a/b", "vocab.json is a file"),
         (check_output, "odd", "tokenizer.json is a folder"),
         (check_output, "x" * 300, "too long"),
         (check_output, "missing/" + "x" * 300, "too long"),
         (check_output, "loop", "Cannot write"),
-        (check_output_file, "old/vocab.json", "already exists.*--overwrite"),
+        (check_output_file, "old/vocab.json", "already exists.*overwrite=True"),
         (check_output_file, "old", "is a folder"),
         (check_output_file, "old/vocab.json/a", "is a file"),
         (check_output_file, "missing/" + "x" * 300, "too long"),

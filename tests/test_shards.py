@@ -15,10 +15,10 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.counting.shards import METADATA_KEY, read_shard, shard_header
+from hf_compress_bpe.creating import count as count_module
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import Split
-from hf_compress_bpe.training import count as count_module
-from hf_compress_bpe.training import gather, tally
+from hf_compress_bpe.training.intake import gather, tally
 from tests.corpora import random_documents
 
 
@@ -202,7 +202,7 @@ def test_a_newer_format_is_named(shard):
 
 
 def test_what_shards_cannot_do_is_refused(shard):
-    with pytest.raises(hcb.UsageError, match="--eval-data"):
+    with pytest.raises(hcb.UsageError, match="eval_data"):
         hcb.train(shard, 260, holdout=0.1)
     shard.with_name("notes.txt").write_text("text")
     with pytest.raises(hcb.UsageError, match="is a count shard and .*notes.txt is not"):
@@ -260,4 +260,4 @@ def test_the_commands(cli, tmp_path, real_text):
 
     outcome = cli("train", output, "--output", tmp_path / "c")
     assert (outcome.code, outcome.stdout) == (1, "")
-    assert "1.parquet was counted with split='gpt2'" in outcome.stderr
+    assert "1.parquet was counted with --split='gpt2'" in outcome.stderr

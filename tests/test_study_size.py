@@ -8,10 +8,10 @@ import pytest
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.studies import size_sweep
-from hf_compress_bpe.studies.size_rules import Goal
-from hf_compress_bpe.training import gather
-from hf_compress_bpe.training.learn import Learner
+from hf_compress_bpe.studies.size import sweep as size_sweep
+from hf_compress_bpe.studies.size.rules import Goal
+from hf_compress_bpe.training.blueprint import Blueprint
+from hf_compress_bpe.training.intake import gather
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_a_sample_too_large_for_memory_is_cut_as_train_cuts_it(texts, monkeypatc
 
 
 def test_stages_that_do_not_fit_together_run_one_at_a_time(texts, monkeypatch):
-    original, lock, overlaps = size_sweep.Sweep._continue, threading.Lock(), []
+    original, lock, overlaps = size_sweep.learn, threading.Lock(), []
 
     def watched(*arguments):
         overlaps.append(lock.locked())
@@ -70,17 +70,17 @@ def test_stages_that_do_not_fit_together_run_one_at_a_time(texts, monkeypatch):
             threading.Event().wait(0.1)
             return original(*arguments)
 
-    monkeypatch.setattr(size_sweep.Sweep, "_continue", watched)
+    monkeypatch.setattr(size_sweep, "learn", watched)
     monkeypatch.setattr(Resources, "max_symbols", sum(map(len, texts[0])) * 6 // 10)
     sweep(texts, vocab_sizes=[600, 610, 620], superwords=0.1, threads=3)
     assert overlaps == [False] * 3
 
 
 def test_the_text_is_read_once_and_the_word_stage_runs_once(texts, monkeypatch):
-    calls, original = [], Learner.within_words
-    monkeypatch.setattr(Learner, "within_words", lambda *a: calls.append(a[2]) or original(*a))
+    calls, start = [], Blueprint.start
+    monkeypatch.setattr(Blueprint, "start", lambda *a: calls.append(1) or start(*a))
     assert len(sweep((iter(texts[0]), texts[1])).rows) == 6
-    assert calls == [1500]
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("share", [0, 0.1])
@@ -146,7 +146,7 @@ def test_the_command_writes_tidy_data_and_a_page_and_continues(
 
     other = json.loads(cli(*command, "--token-cost", 0).stdout)
     assert [row["tokens"] for row in other["results"]] != tokens
-    monkeypatch.delattr(Learner, "within_words")
+    monkeypatch.delattr(Blueprint, "start")
     wider = json.loads(cli(*command, "--model-width", 1536).stdout)
     assert [row["tokens"] for row in wider["results"]] == tokens
     assert wider["results"][0]["embedding_parameters"] == 400 * 1536
@@ -160,7 +160,7 @@ def test_the_command_writes_tidy_data_and_a_page_and_continues(
         ({"superwords": []}, "empty"),
         ({"superwords": [1.5]}, "below 1"),
         ({"objective": "gzip"}, "code-length, frequency"),
-        ({"split": "gpt2", "superwords": [0, 0.1]}, "--digits"),
+        ({"split": "gpt2", "superwords": [0, 0.1]}, "with digits"),
         ({"model_width": 0}, "model_width"),
         ({"target_bytes_per_token": float("nan")}, "target_bytes_per_token"),
         ({"eval_data": None, "holdout": 0}, "text to score on"),

@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from hf_compress_bpe import __version__
 from hf_compress_bpe.cli import commands
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.cli.flag import HeadedCommand
+from hf_compress_bpe.errors import UsageError, naming_flags
 from hf_compress_bpe.progress import say
+from hf_compress_bpe.version import __version__
 
 _INTERRUPTED = 130
 
@@ -45,7 +46,7 @@ def build_app() -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=HeadedCommand)(command)
     return app
 
 
@@ -64,7 +65,8 @@ def run() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:
-        build_app()(prog_name="hf-compress-bpe")
+        with naming_flags():
+            build_app()(prog_name="hf-compress-bpe")
     except (UsageError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(1)

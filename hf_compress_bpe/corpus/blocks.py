@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from hf_compress_bpe.corpus.reading import Part
+
 MIN_BLOCK_BYTES = 15_000
 MAX_BLOCK_BYTES = 24_000
 # How far a `FindCut` may look outside its range.
 CONTEXT_BYTES = 256
 
-# UTF-8, and whether it ends its document.
-Part = tuple[bytes, bool]
 # Given a text and a range in it, the offset to cut at.
 FindCut = Callable[[bytes, int, int], int]
 

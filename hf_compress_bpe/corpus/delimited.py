@@ -8,8 +8,10 @@ from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal
+from hf_compress_bpe.corpus.reading import Part, Reading, refusal, skipping
 from hf_compress_bpe.corpus.rows import Rows, named_column, no_column
+from hf_compress_bpe.corpus.streams import decoded
+from hf_compress_bpe.errors import option
 
 _DELIMITERS = ",\t;|"
 _HEADER_LINES = 30  # a title or comments may stand above the header
@@ -30,12 +32,8 @@ def read_delimited(
         return
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
     header = _find_header(head, name, reading.options.text_column, delimiter)
-    text = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")
-    try:
+    with decoded(stream, newline="") as text:
         yield from Rows(name, "line", reading).parts(_cells(text, header, name, reading))
-    finally:
-        if not stream.closed:
-            text.detach()  # or it would close standard input
 
 
 def _find_header(head: bytes, name: str, wanted: str | None, usual: str) -> _Header:
@@ -58,7 +56,8 @@ def _find_header(head: bytes, name: str, wanted: str | None, usual: str) -> _Hea
         if _filled(cells) > _filled(widest) and not _is_remark(line, cells, lines[number:]):
             widest = cells
     raise refusal(
-        f"{no_column(widest or [lines[0].strip()], wanted, name)}. Name one with --text-column; "
+        f"{no_column(widest or [lines[0].strip()], wanted, name)}. "
+        f"Name one with {option('text_column')}; "
         "if the file has no header row, add one."
     )
 
@@ -87,7 +86,7 @@ def _cells(
             reading.reject(
                 f"{name}, line {number} does not have the header's {width} cells but {len(cells)}",
                 f"Quote cells that hold {header.delimiter!r} or a line break, "
-                "or pass --on-error skip to leave such rows out.",
+                f"or pass {skipping()} to leave such rows out.",
             )
 
 
@@ -127,7 +126,7 @@ def _records(
             else:
                 reading.reject(
                     f"{name}, line {number} has a stray or unclosed quote ({error})",
-                    'Write a quote inside a cell as "", or pass --on-error skip.',
+                    f'Write a quote inside a cell as "", or pass {skipping()}.',
                 )
         else:
             if cells is None:

@@ -13,9 +13,9 @@ from hf_compress_bpe.corpus.delimited import read_delimited
 from hf_compress_bpe.corpus.inputs import ARCHIVE_SUFFIXES, File
 from hf_compress_bpe.corpus.jsonfiles import read_json, starts_as_json_lines
 from hf_compress_bpe.corpus.parquet import read_parquet
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal
+from hf_compress_bpe.corpus.reading import Part, Reading, refusal, skipping
 from hf_compress_bpe.corpus.streams import PARQUET_START, SIGNATURES, unwrap, why_not_text
-from hf_compress_bpe.corpus.text import checked_chunks, divide, is_utf8
+from hf_compress_bpe.corpus.text import checked_chunks, divide
 
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"(?:[^"\\\n]|\\.)*+"\s*,')
@@ -37,10 +37,11 @@ def _small_plain_text(file: File) -> bytes | None:
             data = os.read(descriptor, file.size + 1)
         finally:
             os.close(descriptor)
-    except OSError:
+        data.decode()
+    except (OSError, UnicodeDecodeError):
         return None
     plain = len(data) == file.size and 0 not in data and not data.startswith(SIGNATURES)
-    return data if plain and is_utf8(data) else None
+    return data if plain else None
 
 
 def _read_stream(file: File, reading: Reading) -> Iterator[Part]:
@@ -72,7 +73,7 @@ def _read_content(
         offset += len(stream.read(len(codecs.BOM_UTF8)))
     head = head[offset:]
     if what := why_not_text(head):
-        reading.reject(f"{name} is {what}", "Pass --on-error skip to leave such files out.")
+        reading.reject(f"{name} is {what}", f"Pass {skipping()} to leave such files out.")
         return []
     kind = _guess_format(head, reading) if file.format == "unknown" else file.format
     if kind in ("json", "jsonl"):

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal
-from hf_compress_bpe.corpus.rows import Rows, named_column, no_column
+from hf_compress_bpe.corpus.rows import Rows, named_column, unknown_column
+from hf_compress_bpe.corpus.streams import decoded
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
 _BETWEEN_VALUES = " \t\r\n\ufeff\x1a\x1e"  # BOMs from joined files, DOS's end mark, RFC 7464's
@@ -40,13 +41,9 @@ def read_json(
         by_line = not first_line.startswith(b"[") and first_line.strip() != b"{"
     else:
         by_line = starts_as_json_lines(head) and bool(rest.strip())
-    text = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=None if by_line else "")
-    try:
+    with decoded(stream, newline=None if by_line else "") as text:
         rows = _lines(text, name, reading) if by_line else _Document(text, name, reading).rows()
         yield from Rows(name, "line" if by_line else "record", reading).parts(rows)
-    finally:
-        if not stream.closed:
-            text.detach()  # or it would close standard input
 
 
 def _lines(text: io.TextIOWrapper, name: str, reading: Reading) -> Iterator[tuple[int, Any]]:
@@ -146,7 +143,7 @@ class _Document:
                 abridged |= sum(1 for _ in items) > 0
         has_text = named_column(row, self._wanted) is not None
         if abridged and not (wraps_rows or has_text or self._wanted):
-            raise refusal(f"{no_column(row, None, self._name)}. Name one with --text-column.")
+            raise unknown_column(row, None, self._name)
         if has_text or not wraps_rows:
             yield row
 

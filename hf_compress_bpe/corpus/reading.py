@@ -1,24 +1,31 @@
 """What every reader shares: the options, the counts, and what happens to bad input."""
 
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import UsageError, require_choice
+from hf_compress_bpe.errors import UsageError, option, require_choice
+from hf_compress_bpe.progress import say
 
 Part = tuple[bytes, bool]  # valid UTF-8, and whether it ends its document
-
-REPLACE_OR_SKIP = "pass --on-error replace to put U+FFFD there, or --on-error skip to drop the"
+Documents = Literal["file", "paragraph", "line"]
+OnError = Literal["stop", "replace", "skip"]
+FAULTS = {
+    "empty_rows": "Empty rows skipped",
+    "skipped": "Bad rows or files skipped",
+    "replaced": "Faults replaced",
+}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     text_column: str | None = None
-    documents: str = "file"
-    on_error: str = "stop"
+    documents: Documents = "file"
+    on_error: OnError = "stop"
 
     def __post_init__(self) -> None:
-        require_choice("documents", self.documents, ("file", "paragraph", "line"))
-        require_choice("on_error", self.on_error, ("stop", "replace", "skip"))
+        require_choice("documents", self.documents, get_args(Documents))
+        require_choice("on_error", self.on_error, get_args(OnError))
         if not isinstance(self.text_column, str | None):
             raise UsageError(f"text_column must be a column's name; got {self.text_column!r}.")
 
@@ -31,6 +38,11 @@ class ReadStats:
     skipped: int = 0  # rows, lines and files
     replaced: int = 0  # U+FFFD characters put in
 
+    def report(self, name: str) -> None:
+        for key, label in FAULTS.items():
+            if count := getattr(self, key):
+                say(f"{label} in {name}: {count:,}.")
+
 
 @dataclass
 class Reading:
@@ -40,12 +52,21 @@ class Reading:
     stats: ReadStats = field(default_factory=ReadStats)
     first_skipped: str | None = None
 
-    def reject(self, problem: str, fix: str = "Pass --on-error skip to leave it out.") -> None:
+    def reject(self, problem: str, fix: str | None = None) -> None:
         """Stop at something that cannot be repaired or, if the user allows, count it as skipped."""
         if self.options.on_error == "stop":
-            raise refusal(f"{problem}. {fix}")
+            raise refusal(f"{problem}. {fix or f'Pass {skipping()} to leave it out.'}")
         self.stats.skipped += 1
         self.first_skipped = self.first_skipped or problem
+
+
+def skipping() -> str:
+    return option("on_error", "skip")
+
+
+def remedies(unit: str) -> str:
+    replacing = option("on_error", "replace")
+    return f"pass {replacing} to put U+FFFD there, or {skipping()} to drop the {unit}"
 
 
 def refusal(message: str) -> UsageError:

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any
 
-from hf_compress_bpe.corpus.reading import REPLACE_OR_SKIP, Part, Reading, excerpt, refusal
+from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal, remedies, skipping
+from hf_compress_bpe.errors import UsageError, option
 
 _USUAL_NAMES = ("content", "contents", "raw_content", "document", "body", "sentence")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -36,7 +37,11 @@ def choose_column(may_be_text: Mapping[Any, bool], wanted: str | None, where: st
     candidates = [name for name in may_be_text if may_be_text[name]]
     if wanted is None and len(candidates) == 1:
         return candidates[0]
-    raise refusal(f"{no_column(may_be_text, wanted, where)}. Name one with --text-column.")
+    raise unknown_column(may_be_text, wanted, where)
+
+
+def unknown_column(names: Collection[Any], wanted: str | None, where: str) -> UsageError:
+    return refusal(f"{no_column(names, wanted, where)}. Name one with {option('text_column')}.")
 
 
 def no_column(names: Collection[Any], wanted: str | None, where: str) -> str:
@@ -112,7 +117,8 @@ class Rows:
         if better_names := sorted(self._better_names.intersection(row)):
             raise refusal(
                 f"{where} has a column {better_names[0]!r}, which the first row lacks; "
-                f"{excerpt(self._column)} was read so far. Name the right one with --text-column."
+                f"{excerpt(self._column)} was read so far. "
+                f"Name the right one with {option('text_column')}."
             )
         if self._column in row:
             return row[self._column]
@@ -124,7 +130,8 @@ class Rows:
         if cell is _ABSENT:
             self._reading.reject(
                 no_column(row, wanted, where),
-                "Name one with --text-column, or pass --on-error skip to leave such rows out.",
+                f"Name one with {option('text_column')}, "
+                f"or pass {skipping()} to leave such rows out.",
             )
         return cell
 
@@ -138,7 +145,7 @@ class Rows:
         elif isinstance(value, Mapping):
             self._reading.reject(
                 f"{where} holds an object with the keys {excerpt(', '.join(map(str, value)), 80)}",
-                "Name the one with the text as in --text-column messages.content.",
+                f"Name the one with the text as in {option('text_column', 'messages.content')}.",
             )
         elif not isinstance(value, str):
             self._reading.reject(f"{where} holds {_describe(value)}, not text")
@@ -161,7 +168,7 @@ class Rows:
             fault, fix = f"is not UTF-8 (byte 0x{code & 0xFF:02x}", "Save it as UTF-8"
         else:
             fault, fix = f"has half a surrogate pair (U+{code:04X}", "Correct it"
-        self._reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {REPLACE_OR_SKIP} row.")
+        self._reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {remedies('row')}.")
         return None
 
 

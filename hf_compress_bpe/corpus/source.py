@@ -9,11 +9,10 @@ from typing import Any
 
 from hf_compress_bpe.corpus.files import read_file
 from hf_compress_bpe.corpus.hub import HubDataset, read_hub_dataset
-from hf_compress_bpe.corpus.inputs import ARCHIVE_SUFFIXES, File, InMemory, as_inputs, resolve
+from hf_compress_bpe.corpus.inputs import ARCHIVE_SUFFIXES, File, InMemory, resolve
 from hf_compress_bpe.corpus.objects import read_object
 from hf_compress_bpe.corpus.reading import Part, Reading, ReadOptions, ReadStats, refusal
-
-__all__ = ["ReadOptions", "ReadStats", "Source", "as_inputs"]
+from hf_compress_bpe.errors import option
 
 _DEFAULTS = ReadOptions()
 
@@ -26,10 +25,9 @@ class Source:
     """
 
     def __init__(self, data: Any, options: ReadOptions = _DEFAULTS) -> None:
-        self.options = options
+        self.data, self.options = data, options
         self.stats = ReadStats()
-        self._inputs = self._resolve(data)
-        self._passes = 0
+        self.inputs = self._resolve(data)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -45,7 +43,7 @@ class Source:
     def size_hint(self) -> int | None:
         """The bytes of text to expect, if all of it is in plain text files."""
         total = 0
-        for item in self._inputs:
+        for item in self.inputs:
             if not isinstance(item, File) or item.size is None:
                 return None
             if item.format not in ("text", "unknown") or item.path.endswith(ARCHIVE_SUFFIXES):
@@ -53,25 +51,11 @@ class Source:
             total += item.size
         return total
 
-    @property
-    def input_count(self) -> int:
-        return len(self._inputs)
-
-    @property
-    def rereadable(self) -> bool:
-        """False if a pass uses the text up, as it does a pipe or a generator."""
-        return not any(
-            (isinstance(item, File) and item.size is None)
-            or (isinstance(item, InMemory) and isinstance(item.data, Iterator))
-            for item in self._inputs
-        )
-
     def parts(self) -> Iterator[Part]:
         """Pairs of non-empty, valid UTF-8 and whether it ends a document."""
         reading = Reading(self.options)
         self.stats = stats = reading.stats
-        self._passes += 1
-        for item in self._inputs:
+        for item in self.inputs:
             for part in self._read(item, reading):
                 stats.bytes += len(part[0])
                 stats.documents += part[1]
@@ -91,7 +75,7 @@ class Source:
 
     def _regular_files(self) -> list[File]:
         return sorted(
-            item for item in self._inputs if isinstance(item, File) and item.size is not None
+            item for item in self.inputs if isinstance(item, File) and item.size is not None
         )
 
     def _resolve(self, data: Any) -> list[File | HubDataset | InMemory]:
@@ -112,17 +96,14 @@ class Source:
         return read_object(data, "the data", reading)
 
     def _why_no_text(self, reading: Reading) -> str:
-        names = [item[0] for item in self._inputs if not isinstance(item, InMemory)]
+        names = [item[0] for item in self.inputs if not isinstance(item, InMemory)]
         where = "the data"
         if names:
             where = "standard input" if names[0] == "-" else names[0]
             where += f" or the {len(names) - 1} other inputs" if names[1:] else ""
         if reading.first_skipped:
             return f"There is no usable text in {where}. First fault: {reading.first_skipped}."
-        if self._passes > 1 and not self.rereadable:
-            return (
-                f"There is no text left in {where}: it can be read only once. Pass a file or list."
-            )
-        if reading.stats.empty_rows > len(self._inputs):
-            return f"There is no text in {where}: every row is empty. Check --text-column."
+        if reading.stats.empty_rows > len(self.inputs):
+            column = option("text_column")
+            return f"There is no text in {where}: every row is empty. Check {column}."
         return f"There is no text in {where}: it is empty. Pass at least one non-empty document."

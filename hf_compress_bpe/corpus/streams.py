@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -128,6 +129,17 @@ def _transcode(stream: BinaryIO, encoding: str, name: str) -> Iterator[bytes]:
             f"{name} starts as {encoding.upper()} but is damaged ({error.reason}). "
             "Save it again as UTF-8."
         ) from None
+
+
+@contextmanager
+def decoded(stream: BinaryIO, *, newline: str | None) -> Iterator[io.TextIOWrapper]:
+    """A bad byte becomes a surrogate, so that only the row that holds it is at fault."""
+    text = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=newline)
+    try:
+        yield text
+    finally:
+        if not stream.closed:
+            text.detach()  # or it would close standard input
 
 
 def why_not_text(head: bytes) -> str | None:

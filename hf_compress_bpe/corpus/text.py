@@ -1,25 +1,17 @@
 """Text files: checked as UTF-8 and divided into documents, with every byte kept."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.reading import REPLACE_OR_SKIP, Part, Reading
+from hf_compress_bpe.corpus.reading import Part, Reading, remedies
 
 _PARAGRAPH_END = re.compile(rb"\n(?:[ \t\r]*+\n)++")
 _LONGEST_GAP = 1 << 20  # of white space held back, which bounds memory
 _REPLACEMENT = "\ufffd".encode()
-
-
-def is_utf8(data: bytes) -> bool:
-    if not data.isascii():
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            return False
-    return True
 
 
 def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -> Iterator[bytes]:
@@ -30,20 +22,15 @@ def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -
         if reading.options.on_error == "skip" and not chunk.endswith(b"\n"):
             rest = stream.readline(limits.MAX_ROW_BYTES)  # a line is dropped whole or not at all
             chunk, may_go_on = chunk + rest, len(rest) == limits.MAX_ROW_BYTES
-        end = _last_boundary(chunk) if may_go_on else len(chunk)
-        chunk, carried = chunk[:end], chunk[end:]
-        yield chunk if is_utf8(chunk) else _repair(chunk, name, reading, offset)
+        try:
+            end = codecs.utf_8_decode(chunk, "strict", not may_go_on)[1]
+        except UnicodeDecodeError:
+            end = codecs.utf_8_decode(chunk, "replace", not may_go_on)[1]
+            yield _repair(chunk[:end], name, reading, offset)
+        else:
+            yield chunk[:end]
+        carried = chunk[end:]
         offset += end
-
-
-def _last_boundary(chunk: bytes) -> int:
-    """Where the last character starts if it may be incomplete, else the end."""
-    for back in range(1, min(3, len(chunk)) + 1):
-        if chunk[-back] < 0x80:
-            break
-        if chunk[-back] >= 0xC0:
-            return len(chunk) - back
-    return len(chunk)
 
 
 def _repair(chunk: bytes, name: str, reading: Reading, offset: int) -> bytes:
@@ -60,7 +47,7 @@ def _repair(chunk: bytes, name: str, reading: Reading, offset: int) -> bytes:
             reading.reject(
                 f"{name} is not UTF-8 at byte offset {offset + error.start} "
                 f"(0x{line[error.start]:02x} in {near!r})",
-                f"Save it as UTF-8, or {REPLACE_OR_SKIP} line.",
+                f"Save it as UTF-8, or {remedies('line')}.",
             )
         else:
             good.append(line)

@@ -14,14 +14,7 @@ from hf_compress_bpe.counting.char_classes import (
     WHITESPACE,
     char_classes,
 )
-from hf_compress_bpe.jit import (
-    inlined,
-    int64,
-    kernel,
-    load_eight_bytes,
-    step,
-    trailing_zeros,
-)
+from hf_compress_bpe.jit import inlined, int64, kernel, load_eight_bytes, step, trailing_zeros
 from hf_compress_bpe.tokenizer.splits import MAX_DIGIT_GROUPS, Split
 
 GPT4, GPT2, WORDS, LINE, WHOLE = range(5)

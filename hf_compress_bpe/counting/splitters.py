@@ -14,7 +14,7 @@ from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, CUT_PATTERNS, cut_at_li
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.damping import damped, damped_counts
 from hf_compress_bpe.counting.words import PADDING, Words, bounds_of, padded
-from hf_compress_bpe.errors import UsageError, is_rust_panic
+from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, Split
 
@@ -154,15 +154,15 @@ class PipelineSplitter:
 
 
 def _guarded(function: Any, argument: Any) -> Any:
-    try:
+    with rust_errors_as(_gave_up, expected=()):
         return function(argument)
-    except BaseException as error:
-        if not is_rust_panic(error):
-            raise
-        raise UsageError(
-            f"The split gave up on this text ({error}). Its regex most likely backtracks without "
-            "end: remove nested repeats such as (a+)+, or use a built-in split."
-        ) from None
+
+
+def _gave_up(panic: BaseException) -> UsageError:
+    return UsageError(
+        f"The split gave up on this text ({panic}). Its regex most likely backtracks without "
+        "end: remove nested repeats such as (a+)+, or use a built-in split."
+    )
 
 
 def _block_ends(blocks: Sequence[bytes]) -> np.ndarray:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.progress import say
 
 SECONDS_BEFORE_RETRIES = (1.0, 2.0, 4.0, 8.0)
@@ -13,12 +13,6 @@ SECONDS_BEFORE_RETRIES = (1.0, 2.0, 4.0, 8.0)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 # By name, because the client's HTTP library differs between its versions.
 _NETWORK_ERRORS = {"ConnectionError", "ChunkedEncodingError", "Timeout", "TransportError"}
-_ADVICE = {
-    401: "the Hub did not accept the token (401). Run `hf auth login`, or give a valid token in "
-    "HF_TOKEN or --token; both take precedence over the login.",
-    403: "the token may not write there (403). Check the owner's name and use a token with write "
-    "access, or propose the change to an existing repository with --create-pr.",
-}
 
 T = TypeVar("T")
 
@@ -56,9 +50,16 @@ def _is_passing(error: Exception) -> bool:
 
 def _explain(error: Exception) -> str:
     status = status_of(error)
-    if status in _ADVICE:
+    advice = {
+        401: "the Hub did not accept the token (401). Run `hf auth login`, or give a valid token "
+        f"in HF_TOKEN or as {option('token')}; both take precedence over the login.",
+        403: "the token may not write there (403). Check the owner's name and use a token with "
+        "write access, or propose the change to an existing repository with "
+        f"{option('create_pr', True)}.",
+    }
+    if status in advice:
         said = getattr(error, "server_message", None)
-        return _ADVICE[status] + (f" The Hub said: {said}" if said else "")
+        return advice[status] + (f" The Hub said: {said}" if said else "")
     if _is_passing(error):
         explanation = f"the Hub kept failing ({_summary(error)}). Check the connection and retry."
     else:

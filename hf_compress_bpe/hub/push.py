@@ -4,12 +4,10 @@ import os
 import warnings
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, is_rust_panic
+from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.hub.readme import place_card
-from hf_compress_bpe.hub.record import damaged_record, public_record
+from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import (
@@ -21,6 +19,7 @@ from hf_compress_bpe.tokenizer.folder import (
     TRACE_FILE,
     json_bytes,
 )
+from hf_compress_bpe.tokenizer.loading import read_pipeline
 
 SPARE_CARD_FILE = "TOKENIZER_CARD.md"
 
@@ -34,27 +33,26 @@ def push(
     create_pr: bool = False,
     token: str | bool | None = None,
 ) -> str:
-    """Upload the tokenizer in `folder` with a model card, as one commit, and return its URL.
+    """Upload a saved tokenizer with a model card, as one commit, and return the commit's URL.
 
-    Other files in the folder stay at home. The repository, and the branch named by `revision`,
-    are created if missing. `token` defaults to HF_TOKEN, then to the token of `hf auth login`.
-
-        hcb.push("my-tokenizer", "me/my-tokenizer", private=True)
+    Args:
+        folder: Where the tokenizer was saved. Its other files stay at home.
+        repo_id: `OWNER/NAME`, or `NAME` in your own account. It is created if it is missing.
+        private: Create the repository as private, and refuse one that is public.
+        revision: The branch to commit to, which is created if it is missing.
+        create_pr: Open a pull request with the commit.
+        token: A write token. The default is `HF_TOKEN`, and then that of `hf auth login`.
     """
     folder = Path(folder).expanduser().absolute()
     repository = Repository(
         repo_id, private=private, revision=revision, create_pr=create_pr, token=token
     )
     files = _read_tokenizer_files(folder)
-    vocab_size = _vocab_size(files[TOKENIZER_FILE], folder / TOKENIZER_FILE)
+    vocab_size = read_pipeline(folder / TOKENIZER_FILE).get_vocab_size()
     record = {}
     if RECORD_FILE in files:
         record = public_record(files[RECORD_FILE], folder / RECORD_FILE)
         files[RECORD_FILE] = json_bytes(record)
-        try:  # A trial, so that a damaged record is found before a repository is created.
-            render_card(repo_id, vocab_size, record)
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise damaged_record(folder / RECORD_FILE) from None
     if (folder / CARD_FILE).exists():
         warnings.warn(
             f"{folder / CARD_FILE} is not uploaded, since it is not part of the tokenizer. "
@@ -75,21 +73,6 @@ def push(
         return repository.commit(files, "Upload tokenizer", delete=stale)
 
 
-def check_access(
-    repo_id: str,
-    *,
-    private: bool | None = None,
-    revision: str | None = None,
-    create_pr: bool = False,
-    token: str | bool | None = None,
-) -> None:
-    """Raise now the UsageError that the same `push` would raise for its name or credentials.
-
-    A missing repository or branch is created, since nothing less proves that it can be.
-    """
-    Repository(repo_id, private=private, revision=revision, create_pr=create_pr, token=token).open()
-
-
 def _read_tokenizer_files(folder: Path) -> dict[str, bytes]:
     names = [name for name in TOKENIZER_FILES if name != TRACE_FILE and (folder / name).is_file()]
     if TOKENIZER_FILE not in names:
@@ -99,12 +82,3 @@ def _read_tokenizer_files(folder: Path) -> dict[str, bytes]:
     # Without a class name, AutoTokenizer cannot load the repository.
     files.setdefault(CONFIG_FILE, json_bytes({"tokenizer_class": "PreTrainedTokenizerFast"}))
     return files
-
-
-def _vocab_size(content: bytes, path: Path) -> int:
-    try:
-        return Tokenizer.from_str(content.decode()).get_vocab_size()
-    except BaseException as error:
-        if not isinstance(error, Exception) and not is_rust_panic(error):
-            raise
-        raise UsageError(f"{path} does not load ({error}). Save the tokenizer again.") from None

@@ -6,7 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from jinja2 import UndefinedError
+
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
 
 # These hold text that is part of the tokenizer, however much it may look like a path.
@@ -17,20 +20,18 @@ _PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
 def public_record(content: bytes, path: Path) -> dict[str, Any]:
     """The record in `content`, with each local path cut to its last part."""
     try:
-        record = json.loads(content, parse_constant=lambda _: None)
-        version = record["format_version"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise damaged_record(path) from None
-    if version != RECORD_FORMAT_VERSION:
+        record = _without_paths(json.loads(content, parse_constant=lambda _: None))
+        if (version := record["format_version"]) == RECORD_FORMAT_VERSION:
+            render_card("", 0, record)  # A trial, to find damage before a repository is created.
+            return record
+    except (AttributeError, KeyError, RecursionError, TypeError, UndefinedError, ValueError):
         raise UsageError(
-            f"{path} has format version {version!r}, and this release reads version "
-            f"{RECORD_FORMAT_VERSION}. Upgrade hf-compress-bpe."
-        )
-    return _without_paths(record)
-
-
-def damaged_record(path: Path) -> UsageError:
-    return UsageError(f"{path} is damaged. Restore it, or remove it to push with a plainer card.")
+            f"{path} is damaged. Restore it, or remove it to push with a plainer card."
+        ) from None
+    raise UsageError(
+        f"{path} has format version {version!r}, and this release reads version "
+        f"{RECORD_FORMAT_VERSION}. Upgrade hf-compress-bpe."
+    )
 
 
 def _without_paths(value: Any) -> Any:

@@ -13,7 +13,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, co
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.hub.faults import status_of, with_retries
 from hf_compress_bpe.progress import say
 
@@ -28,10 +28,10 @@ class Repository:
         repo_id: str,
         *,
         repo_type: str = "model",
-        private: bool | None,
-        revision: str | None,
-        create_pr: bool,
-        token: str | bool | None,
+        private: bool | None = None,
+        revision: str | None = None,
+        create_pr: bool = False,
+        token: str | bool | None = None,
     ) -> None:
         try:
             validate_repo_id(repo_id)
@@ -55,7 +55,8 @@ class Repository:
         if self.private and not self._retrying(self._is_private):
             raise UsageError(
                 f"{self.repo_id} exists and is public, so nothing was uploaded. Make it private "
-                "in its settings on the Hub, choose another name, or leave out --private."
+                f"in its settings on the Hub, choose another name, or leave out "
+                f"{option('private')}."
             )
         self._retrying(self._prove_write_access)
 
@@ -190,7 +191,7 @@ def _find_token(given: str | bool | None) -> str:
     if not isinstance(token, str) or not token.strip():
         raise UsageError(
             "Pushing needs a Hugging Face token with write access. "
-            "Run `hf auth login`, set HF_TOKEN, or pass --token (token=)."
+            f"Run `hf auth login`, set HF_TOKEN, or pass {option('token')}."
         )
     token = token.strip()
     if not (token.isascii() and token.isprintable()) or " " in token:

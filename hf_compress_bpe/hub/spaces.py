@@ -8,13 +8,14 @@ from hf_compress_bpe.hub.bundle import BUNDLED_PREFIX, bundle_metric
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.measures.load_metric import metric_folder
+from hf_compress_bpe.measures.settings import MetricName
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
 SPARE_CARD_FILE = "METRIC_CARD.md"
 
 
 def push_metric(
-    name: str,
+    name: MetricName,
     repo_id: str,
     *,
     private: bool | None = None,
@@ -22,12 +23,13 @@ def push_metric(
     create_pr: bool = False,
     token: str | bool | None = None,
 ) -> str:
-    """Upload the metric `name` and the code it needs, as one commit, and return its URL.
+    """Publish a metric as a Space, in one commit, and return the commit's URL.
 
-    People without this package can then load it. The options are those of `push`.
+    People without this package can then load it with `evaluate.load(repo_id)`.
 
-        hcb.push_metric("unigram_entropy", "me/unigram_entropy")
-        evaluate.load("me/unigram_entropy")
+    Args:
+        name: The metric.
+        repo_id, private, revision, create_pr, token: As for `push`.
     """
     folder = metric_folder(name)
     repository = Repository(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.sample import TextBatch
+from hf_compress_bpe.measures.stats import TextBatch
 
 RESAMPLES = 2000
 SEED = 0

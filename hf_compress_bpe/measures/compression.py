@@ -1,52 +1,62 @@
 """How long the token stream is, and how small general-purpose compressors make it and the text."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from functools import cached_property
 
-from hf_compress_bpe.measures.sample import Sample, ratio
-from hf_compress_bpe.measures.streams import DEFAULT_LEVELS, SizeCounter, id_type
-
-
-class StreamSizes:
-    """One stream of bytes under several compressors."""
-
-    def __init__(self, compressors: Sequence[str]) -> None:
-        self._counters = {name: SizeCounter(name) for name in compressors}
-
-    def add(self, data: bytes) -> None:
-        for counter in self._counters.values():
-            counter.add(data)
-
-    def finish(self) -> dict[str, int]:
-        return {name: counter.finish() for name, counter in self._counters.items()}
+from hf_compress_bpe.measures.accumulator import Accumulator
+from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS, MetricSettings
+from hf_compress_bpe.measures.stats import EncodedBatch, Row, TextBatch, TokenStats, ratio
+from hf_compress_bpe.measures.streams import SizeCounter, id_type
 
 
-def count_words(texts: Sequence[str]) -> int:
-    return sum(len(text.split()) for text in texts)
+class CompressedSizes(Accumulator):
+    needs_text = True
+
+    def __init__(self, settings: MetricSettings) -> None:
+        super().__init__(settings)
+        self._words = 0
+        self._text = self._counters()
+        self._streams: dict[Encoder | None, dict[str, SizeCounter]] = defaultdict(self._counters)
+
+    def add_text(self, batch: TextBatch) -> None:
+        self._words += sum(len(text.split()) for text in batch.texts)
+        _feed(self._text, "".join(batch.texts).encode())
+
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: EncodedBatch) -> None:
+        _feed(self._streams[encoder], encoded.ids.tobytes())
+
+    def scores(self, stats: TokenStats) -> Row:
+        scores = stats.length_scores()
+        scores |= {"tokens_per_word": ratio(stats.tokens, self._words), "words": self._words}
+        stream_sizes = _finished(self._streams.pop(stats.encoder))
+        for what, sizes in (("text", self._text_sizes), ("stream", stream_sizes)):
+            for unit, amount in (("byte", stats.bytes), ("character", stats.characters)):
+                scores[f"{what}_bits_per_{unit}"] = {
+                    name: ratio(8 * size, amount) for name, size in sizes.items()
+                }
+        return scores
+
+    def signed(self, stats: TokenStats) -> dict[str, object]:
+        levels = (f"{name}-{COMPRESSOR_LEVELS[name]}" for name in self.settings.compressors)
+        return {
+            "compressors": ",".join(levels) or None,
+            "stream": f"{id_type(len(stats.counts)).name}-le",
+            "words": "whitespace",
+        }
+
+    @cached_property
+    def _text_sizes(self) -> dict[str, int]:
+        return _finished(self._text)
+
+    def _counters(self) -> dict[str, SizeCounter]:
+        return {name: SizeCounter(name) for name in self.settings.compressors}
 
 
-def length_scores(sample: Sample) -> dict[str, Any]:
-    return {
-        "bytes_per_token": ratio(sample.bytes, sample.tokens),
-        "tokens_per_character": ratio(sample.tokens, sample.characters),
-    }
+def _feed(counters: dict[str, SizeCounter], data: bytes) -> None:
+    for counter in counters.values():
+        counter.add(data)
 
 
-def compression_scores(
-    sample: Sample, words: int, text_sizes: Mapping[str, int], stream_sizes: Mapping[str, int]
-) -> dict[str, Any]:
-    scores: dict[str, Any] = {"tokens_per_word": ratio(sample.tokens, words), "words": words}
-    for what, sizes in (("text", text_sizes), ("stream", stream_sizes)):
-        for unit, amount in (("byte", sample.bytes), ("character", sample.characters)):
-            scores[f"{what}_bits_per_{unit}"] = {
-                name: ratio(8 * size, amount) for name, size in sizes.items()
-            }
-    return scores
-
-
-def compression_settings(vocab_size: int, compressors: Sequence[str]) -> dict[str, object]:
-    return {
-        "compressors": ",".join(f"{name}-{DEFAULT_LEVELS[name]}" for name in compressors) or None,
-        "stream": f"{id_type(vocab_size).name}-le",
-        "words": "whitespace",
-    }
+def _finished(counters: dict[str, SizeCounter]) -> dict[str, int]:
+    return {name: counter.finish() for name, counter in counters.items()}

@@ -11,7 +11,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import UsageError, is_rust_panic
+from hf_compress_bpe.errors import UsageError, import_extra, rust_errors_as
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
 
@@ -48,17 +48,19 @@ class Encoder(ABC):
         return self._guarded(self._decode, rows, "decode")
 
     def _guarded(self, call: Callable[[Any], list], rows: Sequence[Any], verb: str) -> list:
+        def explain(error: BaseException) -> UsageError:
+            return UsageError(
+                f"The tokenizer {self.name} failed to {verb} the row of length "
+                f"{len(rows[0]):,} that starts {rows[0][:40]!r}: {str(error)[:200]}. "
+                "Split or drop that row, or repair the tokenizer."
+            )
+
         try:
-            return call(rows)
-        except BaseException as error:
-            if not (isinstance(error, Exception) or is_rust_panic(error)):
-                raise
+            with rust_errors_as(explain):
+                return call(rows)
+        except UsageError:
             if len(rows) == 1:
-                raise UsageError(
-                    f"The tokenizer {self.name} failed to {verb} the row of length "
-                    f"{len(rows[0]):,} that starts {rows[0][:40]!r}: {str(error)[:200]}. "
-                    "Split or drop that row, or repair the tokenizer."
-                ) from error
+                raise
         return [self._guarded(call, [row], verb)[0] for row in rows]  # to name the row at fault
 
 
@@ -88,10 +90,7 @@ def _drops(tokenizer: Tokenizer) -> bool:
 
 
 def _tiktoken_encoding(name: str) -> Any:
-    try:
-        import tiktoken
-    except ImportError as error:
-        raise UsageError(f"tiktoken:{name} needs `pip install tiktoken`.") from error
+    tiktoken = import_extra("tiktoken", f"tiktoken:{name}")
     if name not in tiktoken.list_encoding_names():
         known = ", ".join(tiktoken.list_encoding_names())
         raise UsageError(f"tiktoken has no encoding {name!r}; it has {known}.")

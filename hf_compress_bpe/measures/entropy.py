@@ -1,11 +1,11 @@
 """Scores that need only each token's count: unigram entropy and capacity utilization."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.measures.sample import Sample, ratio
+from hf_compress_bpe.measures.accumulator import Accumulator
+from hf_compress_bpe.measures.stats import Row, TokenStats, ratio
 
 
 def renyi_entropy(counts: np.ndarray, alpha: float = 1.0) -> float | None:
@@ -27,27 +27,37 @@ def renyi_entropy(counts: np.ndarray, alpha: float = 1.0) -> float | None:
     return max(0.0, float(nats) / math.log(2))
 
 
-def unigram_scores(sample: Sample, alpha: float) -> dict[str, Any]:
-    scores = {}
-    for key, order in (("unigram_entropy", 1.0), ("renyi_entropy", alpha)):
-        bits = renyi_entropy(sample.counts, order)
-        scores[key] = bits
-        scores[f"{key}_per_byte"] = sample.per_byte(bits)
-        scores[f"{key}_per_character"] = sample.per_character(bits)
-    return scores
+class _OfCounts(Accumulator):
+    def signed(self, stats: TokenStats) -> dict[str, object]:
+        return {"alpha": self.settings.alpha}
 
 
-def utilization_scores(sample: Sample, alpha: float) -> dict[str, Any]:
-    shannon, renyi = renyi_entropy(sample.counts), renyi_entropy(sample.counts, alpha)
-    seen = int(np.count_nonzero(sample.counts))
-    return {
-        "capacity_utilization": _share_of_capacity(shannon, sample.vocab_size),
-        "renyi_utilization": _share_of_capacity(renyi, sample.vocab_size),
-        "shannon_efficiency": _share_of_capacity(shannon, seen),
-        "renyi_efficiency": _share_of_capacity(renyi, seen),
-        "types_seen": seen,
-        "vocabulary_used": ratio(seen, sample.vocab_size),
-    }
+class TokenEntropy(_OfCounts):
+    def scores(self, stats: TokenStats) -> Row:
+        scores = {}
+        for key, order in (("unigram_entropy", 1.0), ("renyi_entropy", self.settings.alpha)):
+            bits = renyi_entropy(stats.counts, order)
+            scores[key] = bits
+            scores[f"{key}_per_byte"] = stats.per_byte(bits)
+            scores[f"{key}_per_character"] = stats.per_character(bits)
+        return scores
+
+
+class Utilization(_OfCounts):
+    needs_vocab_size = True
+
+    def scores(self, stats: TokenStats) -> Row:
+        shannon = renyi_entropy(stats.counts)
+        renyi = renyi_entropy(stats.counts, self.settings.alpha)
+        seen = int(np.count_nonzero(stats.counts))
+        return {
+            "capacity_utilization": _share_of_capacity(shannon, stats.vocab_size),
+            "renyi_utilization": _share_of_capacity(renyi, stats.vocab_size),
+            "shannon_efficiency": _share_of_capacity(shannon, seen),
+            "renyi_efficiency": _share_of_capacity(renyi, seen),
+            "types_seen": seen,
+            "vocabulary_used": ratio(seen, stats.vocab_size),
+        }
 
 
 def _share_of_capacity(bits: float | None, types: int | None) -> float | None:

@@ -1,18 +1,12 @@
 """The `evaluate` modules that come with the package."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from hf_compress_bpe.errors import require_choice
+from hf_compress_bpe.measures.settings import MetricName
 
-METRICS = (
-    "unigram_entropy",
-    "conditional_entropy",
-    "capacity_utilization",
-    "compression_ratio",
-    "reconstruction_error",
-    "language_parity",
-)
+METRICS = get_args(MetricName)
 
 
 def metric_folder(name: str) -> Path:
@@ -22,8 +16,12 @@ def metric_folder(name: str) -> Path:
     return (package if (package / "metrics").is_dir() else package.parent) / "metrics" / name
 
 
-def load_metric(name: str, **options: Any) -> Any:
-    """Load a metric without the network. `options` are those of `evaluate.load`.
+def load_metric(name: MetricName, **options: Any) -> Any:
+    """Load one of the `evaluate` modules without the network.
+
+    Args:
+        name: The metric. Its `inputs_description` tells what `compute` takes and returns.
+        options: Those of `evaluate.load`.
 
     >>> load_metric("unigram_entropy").compute(data=[[0, 1, 2, 3]])["unigram_entropy"]
     2.0

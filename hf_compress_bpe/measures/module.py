@@ -2,24 +2,17 @@
 
 import difflib
 import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import datasets
 import evaluate
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError
-from hf_compress_bpe.measures.checks import (
-    NO_DATA,
-    NO_TOKENIZER,
-    check_id,
-    checked_alpha,
-    checked_compressors,
-    checked_orders,
-    checked_rows,
-)
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, picked
 from hf_compress_bpe.measures.encoders import load_encoder
-from hf_compress_bpe.measures.sample import vocabulary_size
+from hf_compress_bpe.measures.inputs import NO_DATA, NO_TOKENIZER, check_id, checked_rows
+from hf_compress_bpe.measures.scoring import ACCUMULATORS, Scorer
+from hf_compress_bpe.measures.settings import MetricSettings
+from hf_compress_bpe.measures.stats import Row, vocabulary_size
 
 CITATION = """\
 @misc{erdogan2026tokenizers,
@@ -30,12 +23,7 @@ CITATION = """\
   archivePrefix = {arXiv}
 }
 """
-_SETTING_CHECKS: dict[str, Callable[[Any], Any]] = {
-    "alpha": checked_alpha,
-    "compressors": checked_compressors,
-    "orders": checked_orders,
-}
-_KEYWORDS = [*_SETTING_CHECKS, "language", "reference_language", "tokenizer", "vocab_size"]
+_KEYWORDS = [*vars(MetricSettings()), "language", "reference_language", "tokenizer", "vocab_size"]
 
 
 class _Held(NamedTuple):
@@ -48,17 +36,20 @@ class TokenizerModule:
     """Goes before `evaluate.Metric` in a module's bases.
 
     It is no subclass of that: `evaluate.load` takes the first one that it finds in a script.
-    `_compute` gets checked rows and settings, and `tokenizer` as an Encoder or None.
     """
 
-    takes_ids = True
-    needs_vocab_size = False
+    # The registered metrics that the module gives.
+    scored_by: tuple[str, ...] = ()
     extra_columns: tuple[str, ...] = ()
 
     writer: Any
     process_id: int
     num_process: int
     _held = _Held()
+
+    @property
+    def takes_ids(self) -> bool:
+        return not any(ACCUMULATORS[name].needs_text for name in self.scored_by)
 
     def describe(self, description: str, inputs: str) -> evaluate.MetricInfo:
         kinds = [datasets.Value("large_string")]
@@ -98,6 +89,13 @@ class TokenizerModule:
         self._open(texts=settings["tokenizer"] is not None or not self.takes_ids)
         return super().compute(**settings)  # type: ignore[misc]
 
+    def _compute(
+        self, data: Any, tokenizer: Any, vocab_size: Any, settings: MetricSettings, **_: Any
+    ) -> Row:
+        scorer = Scorer(self.scored_by, settings)
+        stats = scorer.add_documents(data, tokenizer, vocab_size)
+        return scorer.scores(stats) | scorer.describe(stats)
+
     def check_columns(self, data: Any, columns: dict[str, Any]) -> dict[str, list]:
         return {"data": checked_rows(data, self._held.rows)}
 
@@ -122,7 +120,8 @@ class TokenizerModule:
     def _check_ready(self, held: _Held, settings: dict[str, Any]) -> None:
         if settings["tokenizer"] is None and (held.texts or not self.takes_ids):
             raise UsageError(NO_TOKENIZER)
-        if self.needs_vocab_size and settings["vocab_size"] is None:
+        needs_vocab_size = any(ACCUMULATORS[name].needs_vocab_size for name in self.scored_by)
+        if needs_vocab_size and settings["vocab_size"] is None:
             raise UsageError("Ids need vocab_size= or tokenizer=, to know the capacity.")
         check_id(*held.largest_id, settings["vocab_size"])
 
@@ -138,16 +137,12 @@ def _largest_ids(rows: list, first_row: int) -> list[tuple[int, int]]:
 
 
 def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
-    settings = dict(given)
-    for name, value in given.items():
-        if name in _SETTING_CHECKS:
-            settings[name] = _SETTING_CHECKS[name](value)
-        # Other keywords cannot be refused: evaluate.combine sends each to every module.
-        elif name not in _KEYWORDS and (
-            close := difflib.get_close_matches(name, _KEYWORDS, 1, 0.8)
-        ):
+    """The keywords of `_compute`. `tokenizer` is an Encoder or None."""
+    # Other keywords cannot be refused: evaluate.combine sends each to every module.
+    for name in given.keys() - _KEYWORDS:
+        if close := difflib.get_close_matches(name, _KEYWORDS, 1, 0.8):
             warnings.warn(f"{name} is ignored. Did you mean {close[0]}?", TokenizerWarning, 3)
-    spec, revision = given.get("tokenizer"), settings.pop("revision", None)
-    settings["tokenizer"] = None if spec is None else load_encoder(spec, revision=revision)
-    settings["vocab_size"] = vocabulary_size(settings["tokenizer"], given.get("vocab_size"))
-    return settings
+    settings, spec = picked(MetricSettings, given), given.get("tokenizer")
+    encoder = None if spec is None else load_encoder(spec, revision=given.get("revision"))
+    vocab_size = vocabulary_size(encoder, given.get("vocab_size"))
+    return {**given, "settings": settings, "tokenizer": encoder, "vocab_size": vocab_size}

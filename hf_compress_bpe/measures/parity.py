@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.errors import UsageError, require_choice
-from hf_compress_bpe.measures.checks import as_list, checked_rows
-from hf_compress_bpe.measures.sample import Sample, ratio
+from hf_compress_bpe.errors import UsageError, as_list, require_choice
+from hf_compress_bpe.measures.inputs import checked_rows
+from hf_compress_bpe.measures.stats import Row, ratio
 
 
 def language_columns(data: Any, language: Any) -> dict[str, list]:
@@ -55,13 +55,14 @@ def check_aligned(documents: Mapping[str, int]) -> None:
         )
 
 
-def parity_scores(samples: Mapping[str, Sample], reference: str) -> dict[str, Any]:
-    check_aligned({language: len(sample.lengths) for language, sample in samples.items()})
-    tokens = {language: sample.tokens for language, sample in samples.items()}
-    return {
-        "language_parity": {name: ratio(cost, tokens[reference]) for name, cost in tokens.items()},
-        "parity_gini": gini(list(tokens.values())),
-    }
+def add_parity(rows: Mapping[str, Row], reference: str) -> None:
+    """Add its cost against `reference` to each of one tokenizer's rows, which are by language."""
+    check_aligned({language: row["documents"] for language, row in rows.items()})
+    inequality = gini([row["tokens"] for row in rows.values()])
+    for row in rows.values():
+        row["reference_language"] = reference
+        row["language_parity"] = ratio(row["tokens"], rows[reference]["tokens"])
+        row["parity_gini"] = inequality
 
 
 def gini(costs: Sequence[float]) -> float | None:

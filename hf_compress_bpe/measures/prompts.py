@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.sample import ratio
+from hf_compress_bpe.measures.stats import ratio
 
 MAX_CUTS = 1000
 CHARACTERS_BEFORE, CHARACTERS_AFTER = 256, 256

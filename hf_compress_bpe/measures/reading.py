@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks
-from hf_compress_bpe.measures.sample import BATCH_BYTES, TextBatch
+from hf_compress_bpe.measures.stats import TextBatch, batched
 
 # A cut can change a token or two, but tokenizers needs over 100 bytes for each byte it is given.
 MAX_WHOLE_BYTES = 4_000_000
@@ -11,17 +11,7 @@ SECTION_BYTES = 500_000
 
 
 def text_batches(parts: Iterable[Part]) -> Iterator[TextBatch]:
-    texts, sizes, ends, total = [], [], [], 0
-    for data, ends_document in _sections(iter(parts)):
-        texts.append(data.decode())
-        sizes.append(len(data))
-        ends.append(ends_document)
-        total += len(data)
-        if total >= BATCH_BYTES:
-            yield TextBatch(texts, sizes, ends)
-            texts, sizes, ends, total = [], [], [], 0
-    if texts:
-        yield TextBatch(texts, sizes, ends)
+    return batched((data.decode(), len(data), ends) for data, ends in _sections(iter(parts)))
 
 
 def _sections(parts: Iterator[Part]) -> Iterator[Part]:

@@ -1,56 +1,79 @@
 """What encoding and then decoding does to a text."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
-from rapidfuzz.distance import Indel, Levenshtein
-
+from hf_compress_bpe.measures.accumulator import Accumulator
 from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.sample import EncodedBatch, Sample, TextBatch, ratio
+from hf_compress_bpe.measures.prompts import PROMPT_SETTINGS, PromptCuts
+from hf_compress_bpe.measures.settings import MetricSettings
+from hf_compress_bpe.measures.stats import EncodedBatch, Row, TextBatch, TokenStats, ratio
 
 EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
 WINDOW = 4096
 _UNKNOWN_MARK = "\ud800"  # a lone surrogate, which no text holds
 
 
-class RoundTrip:
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self._failed_characters = self._failed_documents = 0
-        self._document_failed = False
-        self._unknown = ""
-        if encoder.unknown_id is not None:
-            self._unknown = (encoder.token_bytes(encoder.unknown_id) or b"").decode()
+@dataclass
+class _Failures:
+    characters: int = 0
+    documents: int = 0
+    in_this_document: bool = False
 
-    def add(self, batch: TextBatch, encoded: EncodedBatch) -> None:
-        decoded = self._encoder.decode(encoded.rows)
+
+class RoundTrips(Accumulator):
+    needs_text = True
+
+    def __init__(self, settings: MetricSettings) -> None:
+        super().__init__(settings)
+        self._failures: dict[Encoder, _Failures] = defaultdict(_Failures)
+        self._cuts = PromptCuts() if settings.cut_prompts else None
+
+    def add_text(self, batch: TextBatch) -> None:
+        if self._cuts:
+            self._cuts.add(batch.texts)
+
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: EncodedBatch) -> None:
+        failed, decoded = self._failures[encoder], encoder.decode(encoded.rows)
         for text, back, ends in zip(batch.texts, decoded, batch.ends, strict=True):
             if text != back:
-                edits = edit_distance(self._marked(text), self._marked(back))
-                self._failed_characters += min(edits, len(text))
-                self._document_failed = True
+                failed.characters += min(_edits(encoder, text, back), len(text))
+                failed.in_this_document = True
             if ends:
-                self._failed_documents += self._document_failed
-                self._document_failed = False
+                failed.documents += failed.in_this_document
+                failed.in_this_document = False
 
-    def _marked(self, text: str) -> str:
-        """So that one character turned into `[UNK]` is one edit, not five."""
-        return text.replace(self._unknown, _UNKNOWN_MARK) if self._unknown else text
-
-    def scores(self, sample: Sample) -> dict[str, Any]:
-        unknown_id = self._encoder.unknown_id
-        unknown = 0 if unknown_id is None else int(sample.counts[unknown_id])
+    def scores(self, stats: TokenStats) -> Row:
+        encoder = stats.encoder
+        assert encoder, "texts come with a tokenizer"
+        failed = self._failures.pop(encoder)
+        unknown = 0 if encoder.unknown_id is None else int(stats.counts[encoder.unknown_id])
         return {
-            "reconstruction_error": ratio(self._failed_characters, sample.characters),
-            "lossless": not self._failed_documents,
-            "failed_characters": self._failed_characters,
-            "failed_documents": self._failed_documents,
-            "unknown_token_rate": ratio(unknown, sample.tokens),
+            "reconstruction_error": ratio(failed.characters, stats.characters),
+            "lossless": not failed.documents,
+            "failed_characters": failed.characters,
+            "failed_documents": failed.documents,
+            "unknown_token_rate": ratio(unknown, stats.tokens),
+            **(self._cuts.scores(encoder) if self._cuts else {}),
         }
+
+    def signed(self, stats: TokenStats) -> dict[str, object]:
+        return dict(PROMPT_SETTINGS) if self._cuts else {}
+
+
+def _edits(encoder: Encoder, text: str, back: str) -> int:
+    # One character turned into `[UNK]` is one edit, not five.
+    if encoder.unknown_id is not None and (unknown := encoder.token_bytes(encoder.unknown_id)):
+        text, back = (each.replace(unknown.decode(), _UNKNOWN_MARK) for each in (text, back))
+    return edit_distance(text, back)
 
 
 def edit_distance(source: str, target: str) -> int:
     """Levenshtein's. Long texts are aligned a window at a time, which can only overstate it."""
+    # Imported here, so that the other metrics load where rapidfuzz is not installed.
+    from rapidfuzz.distance import Levenshtein
+
     total = at_source = at_target = 0
     while min(len(source) - at_source, len(target) - at_target) > EXACT_CHARACTERS:
         left = source[at_source : at_source + WINDOW]
@@ -67,7 +90,9 @@ def edit_distance(source: str, target: str) -> int:
 
 def _anchor(left: str, right: str) -> tuple[int, int]:
     """A point where the two agree, away from the windows' ends, which need not line up."""
-    blocks: Sequence[Any] = Indel.editops(left, right).as_matching_blocks()
+    from rapidfuzz.distance import Indel
+
+    blocks: Any = Indel.editops(left, right).as_matching_blocks()
     middle = [block for block in blocks if block.a < WINDOW // 2 and block.a + block.size > 256]
     if not middle:
         return len(left) // 2, len(right) // 2

@@ -1,102 +1,80 @@
-"""All scores of several tokenizers on one corpus, in one pass over it."""
+"""The registry of metrics, and scoring by any choice of them in one pass over a corpus."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from hf_compress_bpe.measures.bootstrap import PairedUnits
-from hf_compress_bpe.measures.compression import (
-    StreamSizes,
-    compression_scores,
-    compression_settings,
-    count_words,
-    length_scores,
-)
-from hf_compress_bpe.measures.conditional import (
-    conditional_scores,
-    conditional_settings,
-    working_bytes,
-)
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.measures.accumulator import Accumulator
+from hf_compress_bpe.measures.compression import CompressedSizes
+from hf_compress_bpe.measures.conditional import ContextEntropy
 from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.entropy import unigram_scores, utilization_scores
-from hf_compress_bpe.measures.prompts import PROMPT_SETTINGS, PromptCuts
-from hf_compress_bpe.measures.roundtrip import RoundTrip
-from hf_compress_bpe.measures.sample import Tally, TextBatch
-from hf_compress_bpe.measures.streams import DEFAULT_LEVELS, id_type
+from hf_compress_bpe.measures.entropy import TokenEntropy, Utilization
+from hf_compress_bpe.measures.inputs import NO_TOKENIZER
+from hf_compress_bpe.measures.roundtrip import RoundTrips
+from hf_compress_bpe.measures.settings import MetricSettings
+from hf_compress_bpe.measures.stats import (
+    EncodedBatch,
+    Row,
+    TextBatch,
+    TokenCounter,
+    TokenStats,
+    batched,
+    stats_of_ids,
+)
 
-_COMPRESSORS = tuple(DEFAULT_LEVELS)
+ACCUMULATORS: dict[str, type[Accumulator]] = {
+    "unigram_entropy": TokenEntropy,
+    "capacity_utilization": Utilization,
+    "conditional_entropy": ContextEntropy,
+    "compression_ratio": CompressedSizes,
+    "reconstruction_error": RoundTrips,
+}
 
 
-class Settings(NamedTuple):
-    conditional: bool
-    compression: bool
-    reconstruction: bool
-    alpha: float
-    orders: Sequence[int]
-    threads: int | None
+class Scorer:
+    """Give it each batch once with `add_text`, and once for each tokenizer with `add_tokens`."""
 
+    def __init__(
+        self, metrics: Iterable[str], settings: MetricSettings, threads: int | None = None
+    ) -> None:
+        self._accumulators = [ACCUMULATORS[name](settings) for name in metrics]
+        self._threads = threads
+        self.keeps_ids = any(each.needs_every_id for each in self._accumulators)
+        self.counters: dict[Encoder, TokenCounter] = {}
 
-class CorpusScorer:
-    def __init__(self, encoders: Sequence[Encoder], settings: Settings) -> None:
-        self._settings = settings
-        self._tallies = [
-            Tally(encoder, keep_ids=settings.conditional, threads=settings.threads)
-            for encoder in encoders
-        ]
-        self._units = PairedUnits(encoders) if len(encoders) > 1 else None
-        self._round_trips = list(map(RoundTrip, encoders)) if settings.reconstruction else []
-        self._cuts = PromptCuts()
-        compressors = _COMPRESSORS if settings.compression else ()
-        self._text = StreamSizes(compressors)
-        self._streams = [StreamSizes(compressors) for _ in encoders]
-        self.bytes = self._words = 0
+    def add_text(self, batch: TextBatch) -> None:
+        for accumulator in self._accumulators:
+            accumulator.add_text(batch)
 
-    def add(self, batch: TextBatch) -> None:
-        self.bytes += sum(batch.sizes)
-        encoded = [tally.add(batch) for tally in self._tallies]
-        if self._units:
-            self._units.add(batch, [each.rows for each in encoded])
-        if self._settings.reconstruction:
-            self._cuts.add(batch.texts)
-            for round_trip, each in zip(self._round_trips, encoded, strict=True):
-                round_trip.add(batch, each)
-        if self._settings.compression:
-            self._words += count_words(batch.texts)
-            self._text.add("".join(batch.texts).encode())
-            for stream, each in zip(self._streams, encoded, strict=True):
-                stream.add(each.ids.tobytes())
+    def add_tokens(self, encoder: Encoder, batch: TextBatch) -> EncodedBatch:
+        if encoder not in self.counters:
+            self.counters[encoder] = TokenCounter(encoder, self.keeps_ids, self._threads)
+        encoded = self.counters[encoder].add(batch)
+        for accumulator in self._accumulators:
+            accumulator.add_tokens(encoder, batch, encoded)
+        return encoded
 
-    def memory_needed(self, scale: float = 1.0) -> int:
-        """For what grows with the text: every tokenizer's ids, and one's n-grams at a time."""
-        if not self._settings.conditional:
-            return 0
-        held = sum(t.tokens * id_type(t.encoder.vocab_size).itemsize for t in self._tallies)
-        return int(scale * held) + max(
-            working_bytes(int(scale * tally.tokens), int(scale * tally.counts.max()))
-            for tally in self._tallies
-        )
+    def add_documents(
+        self, rows: Sequence[Any], encoder: Encoder | None, vocab_size: int | None
+    ) -> TokenStats:
+        """A whole corpus at once: texts and their tokenizer, or lists of ids."""
+        if not (len(rows) and isinstance(rows[0], str)):
+            return stats_of_ids(rows, encoder, vocab_size)
+        if encoder is None:
+            raise UsageError(NO_TOKENIZER)
+        for batch in batched((text, len(text.encode()), True) for text in rows):
+            self.add_text(batch)
+            self.add_tokens(encoder, batch)
+        return self.counters.pop(encoder).finish()
 
-    def differences(self) -> list[dict[str, Any]]:
-        return self._units.differences() if self._units else []
+    def scores(self, stats: TokenStats) -> Row:
+        return {key: v for each in self._accumulators for key, v in each.scores(stats).items()}
 
-    def scores(self) -> list[dict[str, Any]]:
-        text_sizes = self._text.finish()
-        return [self._scores_of(index, text_sizes) for index in range(len(self._tallies))]
+    def describe(self, stats: TokenStats) -> Row:
+        signed = {key: v for each in self._accumulators for key, v in each.signed(stats).items()}
+        return stats.describe(**signed)
 
-    def _scores_of(self, index: int, text_sizes: dict[str, int]) -> dict[str, Any]:
-        settings, tally = self._settings, self._tallies[index]
-        sample = tally.finish()
-        scores = length_scores(sample)
-        scores |= unigram_scores(sample, settings.alpha)
-        scores |= utilization_scores(sample, settings.alpha)
-        signed: dict[str, object] = {"alpha": settings.alpha}
-        if settings.conditional:
-            scores |= conditional_scores(sample, settings.orders)
-            signed |= conditional_settings(settings.orders)
-        if settings.compression:
-            stream_sizes = self._streams[index].finish()
-            scores |= compression_scores(sample, self._words, text_sizes, stream_sizes)
-            signed |= compression_settings(tally.encoder.vocab_size, _COMPRESSORS)
-        if settings.reconstruction:
-            scores |= self._round_trips[index].scores(sample) | self._cuts.scores(tally.encoder)
-            signed |= PROMPT_SETTINGS
-        return sample.describe(**signed) | scores
+    def row(self, encoder: Encoder) -> Row:
+        """All that is known of a tokenizer, after its last batch."""
+        stats = self.counters.pop(encoder).finish()
+        return self.describe(stats) | stats.length_scores() | self.scores(stats)

@@ -2,48 +2,41 @@
 
 import lzma
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.errors import require_choice
-
-DEFAULT_LEVELS = {"gzip": 6, "zstd": 3, "lzma": 6}
+from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
 
 
 def id_type(vocab_size: int) -> np.dtype:
     return np.dtype("<u4" if vocab_size > 65536 else "<u2")
 
 
-def stream_bytes(ids: Sequence[int] | np.ndarray, vocab_size: int) -> bytes:
-    """Little-endian uint16, or uint32 for more than 65,536 tokens."""
-    return np.asarray(ids, dtype=id_type(vocab_size)).tobytes()
+def gzip_size(ids: np.ndarray, vocab_size: int) -> int:
+    return len(zlib.compress(ids.astype(id_type(vocab_size)).tobytes(), COMPRESSOR_LEVELS["gzip"]))
 
 
-def compressed_size(data: bytes, compressor: str = "gzip", level: int | None = None) -> int:
-    """`gzip` is `zlib.compress`: gzip's DEFLATE stream, with a header 12 bytes shorter."""
-    counter = SizeCounter(compressor, level)
-    counter.add(data)
-    return counter.finish()
+def _zstd(level: int) -> Any:
+    import zstandard
+
+    return zstandard.ZstdCompressor(level=level).compressobj()
+
+
+# zlib writes gzip's DEFLATE stream, with a header 12 bytes shorter.
+_COMPRESSORS: dict[str, Callable[[int], Any]] = {
+    "gzip": zlib.compressobj,
+    "zstd": _zstd,
+    "lzma": lambda level: lzma.LZMACompressor(preset=level),
+}
 
 
 class SizeCounter:
     """The compressed size of a stream that arrives in parts."""
 
-    def __init__(self, compressor: str, level: int | None = None) -> None:
-        require_choice("compressor", compressor, DEFAULT_LEVELS)
-        level = DEFAULT_LEVELS[compressor] if level is None else level
-        self._size = 0
-        self._stream: Any
-        if compressor == "gzip":
-            self._stream = zlib.compressobj(level)
-        elif compressor == "lzma":
-            self._stream = lzma.LZMACompressor(preset=level)
-        else:
-            import zstandard
-
-            self._stream = zstandard.ZstdCompressor(level=level).compressobj()
+    def __init__(self, compressor: str) -> None:
+        self._stream, self._size = _COMPRESSORS[compressor](COMPRESSOR_LEVELS[compressor]), 0
 
     def add(self, data: bytes) -> None:
         self._size += len(self._stream.compress(data))

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option
 
 # For each candidate, the stream's length and the sizes of its parts after that merge.
 Answer = list[list[int]]
@@ -33,7 +33,8 @@ class Checkpoint:
             if asked != question:
                 raise UsageError(
                     f"{self._path} is from a run with other text or settings. Repeat that run's "
-                    "command, or start again with --overwrite in place of --resume."
+                    f"options, or start again with {option('overwrite', True)} in place of "
+                    f"{option('resume', True)}."
                 )
             return answer
         answer = work_out()

@@ -1,13 +1,24 @@
 """The rows of `measure` as tables, for the terminal and the page."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from hf_compress_bpe.report.tables import Table, number, to_text
+from hf_compress_bpe.measures.stats import Row
+from hf_compress_bpe.report.tables import Table, grouped, number, to_text
 
-Row = Mapping[str, Any]
 Columns = dict[str, Callable[[Row], str]]
 
+LOSS_MARK = "†"
+# How the three estimates of conditional entropy are drawn.
+CONTEXT_STYLES = {
+    "conditional_entropy": "-",
+    "shuffled_entropy": ":",
+    "kneser_ney_bits_per_token": "--",
+}
+CONTEXT_NOTE = (
+    "Solid lines are counted, dotted ones are counted on shuffled tokens, and dashed ones are "
+    "held out. Shuffled tokens have nothing to predict, so wherever a dotted line falls, the "
+    "sample is too small for counting."
+)
 UNDERSAMPLED_NOTE = (
     "* Undersampled: over 10% of the n-grams occur once, so the counted value is too low. "
     "Compare by the held-out figure."
@@ -33,14 +44,14 @@ def length_table(rows: Sequence[Row]) -> Table:
     if "language_parity" in rows[0]:
         columns |= {"parity": cell("language_parity", ".2f"), "Gini": cell("parity_gini")}
     if "lossless" in rows[0]:
-        columns["text lost"] = _loss
+        columns["text lost"] = lost
     return table_of(rows, columns)
 
 
 def entropy_table(rows: Sequence[Row]) -> Table:
     columns = {"utilization": cell("capacity_utilization"), "H1": cell("unigram_entropy", ".2f")}
     orders = [order for order in rows[0].get("conditional_entropy", ()) if order != "1"]
-    columns |= {f"H{order}": _counted(order) for order in orders}
+    columns |= {f"H{order}": counted_entropy(order) for order in orders}
     if orders:
         columns["held-out bits/byte"] = cell("kneser_ney_bits_per_byte", key=orders[0])
     return table_of(rows, columns)
@@ -72,13 +83,11 @@ def undersampled_note(rows: Sequence[Row]) -> list[str]:
 
 
 def loss_warnings(rows: Sequence[Row]) -> list[str]:
-    losses: dict[str, list[str]] = {}
-    for row in rows:
-        if not row.get("lossless", True):
-            losses.setdefault(row["tokenizer"], []).append(f"{_loss(row)} of {row['data']}")
+    lossy = grouped((row for row in rows if not row.get("lossless", True)), "tokenizer")
+    shares = {name: [f"{lost(r)} of {r['data']}" for r in each] for (name,), each in lossy.items()}
     return [
-        f"{tokenizer} loses text ({', '.join(shares)}), which can flatter its other figures."
-        for tokenizer, shares in losses.items()
+        f"{name} loses text ({', '.join(each)}), which can flatter its other figures."
+        for name, each in shares.items()
     ]
 
 
@@ -89,18 +98,20 @@ def _difference(row: Row) -> str:
     return value if difference["low"] is None else f"{value} [{low}, {high}]"
 
 
-def _loss(row: Row) -> str:
+def marked(name: str, rows: Sequence[Row]) -> str:
+    return name if all(row["lossless"] for row in rows) else name + LOSS_MARK
+
+
+def lost(row: Row) -> str:
     percent = 100 * row["reconstruction_error"]
     if row["lossless"]:
         return "0"
     return f"{percent:.1f}%" if percent >= 1 else f"{percent:.2g}%"
 
 
-def _counted(order: str) -> Callable[[Row], str]:
+def counted_entropy(order: str) -> Callable[[Row], str]:
     def of(row: Row) -> str:
         bits = row["conditional_entropy"][order]
-        return number(bits, ".2f") + (
-            "*" if bits is not None and row["undersampled"][order] else " "
-        )
+        return number(bits, ".2f") + " *"[bits is not None and row["undersampled"][order]]
 
     return of

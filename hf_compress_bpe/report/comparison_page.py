@@ -4,19 +4,12 @@ from collections.abc import Callable, Sequence
 
 from hf_compress_bpe.measures.measure import Measurement
 from hf_compress_bpe.measures.segments import segment
-from hf_compress_bpe.report.comparison import (
-    Row,
-    cell,
-    entropy_table,
-    interval_note,
-    length_table,
-    loss_warnings,
-    table_of,
-    undersampled_note,
-)
+from hf_compress_bpe.measures.stats import Row
+from hf_compress_bpe.report import comparison
+from hf_compress_bpe.report.comparison import cell, entropy_table, length_table, table_of
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
 from hf_compress_bpe.report.plots import Line, Plot, bar_plot, line_plot
-from hf_compress_bpe.report.tables import Table
+from hf_compress_bpe.report.tables import Table, distinct, grouped
 
 
 def comparison_page(measurement: Measurement) -> str:
@@ -42,38 +35,28 @@ def _length(rows: Sequence[Row]) -> Section:
     else:
         unit = "unigram entropy / log2(vocabulary size)"
         plots.append(_bars(rows, "Capacity utilization", unit, lambda r: r["capacity_utilization"]))
-    alerts = map(Alert, loss_warnings(rows))
-    return Section("Length", [*alerts, length_table(rows), *interval_note(rows), *plots])
+    alerts = map(Alert, comparison.loss_warnings(rows))
+    return Section("Length", [*alerts, length_table(rows), *comparison.interval_note(rows), *plots])
 
 
 def _entropy(rows: Sequence[Row]) -> Section:
     text = "Hk is the counted entropy, in bits, of a token given the k-1 before it."
     if orders := [order for order in rows[0].get("conditional_entropy", ()) if order != "1"]:
         text += f" The held-out figure is that of a Kneser-Ney {orders[0]}-gram model."
-    return Section("Entropy", [text, entropy_table(rows), *undersampled_note(rows)])
+    return Section("Entropy", [text, entropy_table(rows), *comparison.undersampled_note(rows)])
 
 
 def _context(rows: Sequence[Row]) -> Section:
-    text = (
-        "Solid lines are counted, dotted ones are counted on shuffled tokens, and dashed ones are "
-        "held out. Shuffled tokens have nothing to predict, so wherever a dotted line falls, the "
-        "sample is too small for counting."
-    )
-    styles = {
-        "conditional_entropy": "-",
-        "shuffled_entropy": ":",
-        "kneser_ney_bits_per_token": "--",
-    }
     orders = list(map(int, rows[0]["conditional_entropy"]))
     plots = []
-    for data in dict.fromkeys(row["data"] for row in rows):
+    for (data,), here in grouped(rows, "data").items():
         lines = [
             Line(row["tokenizer"] if style == "-" else "", orders, [*row[key].values()], i, style)
-            for i, row in enumerate(row for row in rows if row["data"] == data)
-            for key, style in styles.items()
+            for i, row in enumerate(here)
+            for key, style in comparison.CONTEXT_STYLES.items()
         ]
         plots.append(line_plot(data, lines, "order k", "bits per token", x_ticks=orders))
-    return Section("How far context helps", [text, *plots])
+    return Section("How far context helps", [comparison.CONTEXT_NOTE, *plots])
 
 
 def _compression(rows: Sequence[Row]) -> Section:
@@ -120,7 +103,5 @@ def _sample(rows: Sequence[Row]) -> Section:
 
 
 def _bars(rows: Sequence[Row], title: str, unit: str, of: Callable[[Row], float | None]) -> Plot:
-    series: dict[str, list[float | None]] = {}
-    for row in rows:
-        series.setdefault(row["tokenizer"], []).append(of(row))
-    return bar_plot(title, list(dict.fromkeys(row["data"] for row in rows)), series, unit)
+    series = {name: list(map(of, each)) for (name,), each in grouped(rows, "tokenizer").items()}
+    return bar_plot(title, distinct(rows, "data"), series, unit)

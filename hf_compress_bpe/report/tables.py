@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.display import printable
+from hf_compress_bpe.measures.stats import Row
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"[-+]?\d.*|- ?|")
@@ -24,6 +25,17 @@ class Table(NamedTuple):
 def number(value: float | None, pattern: str = ".3f") -> str:
     """A cell for a value that may be undefined."""
     return "-" if value is None else format(value, pattern)
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple, list[Row]]:
+    groups: dict[tuple, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return groups
+
+
+def distinct(rows: Iterable[Row], key: str) -> list[Any]:
+    return list(dict.fromkeys(row[key] for row in rows))
 
 
 def to_text(table: Table) -> str:

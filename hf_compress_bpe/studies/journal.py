@@ -9,12 +9,14 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from hf_compress_bpe import __version__
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.report.tables import to_csv
-from hf_compress_bpe.studies.result import FORMAT_VERSION, Row, StudyResult
-from hf_compress_bpe.tokenizer.saving import atomic_file, check_output_file
+from hf_compress_bpe.studies.result import FORMAT_VERSION, StudyResult
+from hf_compress_bpe.tokenizer.locks import working_on
+from hf_compress_bpe.tokenizer.saving import check_output_file, how_to_replace, write_text
+from hf_compress_bpe.version import __version__
 
 JOURNAL_FILE = "points.jsonl"
 CSV_FILE = "results.csv"
@@ -33,38 +35,27 @@ def key_of(*causes: Any) -> str:
     return digest([json.dumps([__version__, *causes], sort_keys=True, default=str).encode()])
 
 
-class Journal:
+class Journal(dict[str, Row]):
     """Finished points by key. Without a folder, they last only as long as the run."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
-        self._points: dict[str, Row] = {}
-        if folder:
-            for line in (folder / JOURNAL_FILE).read_bytes().splitlines()[1:]:
-                with suppress(ValueError, KeyError, TypeError):  # torn by a kill; measured again
-                    entry = json.loads(line)
-                    self._points[entry["key"]] = dict(entry["scores"])
-
-    def __len__(self) -> int:
-        return len(self._points)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._points
-
-    def __getitem__(self, key: str) -> Row:
-        return self._points[key]
+        for line in (folder / JOURNAL_FILE).read_bytes().splitlines()[1:] if folder else ():
+            with suppress(ValueError, KeyError, TypeError):  # torn by a kill; measured again
+                entry = json.loads(line)
+                super().__setitem__(entry["key"], dict(entry["scores"]))
 
     def __setitem__(self, key: str, scores: Row) -> None:
         if self._folder:
             with (self._folder / JOURNAL_FILE).open("a", encoding="utf-8") as file:
                 # The newline comes first, to end whatever a kill left of the line before.
                 file.write("\n" + json.dumps({"key": key, "scores": scores}))
-        self._points[key] = scores
+        super().__setitem__(key, scores)
 
     def publish(self, result: StudyResult) -> StudyResult:
         if self._folder:
-            _write(self._folder / CSV_FILE, to_csv(result.rows))
-            _write(self._folder / PAGE_FILE, result.html())
+            write_text(self._folder / CSV_FILE, to_csv(result.rows))
+            write_text(self._folder / PAGE_FILE, result.html())
         return result
 
 
@@ -75,35 +66,23 @@ def journal_in(
     if output is None:
         yield Journal()
         return
-    from filelock import FileLock, Timeout
-
     folder = Path(output).expanduser()
     for name in (JOURNAL_FILE, CSV_FILE, PAGE_FILE):
         check_output_file(folder / name, overwrite=True)
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / f".{JOURNAL_FILE}.lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"Another study is running in {folder}. Choose another path.") from None
-    journal = None
-    try:
+    with working_on(folder / JOURNAL_FILE):
         _claim(folder, study, overwrite)
         journal = Journal(folder)
-        yield journal
-    except KeyboardInterrupt:
-        if journal:
-            say(f"Stopped. To continue, repeat the command{' without --overwrite' * overwrite}.")
-        raise
-    finally:
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
-        lock.release()
-        if is_new and journal is not None and not len(journal):
-            with suppress(OSError):
-                (folder / JOURNAL_FILE).unlink()
-                folder.rmdir()
+        try:
+            yield journal
+        except KeyboardInterrupt:
+            if journal:
+                without = f" without {option('overwrite', True)}" if overwrite else ""
+                say(f"Stopped. To continue, repeat the command{without}.")
+            raise
+        finally:
+            if is_new and not journal:
+                (folder / JOURNAL_FILE).unlink(missing_ok=True)
 
 
 def _claim(folder: Path, study: str, overwrite: bool) -> None:
@@ -116,11 +95,6 @@ def _claim(folder: Path, study: str, overwrite: bool) -> None:
             if (folder / name).exists():
                 raise UsageError(
                     f"{folder / name} is not from this kind of study, or is in another format. "
-                    "Choose another path, or pass --overwrite (overwrite=True) to replace it."
+                    + how_to_replace()
                 )
-    _write(path, header)
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_file(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    write_text(path, header)

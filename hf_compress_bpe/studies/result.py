@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hf_compress_bpe.display import printable
+from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report.page import Alert, Section, render_page
 from hf_compress_bpe.report.tables import Table, to_text
 
 FORMAT_VERSION = 1
 
-Row = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class StudyResult:
-    """`rows` is the tidy data, and `findings` what the study concludes from it."""
+    """What `studies.scale`, `studies.size` and `studies.pretrained` return.
+
+    Attributes:
+        rows: A row for each point; `pandas.json_normalize(result.rows)` reads them.
+        findings: What the study concludes from them.
+    """
 
     rows: list[Row] = field(repr=False)
     findings: dict[str, Any]
@@ -25,6 +29,7 @@ class StudyResult:
     _sections: Callable[[], list[Section]] = field(repr=False)
 
     def summary(self) -> str:
+        """The findings as text for a person."""
         return "\n\n".join(map(_as_text, self._headline))
 
     def html(self) -> str:

@@ -15,7 +15,7 @@ from hf_compress_bpe.tokenizer.bytelevel import unspell
 FALLBACK_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 _FALLBACK_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 
-Merge = tuple[str, str]
+SpelledMerge = tuple[str, str]
 
 
 def steps(component: Mapping[str, Any] | None) -> Iterator[Any]:
@@ -49,7 +49,7 @@ class Anatomy:
         self.tokenizer = tokenizer
         self.document: dict[str, Any] = json.loads(tokenizer.to_str())
         self.model: dict[str, Any] = self.document["model"]
-        self.merges: list[Merge] = [(left, right) for left, right in self.model["merges"]]
+        self.merges: list[SpelledMerge] = [(left, right) for left, right in self.model["merges"]]
         self.added: dict[str, int] = {
             token["content"]: token["id"] for token in self.document["added_tokens"]
         }
@@ -91,12 +91,12 @@ class Anatomy:
         }
         return named | {token for token in self.vocab if not self.is_ordinary(token)}
 
-    def merger(self, vocab: Mapping[str, int], merges: Iterable[Merge]) -> Tokenizer:
+    def merger(self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge]) -> Tokenizer:
         """The model alone, with no dropout: it takes words as the pre-tokenizer spells them."""
         model = {**self.model, "vocab": vocab, "merges": list(merges), "dropout": None}
         return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model}))
 
-    def rebuild(self, vocab: Mapping[str, int], merges: Iterable[Merge]) -> Tokenizer:
+    def rebuild(self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge]) -> Tokenizer:
         """The same pipeline around another vocabulary, which must hold the structural tokens.
 
         Added tokens go into the model's vocabulary too. Outside it, loading would renumber them

@@ -7,22 +7,20 @@ import random
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
-from hf_compress_bpe.errors import UsageError, is_rust_panic, require_choice
+from hf_compress_bpe.errors import UsageError, import_extra, option, require_choice, rust_errors_as
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe, steps, unreachable
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.folder import json_bytes
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.saving import atomic_file, check_output_file
+from hf_compress_bpe.tokenizer.splits import GPT2, NONE
 from hf_compress_bpe.tokenizer.verify import PROBES
 
-FORMATS = ("tiktoken",)
+ExportFormat = Literal["tiktoken"]
 FORMAT_VERSION = 1
 
-# What ByteLevel splits by when `use_regex` is on.
-_BYTE_LEVEL_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-_WHOLE_TEXT_PATTERN = r"[\s\S]+"
 _CHARACTER_KINDS = "aZ7 \n\r\t.'_é\u0301川٣\u00a0😀\x00"
 
 
@@ -34,15 +32,21 @@ def export(
     tokenizer: Any,
     output: str | os.PathLike[str],
     *,
-    format: str = "tiktoken",
+    format: ExportFormat = "tiktoken",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write tiktoken's rank file to `output`, and the rest of the encoding to `output` + `.json`.
+    """Write a tokenizer for tiktoken, or raise UsageError if it would give other ids there.
 
-    Returns that rest: `pat_str`, `special_tokens` and `vocab_size`. Raises UsageError, having
-    written nothing, if tiktoken would not give the same ids.
+    Args:
+        tokenizer: A result, a tokenizer object, a folder, a `tokenizer.json` or a Hub name.
+        output: The rank file. The rest of the encoding goes to this name plus `.json`.
+        format: The library to write for.
+        overwrite: Replace earlier files.
+
+    Returns:
+        That rest: `pat_str`, `special_tokens` and `vocab_size`.
     """
-    require_choice("format", format, FORMATS)
+    require_choice("format", format, get_args(ExportFormat))
     rank_file = Path(output).expanduser()
     check_output_file(rank_file, overwrite=overwrite)
     settings_file = settings_path(rank_file)
@@ -88,7 +92,7 @@ def _pattern(bpe: Anatomy) -> str:
             if step["add_prefix_space"]:
                 raise _Obstacle("it adds a space before the text, and tiktoken does not")
             if step.get("use_regex", True):
-                patterns.append(_BYTE_LEVEL_PATTERN)
+                patterns.append(GPT2.pattern)
         elif step["type"] == "Split" and "Regex" in step["pattern"] and _keeps_matches(step):
             patterns.append(step["pattern"]["Regex"])
         else:
@@ -97,7 +101,7 @@ def _pattern(bpe: Anatomy) -> str:
         raise _Obstacle(f"it splits by {len(patterns)} regexes in turn, and tiktoken by one")
     if patterns and re.search(r"\{[\d,]+\}\+", patterns[0]):
         raise _Obstacle("`{m,n}+` in its regex repeats in tokenizers but is possessive in tiktoken")
-    return patterns[0] if patterns else _WHOLE_TEXT_PATTERN
+    return patterns[0] if patterns else NONE.pattern
 
 
 def _keeps_matches(split: dict[str, Any]) -> bool:
@@ -117,7 +121,7 @@ def _ranks(bpe: Anatomy) -> dict[bytes, int]:
     if any(bpe.vocab[first] > bpe.vocab[second] for first, second in itertools.pairwise(made)):
         raise _Obstacle(
             "its ids do not rise in merge order, and tiktoken merges by id "
-            "(train with --id-order merge)"
+            f"(train with {option('id_order', 'merge')})"
         )
     if max(Counter(bpe.merges).values(), default=1) > 1:
         raise _Obstacle("it lists a merge twice")
@@ -156,22 +160,13 @@ def _check_added_tokens(bpe: Anatomy) -> None:
 
 def _compare(bpe: Anatomy, pattern: str, ranks: dict[bytes, int]) -> None:
     """The two libraries use different regex engines, so only running both shows that they agree."""
-    try:
-        import tiktoken
-    except ImportError as error:
-        raise UsageError(
-            "The export is checked with tiktoken: pip install 'hf-compress-bpe[tiktoken]'."
-        ) from error
+    tiktoken = import_extra("tiktoken", "Checking the export")
     texts = _probe_texts(bpe, ranks)
-    try:
+    with rust_errors_as(lambda e: _Obstacle(f"tiktoken cannot run its regex ({e})"), ValueError):
         encoding = tiktoken.Encoding(
             "export", pat_str=pattern, mergeable_ranks=ranks, special_tokens=bpe.added
         )
         found = [encoding.encode(text, allowed_special="all") for text in texts]
-    except BaseException as error:
-        if not (isinstance(error, ValueError) or is_rust_panic(error)):
-            raise
-        raise _Obstacle(f"tiktoken cannot run its regex ({error})") from error
     bpe.tokenizer.encode_special_tokens = False
     expected = bpe.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
     for text, ids, wanted in zip(texts, found, expected, strict=True):

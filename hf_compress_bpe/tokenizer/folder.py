@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tokenizers import Tokenizer
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
@@ -41,7 +42,7 @@ def full_config(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def folder_files(
-    tokenizer: Tokenizer, config: Mapping[str, Any], record: Mapping[str, Any]
+    tokenizer: "Tokenizer", config: Mapping[str, Any], record: Mapping[str, Any]
 ) -> dict[str, bytes]:
     # transformers 5 would write a class name that version 4 refuses.
     saved_config = {**full_config(config), "tokenizer_class": "PreTrainedTokenizerFast"}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import UsageError, is_rust_panic
+from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, TOKENIZER_FILE
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\S+))?", re.ASCII)
@@ -32,6 +32,8 @@ class LoadedTokenizer(NamedTuple):
     name: str
     config: dict[str, Any]  # tokenizer_config.json, with the chat template and special tokens
     origin: str  # of the pipeline: "tokenizer.json", "AutoTokenizer" or "object"
+    # The folder or Hub repository, and the revision, where it was read from such a one's files.
+    home: tuple[str, str | None] | None = None
 
 
 class SlowTokenizerError(UsageError):
@@ -87,11 +89,10 @@ def _from_disk(name: str, path: Path) -> LoadedTokenizer:
     def find(file: str) -> Path | None:
         return folder / file if (folder / file).is_file() else None
 
-    if not path.is_dir():
-        config = _read_config(find) if path.name == TOKENIZER_FILE else {}
-        return LoadedTokenizer(_read_pipeline(path), name, config, TOKENIZER_FILE)
+    if not path.is_dir() and path.name != TOKENIZER_FILE:
+        return LoadedTokenizer(read_pipeline(path), name, {}, TOKENIZER_FILE)
     if pipeline := find(TOKENIZER_FILE):
-        return LoadedTokenizer(_read_pipeline(pipeline), name, _read_config(find), TOKENIZER_FILE)
+        return _from_files(name, pipeline, find, (str(folder), None))
     if not (find(CONFIG_FILE) or find("config.json")):
         raise UsageError(f"{name} holds neither {TOKENIZER_FILE} nor {CONFIG_FILE}.")
     return _from_auto_tokenizer(name, str(folder), None)
@@ -118,8 +119,12 @@ def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
             ) from error
 
     if pipeline := find(TOKENIZER_FILE, required=True):
-        return LoadedTokenizer(_read_pipeline(pipeline), name, _read_config(find), TOKENIZER_FILE)
+        return _from_files(name, pipeline, find, (repo, revision))
     return _from_auto_tokenizer(name, repo, revision)
+
+
+def _from_files(name: str, pipeline: Path, find: FindFile, home: Any) -> LoadedTokenizer:
+    return LoadedTokenizer(read_pipeline(pipeline), name, _read_config(find), TOKENIZER_FILE, home)
 
 
 def _from_auto_tokenizer(name: str, location: str, revision: str | None) -> LoadedTokenizer:
@@ -175,13 +180,11 @@ def _copy(tokenizer: Tokenizer) -> Tokenizer:
     return _without_limits(copy)
 
 
-def _read_pipeline(path: Path) -> Tokenizer:
-    try:
+def read_pipeline(path: Path) -> Tokenizer:
+    with rust_errors_as(
+        lambda error: UsageError(f"{path} is not a valid {TOKENIZER_FILE}: {error}")
+    ):
         return _without_limits(Tokenizer.from_file(str(path)))
-    except BaseException as error:
-        if not (isinstance(error, Exception) or is_rust_panic(error)):
-            raise
-        raise UsageError(f"{path} is not a valid {TOKENIZER_FILE}: {error}") from error
 
 
 def _without_limits(tokenizer: Tokenizer) -> Tokenizer:

@@ -8,32 +8,36 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, TOKENIZER_FILES
+from hf_compress_bpe.tokenizer.locks import locked
 
 _STAGE = ".hcb-saving"
 _LOCK = ".hcb-saving.lock"
-_HOW_TO_REPLACE = "Choose another path, or pass --overwrite (overwrite=True) to replace it."
+
+
+def how_to_replace() -> str:
+    return f"Choose another path, or pass {option('overwrite', True)} to replace it."
 
 
 def check_output(folder: Path, *, overwrite: bool) -> None:
     """Refuse now, before any work, a folder that `write_folder` would refuse later."""
-    with _explained(folder):
+    with explaining_write_errors(folder):
         _check_writable(folder)
         if taken := [name for name in TOKENIZER_FILES if (folder / name).is_dir()]:
             raise UsageError(f"{folder / taken[0]} is a folder. Move it, or choose another path.")
         if not overwrite and (found := _tokenizer_files_in(folder)):
-            raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {_HOW_TO_REPLACE}")
+            raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {how_to_replace()}")
 
 
 def check_output_file(path: Path, *, overwrite: bool) -> None:
     """Refuse now, before any work, a path that `atomic_file` could not or should not write."""
-    with _explained(path):
+    with explaining_write_errors(path):
         if path.exists() and not path.is_file():
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise UsageError(f"{path} is {kind}. Give the name of a file to write.")
         if path.exists() and not overwrite:
-            raise UsageError(f"{path} already exists. {_HOW_TO_REPLACE}")
+            raise UsageError(f"{path} already exists. {how_to_replace()}")
         _check_writable(_real(path).parent, path.name)
 
 
@@ -46,7 +50,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     temporary = _temporary_beside(target)
     try:
         yield temporary
-        with _explained(path):
+        with explaining_write_errors(path):
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
             temporary.replace(target)
@@ -55,14 +59,19 @@ def atomic_file(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
 def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
     """Put `files` in place of the folder's tokenizer, all or none. Its other files stay."""
     check_output(folder, overwrite=True)
     target = _real(folder)
-    with _explained(folder):
+    with explaining_write_errors(folder):
         if not target.exists() and _create(target, files):
             return
-        with _locked(target):
+        with locked(target / _LOCK):
             _settle(target)
             if overwrite or not _tokenizer_files_in(target):
                 _replace_inside(target, files)
@@ -70,7 +79,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -
         kept = _keep_elsewhere(target, files)
     raise UsageError(
         f"{folder} already holds a tokenizer, so this one was saved to {kept} instead. "
-        "Pass --overwrite (overwrite=True) to replace a tokenizer."
+        f"Pass {option('overwrite', True)} to replace a tokenizer."
     )
 
 
@@ -172,19 +181,6 @@ def _keep_elsewhere(folder: Path, files: Mapping[str, bytes]) -> Path:
     return parent / name
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    from filelock import FileLock
-
-    with FileLock(folder / _LOCK) as lock:
-        try:
-            yield
-        finally:
-            # Safe while held: a waiter that locked the removed file notices and starts again.
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
-
-
 def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     folder.mkdir()
     for name, content in files.items():
@@ -240,7 +236,7 @@ def _temporary_beside(path: Path) -> Path:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explaining_write_errors(path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,13 +1,17 @@
 """The built-in splits, as regular expressions and as `tokenizers` pre-tokenizers."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from tokenizers import Regex, pre_tokenizers
+from hf_compress_bpe.errors import UsageError, option
 
-from hf_compress_bpe.errors import UsageError
+# The command line reads the names, so `tokenizers` is imported only where it is used.
+if TYPE_CHECKING:
+    from tokenizers.pre_tokenizers import PreTokenizer
 
-WORD_SPLITS = ("gpt4-marks", "gpt4", "gpt2", "none")
-SUPERWORD_SPANS = ("line", "words")
+WordSplit = Literal["gpt4-marks", "gpt4", "gpt2", "none"]
+SuperwordSpan = Literal["line", "words"]
+Digits = Literal["single", "left", "right"]
+
 # Looking ahead without a bound would take quadratic time on a long number.
 MAX_DIGIT_GROUPS = 10
 _WHOLE_GROUPS = rf"(?:\p{{N}}{{3}}){{0,{MAX_DIGIT_GROUPS}}}"
@@ -43,7 +47,9 @@ class Split(NamedTuple):
         digits = DIGIT_PATTERNS[self.digits] if self.digits else _GPT2_DIGITS
         return _TEMPLATES[self.name].replace("DIGITS", digits)
 
-    def pre_tokenizer(self) -> pre_tokenizers.PreTokenizer:
+    def pre_tokenizer(self) -> "PreTokenizer":
+        from tokenizers import pre_tokenizers
+
         if self.name == "none":
             return pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         if self == GPT2:
@@ -60,11 +66,14 @@ BUILT_IN = (
 )
 
 
-def regex_pre_tokenizer(pattern: str) -> pre_tokenizers.PreTokenizer:
+def regex_pre_tokenizer(pattern: str) -> "PreTokenizer":
+    from tokenizers import Regex, pre_tokenizers
+
     try:
         regex = Regex(pattern)
     except Exception as error:
-        raise UsageError(f"split_regex {pattern!r} is not a valid pattern: {error}") from error
+        message = f"{option('split_regex')} {pattern!r} is not a valid pattern: {error}"
+        raise UsageError(message) from error
     return pre_tokenizers.Sequence(
         [pre_tokenizers.Split(regex, behavior="isolated"), NONE.pre_tokenizer()]
     )

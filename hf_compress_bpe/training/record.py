@@ -2,41 +2,94 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.counting.sample import texts_of
-from hf_compress_bpe.measures.streams import compressed_size, stream_bytes
-from hf_compress_bpe.merging.sequences import Vocabulary
-from hf_compress_bpe.training.gather import Corpus
+from hf_compress_bpe.measures.streams import gzip_size
+from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.intake.gather import Corpus
+from hf_compress_bpe.training.intake.tally import SourceTally
 
 _TEXTS_PER_BATCH = 32
 
 
-def corpus_record(corpus: Corpus, tokenizer: Tokenizer) -> dict[str, Any]:
-    """Each source's bytes per token is from a sample of its training text."""
-    sources = []
-    for source in corpus.sources:
-        texts = texts_of(source.sample.blocks())
-        sources.append(
-            {
-                "name": source.name,
-                "documents": source.stats["documents"],
-                "bytes": source.stats["bytes"],
-                "weight": source.weight,
-                "bytes_per_token": _bytes_per_token(texts, _ids(tokenizer, texts)),
-            }
-        )
-    return {**corpus.to_record(), "sources": sources}
+class SourceRecord(TypedDict):
+    name: str | None
+    documents: int
+    bytes: int
+    weight: float
+    # On a sample of its training text.
+    bytes_per_token: float | None
 
 
-def merges_record(vocabulary: Vocabulary, superwords: int = 0) -> dict[str, int]:
+class CorpusRecord(TypedDict):
+    documents: int
+    bytes: int
+    empty_rows: int
+    skipped: int
+    replaced: int
+    held_out_bytes: int
+    validation_bytes: int
+    distinct_words: int
+    # Words counted less often than this did not fit in memory.
+    count_threshold: float | None
+    left_out_share: float
+    sources: list[SourceRecord]
+
+
+class MergesRecord(TypedDict):
+    total: int
+    superwords: int
+    chosen_by_compressor: int
+
+
+class TrainingRecord(TypedDict):
+    """How a tokenizer was made: `result.record`, which is saved as `training_record.json`."""
+
+    package_version: str
+    operation: Literal["train", "extend", "shrink"]
+    base: NotRequired[str | None]  # of extend and shrink
+    vocab_size: int
+    settings: dict[str, Any]
+    corpus: CorpusRecord
+    merges: NotRequired[MergesRecord]  # of train
+    changes: NotRequired[dict[str, Any]]  # of extend and shrink
+    # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`.
+    held_out: dict[str, Any] | None
+
+
+def corpus_record(corpus: Corpus, tokenizer: Tokenizer) -> CorpusRecord:
+    threshold = corpus.selection.threshold
+    return CorpusRecord(
+        **corpus.stats,  # type: ignore[typeddict-item]
+        validation_bytes=sum(map(len, corpus.validation)),
+        distinct_words=len(corpus.selection.words.counts),
+        count_threshold=None if threshold is None else threshold / corpus.unit,
+        left_out_share=round(corpus.selection.left_out_share, 9),
+        sources=[_source_record(source, tokenizer) for source in corpus.sources],
+    )
+
+
+def _source_record(source: SourceTally, tokenizer: Tokenizer) -> SourceRecord:
+    texts = texts_of(source.sample.blocks())
+    return SourceRecord(
+        name=source.name,
+        documents=source.stats["documents"],
+        bytes=source.stats["bytes"],
+        weight=source.weight,
+        bytes_per_token=_bytes_per_token(texts, _ids(tokenizer, texts)),
+    )
+
+
+def merges_record(draft: Draft) -> MergesRecord:
+    merges = draft.vocabulary.merges
     return {
-        "total": len(vocabulary.merges),
-        "superwords": superwords,
-        "chosen_by_compressor": sum(merge.stream_size is not None for merge in vocabulary.merges),
+        "total": len(merges),
+        "superwords": draft.superwords,
+        "chosen_by_compressor": sum(merge.stream_size is not None for merge in merges),
     }
 
 
@@ -48,13 +101,14 @@ def held_out_record(texts: Sequence[str], **tokenizers: Tokenizer) -> dict[str, 
             "vocab_size": tokenizer.get_vocab_size(),
             "tokens": len(ids),
             "bytes_per_token": _bytes_per_token(texts, ids),
-            "gzip_bytes": compressed_size(stream_bytes(ids, tokenizer.get_vocab_size())),
+            "gzip_bytes": gzip_size(ids, tokenizer.get_vocab_size()),
         }
     return record
 
 
-def trace_of(vocabulary: Vocabulary, ids: dict[str, int]) -> dict[str, list[Any]]:
+def trace_of(draft: Draft) -> dict[str, list[Any]]:
     """Columns with a row for each merge, in the order learned."""
+    vocabulary, ids = draft.vocabulary, draft.ids()
     tokens = vocabulary.tokens[vocabulary.first_merged_id :]
     trace: dict[str, list[Any]] = {"id": [ids[token] for token in tokens], "token": tokens}
     for column in ("count", "score", "stream_size", "objective"):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe import __version__
+from hf_compress_bpe.report.summaries import summarize
 from hf_compress_bpe.tokenizer.folder import TRACE_FILE, folder_files, full_config, json_bytes
 from hf_compress_bpe.tokenizer.saving import write_folder
 from hf_compress_bpe.tokenizer.verify import verify_folder
-from hf_compress_bpe.training.summary import summarize
+from hf_compress_bpe.training.record import TrainingRecord
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -35,14 +35,14 @@ class TrainResult:
         self,
         tokenizer: Tokenizer,
         config: Mapping[str, Any],
-        record: Mapping[str, Any],
+        record: TrainingRecord,
         *,
         trace: dict[str, list[Any]] | None = None,
         extra_files: Mapping[str, bytes] | None = None,
     ) -> None:
         self.tokenizer = tokenizer
         self.config = dict(config)
-        self.record = {"package_version": __version__, **record}
+        self.record = record
         self.trace = trace
         self._extra_files = dict(extra_files or {})
         self._folder: Path | None = None
@@ -51,22 +51,27 @@ class TrainResult:
         return self.summary()
 
     def summary(self) -> str:
+        """The record as a few lines for a person."""
         return summarize(self.record, self.config)
 
     def to_transformers(self) -> "PreTrainedTokenizerFast":
+        """A copy, as `AutoTokenizer` would load it."""
         from transformers import PreTrainedTokenizerFast
 
         copy = Tokenizer.from_str(self.tokenizer.to_str())
         return PreTrainedTokenizerFast(tokenizer_object=copy, **full_config(self.config))
 
     def save_pretrained(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a folder that `AutoTokenizer.from_pretrained` loads, all of it or none."""
+        """Write a folder that `AutoTokenizer.from_pretrained` loads, all of it or none.
+
+        Args:
+            folder: Where to save. Files that are no part of a tokenizer stay.
+            overwrite: Replace a tokenizer that is already there.
+        """
         path = Path(folder).expanduser()
         write_folder(path, self._files(), overwrite=overwrite)
         self._folder = path.absolute()
-        # Some model types make AutoTokenizer swap the pipeline.
-        if (path / "config.json").exists():
-            verify_folder(path, self.tokenizer)
+        self._verify(path)
 
     def push_to_hub(
         self,
@@ -77,7 +82,11 @@ class TrainResult:
         create_pr: bool = False,
         token: str | bool | None = None,
     ) -> str:
-        """Upload the tokenizer and a model card in one commit, and return the commit's URL."""
+        """Upload the tokenizer and a model card in one commit, and return the commit's URL.
+
+        Args:
+            repo_id, private, revision, create_pr, token: As for `push`.
+        """
         from hf_compress_bpe.hub.push import push
 
         files = self._files()
@@ -92,6 +101,11 @@ class TrainResult:
         if folder != self._folder:
             shutil.rmtree(folder)
         return url
+
+    def _verify(self, folder: Path) -> None:
+        # Some model types make AutoTokenizer swap the pipeline.
+        if (folder / "config.json").exists():
+            verify_folder(folder, self.tokenizer)
 
     def _files(self) -> dict[str, bytes]:
         files = {**folder_files(self.tokenizer, self.config, self.record), **self._extra_files}

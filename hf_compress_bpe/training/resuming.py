@@ -1,12 +1,13 @@
 """Where a run's checkpoint lives, and when it may be used or dropped."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.progress import say
+from hf_compress_bpe.tokenizer.locks import working_on
 
 CHECKPOINT_FILE = "checkpoint.jsonl"
 
@@ -16,39 +17,25 @@ def checkpoint_in(
     output: Path | None, *, needed: bool, resume: bool, overwrite: bool
 ) -> Iterator[Checkpoint]:
     """The checkpoint is removed when the block succeeds, so save the result inside it."""
+    resuming = option("resume", True)
     if resume and output is None:
-        raise UsageError("resume needs output, the folder that holds the checkpoint.")
+        raise UsageError(f"{option('resume')} needs {option('output')}, where the checkpoint is.")
     if output is None or not needed:
         yield Checkpoint()
         return
-    from filelock import FileLock, Timeout
-
     path = output / CHECKPOINT_FILE
-    is_new = not output.exists()
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(output / f".{CHECKPOINT_FILE}.lock", timeout=0)
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"Another run is training into {output}. Choose another path.") from None
-    try:
+    with working_on(path):
         if path.exists() and not resume:
             if not overwrite:
                 raise UsageError(
-                    f"{output} holds an unfinished run. Pass --resume to continue it, "
-                    "or --overwrite to start again."
+                    f"{output} holds an unfinished run. Pass {resuming} to continue it, "
+                    f"or {option('overwrite', True)} to start again."
                 )
             path.unlink()
-        yield Checkpoint(path)
+        try:
+            yield Checkpoint(path)
+        except KeyboardInterrupt:
+            if path.exists():
+                say(f"Stopped. To continue, repeat the command with {resuming}.")
+            raise
         path.unlink(missing_ok=True)
-    except KeyboardInterrupt:
-        if path.exists():
-            say("Stopped. To continue, repeat the command with --resume.")
-        raise
-    finally:
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
-        lock.release()
-        if is_new:
-            with suppress(OSError):
-                output.rmdir()  # Only if it is still empty.

@@ -1,44 +1,41 @@
-"""The settings of a training run, checked once and with every default filled in."""
+"""The options of a training run, each with its default and its check.
 
-import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from numbers import Integral, Real
-from typing import Any
+The command line reads the defaults, so nothing slow is imported here.
+"""
 
-import numpy as np
-from tokenizers.pre_tokenizers import PreTokenizer
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, get_args
 
-from hf_compress_bpe.errors import UsageError, require_choice
-from hf_compress_bpe.tokenizer import splits
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.errors import (
+    UsageError,
+    option,
+    picked,
+    require_choice,
+    require_int,
+    require_number,
+)
+from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan, WordSplit
+from hf_compress_bpe.training import objectives
+from hf_compress_bpe.training.objectives import OBJECTIVES, Objective, ObjectiveName, SizeFunction
 
-OBJECTIVES = ("code-length", "frequency", "gzip", "zstd")
-LEVELS = {"gzip": range(1, 10), "zstd": range(1, 23)}
-DEFAULT_SUPERWORDS = 0.1
+IdOrder = Literal["merge", "frequency"]
+
+AUTO: Literal["auto"] = "auto"
+AUTO_SUPERWORDS = 0.1
+DEFAULT_SPLIT: WordSplit = "gpt4-marks"
+# When a vocabulary is extended, the tokens saved matter most.
+EXTEND_OBJECTIVE: ObjectiveName = "frequency"
 MAX_VOCAB_SIZE = 10_000_000
 MAX_VALIDATION_BYTES = 16_000_000
-
-Objective = str | Callable[[bytes], int]
-
-
-def require_int(name: str, value: Any, low: int, high: int | None = None) -> None:
-    if not isinstance(value, Integral) or int(value) < low or (high and int(value) > high):
-        allowed = f"from {low:,} to {high:,}" if high else f"of at least {low:,}"
-        raise UsageError(f"{name} must be a whole number {allowed}; got {value!r}.")
-
-
-def require_number(name: str, value: Any, low: float, below: float = math.inf) -> None:
-    if not isinstance(value, Real) or not low <= float(value) < below:
-        allowed = f"at least {low:g}" + (f" and below {below:g}" if below < math.inf else "")
-        raise UsageError(f"{name} must be a number, {allowed}; got {value!r}.")
 
 
 @dataclass(frozen=True)
 class MergeSettings:
     """How merges are chosen."""
 
-    objective: Objective = "code-length"
+    objective: ObjectiveName | SizeFunction = "code-length"
     token_cost: float = 4.0
     candidates: int = 50
     exact: bool = False
@@ -48,109 +45,152 @@ class MergeSettings:
     min_frequency: int = 0
 
     def __post_init__(self) -> None:
-        if not callable(self.objective):
-            require_choice("objective", self.objective, OBJECTIVES)
+        method = self.method
         require_number("token_cost", self.token_cost, 0, 1e6)
         require_int("candidates", self.candidates, 1, 10_000)
         require_int("validation_bytes", self.validation_bytes, 1, MAX_VALIDATION_BYTES)
         require_int("min_frequency", self.min_frequency, 0, 1 << 40)
         if self.max_token_bytes is not None:
             require_int("max_token_bytes", self.max_token_bytes, 2)
-        if self.exact and not self.uses_compressor:
-            raise UsageError("exact applies only to a compressor. Add --objective gzip or zstd.")
+        if self.exact and not method.uses_stream:
+            raise UsageError(
+                f"{option('exact')} applies only to a compressor, as in "
+                f"{option('objective', 'gzip')}."
+            )
         if self.level is not None:
-            if self.objective_name not in LEVELS:
-                raise UsageError("level applies only to the objectives gzip and zstd.")
-            levels = LEVELS[self.objective_name]
-            require_int("level", self.level, levels[0], levels[-1])
+            if not method.levels:
+                having = " and ".join(name for name, each in OBJECTIVES.items() if each.levels)
+                raise UsageError(f"{option('level')} applies only to the objectives {having}.")
+            require_int("level", self.level, method.levels[0], method.levels[-1])
 
     @property
-    def objective_name(self) -> str:
-        return "custom" if callable(self.objective) else self.objective
-
-    @property
-    def uses_compressor(self) -> bool:
-        return self.objective not in ("code-length", "frequency")
+    def method(self) -> Objective:
+        return objectives.objective_of(self.objective)
 
     def to_record(self) -> dict[str, Any]:
-        """The settings that have an effect under this objective."""
-        record = {**vars(self), "objective": self.objective_name}
-        unused = (
-            [] if self.uses_compressor else ["candidates", "exact", "level", "validation_bytes"]
-        )
-        unused += ["token_cost"] if self.exact or self.objective == "frequency" else []
+        """Less those that only other objectives use."""
+        unused = {name for each in OBJECTIVES.values() for name in each.options}
+        unused -= set(self.method.options) - ({"token_cost"} if self.exact else set())
+        record = {**vars(self), "objective": self.method.name}
         return {name: _plain(value) for name, value in record.items() if name not in unused}
 
 
 @dataclass(frozen=True)
 class SplitSettings:
-    """Where tokens may not cross, before and during the superword stage."""
+    """Where tokens may not cross. Without a split or a regex, a tokenizer's own pipeline says."""
 
-    split: str | None
-    split_regex: str | None
-    digits: str | None
-    superwords: float
-    superword_span: str
+    split: WordSplit | None = None
+    split_regex: str | None = None
+    digits: Digits | None = None
+    superwords: float = 0.0
+    superword_span: SuperwordSpan = "line"
 
     @classmethod
-    def of(
-        cls,
-        split: str | None = None,
-        split_regex: str | None = None,
-        digits: str | None = None,
-        superwords: float | str = "auto",
-        superword_span: str = "line",
-    ) -> "SplitSettings":
-        if split is not None and split_regex is not None:
-            raise UsageError("Give split or split_regex, not both.")
-        named = split is not None or split_regex is not None
-        share = _superword_share(superwords, automatic=0.0 if named else DEFAULT_SUPERWORDS)
-        require_choice("superword_span", superword_span, splits.SUPERWORD_SPANS)
-        if split_regex is None:
-            split = "gpt4-marks" if split is None else split
-            require_choice("split", split, splits.WORD_SPLITS)
+    def of(cls, keywords: Mapping[str, Any]) -> "SplitSettings":
+        """A split of ours, with what the user left open filled in."""
+        given = picked(cls, keywords)
+        split, regex, digits = given.split, given.split_regex, given.digits
+        if split is not None and regex is not None:
+            raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
+        named = split is not None or regex is not None
+        share = _superword_share(given.superwords, automatic=0.0 if named else AUTO_SUPERWORDS)
+        require_choice("superword_span", given.superword_span, get_args(SuperwordSpan))
+        if regex is None:
+            split = DEFAULT_SPLIT if split is None else split
+            require_choice("split", split, get_args(WordSplit))
         if split == "none" and share:
-            raise UsageError("With split none, tokens span words already. Set superwords to 0.")
+            raise UsageError(
+                f"With {option('split', 'none')}, tokens span words already. "
+                f"Set {option('superwords')} to 0."
+            )
         if digits is not None:
-            require_choice("digits", digits, splits.DIGIT_PATTERNS)
+            require_choice("digits", digits, get_args(Digits))
             if split in ("none", None) and not share:
-                raise UsageError("digits applies only to the splits gpt4-marks, gpt4 and gpt2.")
+                raise UsageError(
+                    f"{option('digits')} applies only to the splits gpt4-marks, gpt4 and gpt2."
+                )
         elif share or split in ("gpt4-marks", "gpt4"):
             digits = "left"
-        return cls(split, split_regex, digits, share, superword_span)
+        return replace(given, split=split, digits=digits, superwords=share)
 
     @property
     def loose_split(self) -> Split:
         return Split(self.superword_span, self.digits)
 
-    def word_pre_tokenizer(self) -> PreTokenizer:
-        if self.split is None:
-            return splits.regex_pre_tokenizer(self.split_regex or "")
-        return Split(self.split, self.digits).pre_tokenizer()
-
-    def saved_pre_tokenizer(self) -> PreTokenizer:
-        return self.loose_split.pre_tokenizer() if self.superwords else self.word_pre_tokenizer()
-
     def identity(self) -> dict[str, Any]:
         """What decides the words that are counted."""
+        if self.split is None and self.split_regex is None:
+            return {"split": "the tokenizer's own"}
         digits = self.digits if self.split else None
         return {"split": self.split, "split_regex": self.split_regex, "digits": digits}
 
-    def to_record(self) -> dict[str, Any]:
-        return asdict(self)
+
+@dataclass(frozen=True)
+class SpecialTokens:
+    """The start and padding tokens default to the end token."""
+
+    special_tokens: Sequence[str] = ()
+    eos_token: str | None = "<|endoftext|>"
+    bos_token: str | None = None
+    pad_token: str | None = None
+    chat_template: str | None = None
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    resources: Resources
+    merging: MergeSettings
+    splitting: SplitSettings = SplitSettings()
+    vocab_size: int = 32768
+    id_order: IdOrder = "merge"
+    damp: bool = False
+    holdout: float = 0.0
+    show_progress: bool = True
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], **own: Any) -> "TrainSettings":
+        """From a public function's keywords. Those that it lacks keep their defaults."""
+        keywords = {**keywords, **own}
+        resources = Resources.of(keywords["threads"], keywords["max_memory"])
+        merging = picked(MergeSettings, keywords)
+        settings = picked(cls, {**keywords, "resources": resources, "merging": merging})
+        require_choice("id_order", settings.id_order, get_args(IdOrder))
+        require_number("holdout", settings.holdout, 0, 1)
+        size = require_int("vocab_size", settings.vocab_size, 1, MAX_VOCAB_SIZE)
+        return replace(settings, vocab_size=size)
+
+    def resized(self, vocab_size: int, superwords: float) -> "TrainSettings":
+        splitting = replace(self.splitting, superwords=superwords)
+        return replace(self, vocab_size=vocab_size, splitting=splitting, show_progress=False)
+
+    @property
+    def word_tokens(self) -> int:
+        """The size at which merging within words ends."""
+        return self.vocab_size - round(self.splitting.superwords * self.vocab_size)
+
+    def to_record(self, special_tokens: Sequence[str]) -> dict[str, Any]:
+        return {
+            **self.merging.to_record(),
+            **asdict(self.splitting),
+            "id_order": self.id_order,
+            "special_tokens": list(special_tokens),
+            "damp": bool(self.damp),
+            "max_memory": self.resources.max_memory,
+        }
 
 
 def _plain(value: Any) -> Any:
     """JSON cannot hold NumPy's numbers, which sweeps often pass."""
-    return value.item() if isinstance(value, np.generic) else value
+    return value.item() if hasattr(value, "dtype") else value
 
 
-def _superword_share(superwords: float | str, *, automatic: float) -> float:
-    if superwords == "auto":
+def _superword_share(superwords: Any, *, automatic: float) -> float:
+    if superwords == AUTO:
         return automatic
     try:
         share = float(superwords)
     except (TypeError, ValueError):
-        raise UsageError(f"superwords must be auto or a fraction; got {superwords!r}.") from None
-    require_number("superwords", share, 0, 1)
-    return share
+        raise UsageError(
+            f"{option('superwords')} must be auto or a fraction; got {superwords!r}."
+        ) from None
+    return require_number("superwords", share, 0, 1)

@@ -2,10 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.checks import DEFAULT_ALPHA
-from hf_compress_bpe.measures.entropy import utilization_scores
 from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.sample import sample_of
 
 DESCRIPTION = "The share of a vocabulary's capacity, log2 of its size, that token entropy fills."
 INPUTS = """
@@ -24,11 +21,7 @@ Returns:
 
 
 class CapacityUtilization(TokenizerModule, evaluate.Metric):
-    needs_vocab_size = True
+    scored_by = ("capacity_utilization",)
 
     def _info(self):
         return self.describe(DESCRIPTION, INPUTS)
-
-    def _compute(self, data, tokenizer, vocab_size, alpha=DEFAULT_ALPHA, **_):
-        sample = sample_of(data, tokenizer, vocab_size)
-        return {**utilization_scores(sample, alpha), **sample.describe(alpha=alpha)}

@@ -2,16 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.compression import (
-    StreamSizes,
-    compression_scores,
-    compression_settings,
-    count_words,
-    length_scores,
-)
 from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.sample import Tally, whole_text_batches
-from hf_compress_bpe.measures.streams import DEFAULT_LEVELS
 
 DESCRIPTION = (
     "Bytes per token, and the size of the text and of its tokens under gzip, zstd and lzma."
@@ -30,20 +21,7 @@ Returns:
 
 
 class CompressionRatio(TokenizerModule, evaluate.Metric):
-    takes_ids = False
+    scored_by = ("compression_ratio",)
 
     def _info(self):
         return self.describe(DESCRIPTION, INPUTS)
-
-    def _compute(self, data, tokenizer, compressors=tuple(DEFAULT_LEVELS), **_):
-        tally = Tally(tokenizer, keep_ids=False)
-        text, stream = StreamSizes(compressors), StreamSizes(compressors)
-        for batch in whole_text_batches(data):
-            text.add("".join(batch.texts).encode())
-            stream.add(tally.add(batch).ids.tobytes())
-        sample = tally.finish()
-        return {
-            **length_scores(sample),
-            **compression_scores(sample, count_words(data), text.finish(), stream.finish()),
-            **sample.describe(**compression_settings(tokenizer.vocab_size, compressors)),
-        }

@@ -2,10 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.checks import DEFAULT_ORDERS
-from hf_compress_bpe.measures.conditional import conditional_scores, conditional_settings
 from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.sample import sample_of
 
 DESCRIPTION = "Entropy of a token given those before it, with checks for undersampling."
 INPUTS = """
@@ -25,10 +22,7 @@ Returns:
 
 
 class ConditionalEntropy(TokenizerModule, evaluate.Metric):
+    scored_by = ("conditional_entropy",)
+
     def _info(self):
         return self.describe(DESCRIPTION, INPUTS)
-
-    def _compute(self, data, tokenizer, vocab_size, orders=DEFAULT_ORDERS, **_):
-        sample = sample_of(data, tokenizer, vocab_size, keep_ids=True)
-        settings = conditional_settings(orders)
-        return {**conditional_scores(sample, orders), **sample.describe(**settings)}

@@ -3,8 +3,8 @@
 import evaluate
 
 from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.parity import checked_reference, language_columns, parity_scores
-from hf_compress_bpe.measures.sample import sample_of, signature
+from hf_compress_bpe.measures.parity import add_parity, checked_reference, language_columns
+from hf_compress_bpe.measures.scoring import Scorer
 
 DESCRIPTION = (
     "The token cost of aligned texts against a reference language, and its Gini coefficient."
@@ -32,17 +32,29 @@ class LanguageParity(TokenizerModule, evaluate.Metric):
     def check_columns(self, data, columns):
         return language_columns(data, columns.get("language"))
 
-    def _compute(self, data, language, tokenizer, vocab_size, reference_language=None, **_):
-        rows = {}
-        for name, row in zip(language, data, strict=True):
-            rows.setdefault(str(name), []).append(row)
-        reference = checked_reference(rows, reference_language)
-        samples = {name: sample_of(rows[name], tokenizer, vocab_size) for name in rows}
+    def _compute(
+        self, data, language, tokenizer, vocab_size, settings, reference_language=None, **_
+    ):
+        texts = {}
+        for name, text in zip(language, data, strict=True):
+            texts.setdefault(str(name), []).append(text)
+        reference = checked_reference(texts, reference_language)
+        scorer = Scorer((), settings)
+        rows = {
+            name: scorer.add_documents(each, tokenizer, vocab_size).describe(reference=reference)
+            for name, each in texts.items()
+        }
+        add_parity(rows, reference)
+
+        def by_language(key):
+            return {name: row[key] for name, row in rows.items()}
+
         return {
-            **parity_scores(samples, reference),
+            "language_parity": by_language("language_parity"),
+            "parity_gini": rows[reference]["parity_gini"],
             "reference_language": reference,
-            "documents": len(rows[reference]),
-            "tokens": {name: sample.tokens for name, sample in samples.items()},
-            "bytes": {name: sample.bytes for name, sample in samples.items()},
-            "signature": signature(tokenizer, vocab_size=vocab_size, reference=reference),
+            "documents": rows[reference]["documents"],
+            "tokens": by_language("tokens"),
+            "bytes": by_language("bytes"),
+            "signature": rows[reference]["signature"],
         }

@@ -3,9 +3,6 @@
 import evaluate
 
 from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.prompts import PROMPT_SETTINGS, PromptCuts
-from hf_compress_bpe.measures.roundtrip import RoundTrip
-from hf_compress_bpe.measures.sample import Tally, whole_text_batches
 
 DESCRIPTION = "The share of characters that a tokenizer loses, and how stable its prompts are."
 INPUTS = """
@@ -22,20 +19,7 @@ Returns:
 
 
 class ReconstructionError(TokenizerModule, evaluate.Metric):
-    takes_ids = False
+    scored_by = ("reconstruction_error",)
 
     def _info(self):
         return self.describe(DESCRIPTION, INPUTS)
-
-    def _compute(self, data, tokenizer, **_):
-        tally = Tally(tokenizer, keep_ids=False)
-        round_trip, cuts = RoundTrip(tokenizer), PromptCuts()
-        for batch in whole_text_batches(data):
-            round_trip.add(batch, tally.add(batch))
-            cuts.add(batch.texts)
-        sample = tally.finish()
-        return {
-            **round_trip.scores(sample),
-            **cuts.scores(tokenizer),
-            **sample.describe(**PROMPT_SETTINGS),
-        }

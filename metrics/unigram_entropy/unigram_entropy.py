@@ -2,10 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.checks import DEFAULT_ALPHA
-from hf_compress_bpe.measures.entropy import unigram_scores
 from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.sample import sample_of
 
 DESCRIPTION = (
     "Shannon and Rényi entropy of token frequencies, in bits per token, byte and character."
@@ -24,9 +21,7 @@ Returns:
 
 
 class UnigramEntropy(TokenizerModule, evaluate.Metric):
+    scored_by = ("unigram_entropy",)
+
     def _info(self):
         return self.describe(DESCRIPTION, INPUTS)
-
-    def _compute(self, data, tokenizer, vocab_size, alpha=DEFAULT_ALPHA, **_):
-        sample = sample_of(data, tokenizer, vocab_size)
-        return {**unigram_scores(sample, alpha), **sample.describe(alpha=alpha)}

@@ -1,35 +1,21 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.cli import options as shared
-from hf_compress_bpe.cli import training_options as training
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
-from hf_compress_bpe.training.summary import corpus_lines
+from hf_compress_bpe.cli.arguments import Paths, as_data
+from hf_compress_bpe.cli.flag import Printed, takes
+from hf_compress_bpe.cli.train_flags import READING, RUNNING, of_train
+from hf_compress_bpe.report.summaries import corpus_lines
 
 
+@takes(**of_train("split split_regex digits special_tokens eos_token damp", READING, RUNNING))
 def command(
-    inputs: shared.Inputs,
+    inputs: Paths,
     output: Annotated[Path, Option(metavar="SHARD.parquet", help="The file to write.")],
-    split: training.Split = None,
-    split_regex: training.SplitRegex = None,
-    digits: training.Digits = None,
-    special_tokens: training.SpecialTokens = None,
-    eos_token: training.EosToken = "<|endoftext|>",
-    damp: training.Damp = False,
-    text_column: shared.TextColumn = None,
-    documents: shared.Documents = "file",
-    on_error: shared.OnError = "stop",
-    overwrite: shared.Overwrite = False,
-    threads: shared.Threads = None,
-    max_memory: shared.MaxMemory = DEFAULT_MAX_MEMORY,
-    quiet: shared.Quiet = False,
-    as_json: shared.AsJson = False,
-) -> None:
+    **keywords: Any,
+) -> Printed:
     """Count words into a shard that train can read."""
-    keywords = {**shared.keywords_of(locals()), "special_tokens": special_tokens or ()}
-    stats = hcb.count(shared.optional_inputs(inputs), **keywords)
-    text = "\n".join([*corpus_lines(stats), f"Saved to {output}"])
-    shared.print_result(text, stats, as_json=as_json)
+    stats = hcb.count(as_data(inputs), output, **keywords)
+    return "\n".join([*corpus_lines(stats), f"Saved to {output}"]), stats

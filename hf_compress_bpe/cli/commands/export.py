@@ -1,27 +1,27 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from hf_compress_bpe.cli.options import AsJson, Overwrite, print_result
+import hf_compress_bpe as hcb
+from hf_compress_bpe.cli.arguments import TokenizerName
+from hf_compress_bpe.cli.flag import Flag, Printed, takes
+from hf_compress_bpe.cli.train_flags import of_train
 
 
+@takes(format=Flag("tiktoken", "tiktoken", "The format to write."), **of_train("overwrite"))
 def command(
-    tokenizer: Annotated[
-        str, Argument(metavar="TOKENIZER", help="A folder, a tokenizer.json or a Hub name.")
-    ],
+    tokenizer: TokenizerName,
     output: Annotated[Path, Option("--output", metavar="FILE", help="The rank file to write.")],
-    format: Annotated[str, Option(metavar="tiktoken", help="The format to write.")] = "tiktoken",
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
+    **keywords: Any,
+) -> Printed:
     """Write a tokenizer for tiktoken, if it gives the same ids there."""
-    from hf_compress_bpe.tokenizer.export import export, settings_path
+    from hf_compress_bpe.tokenizer.export import settings_path
 
-    settings = export(tokenizer, output, format=format, overwrite=overwrite)
+    settings = hcb.export(tokenizer, output, **keywords)
     text = (
         f"Wrote the ranks to {output}, and the regex and special tokens to "
         f"{settings_path(output)}.\n{settings['vocab_size']:,} tokens; tiktoken gave the same ids "
         "on every probe text."
     )
-    print_result(text, settings, as_json=as_json)
+    return text, settings

@@ -1,30 +1,20 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
-from hf_compress_bpe.cli.hub_options import CreatePr, Private, Repo, Revision, Token
-from hf_compress_bpe.cli.options import AsJson, print_result
+import hf_compress_bpe as hcb
+from hf_compress_bpe.cli.arguments import Repo
+from hf_compress_bpe.cli.flag import Printed, takes
+from hf_compress_bpe.cli.train_flags import PUSHING, of_train
 
 
+@takes(**of_train(PUSHING))
 def command(
     folder: Annotated[Path, Argument(metavar="DIR", help="A saved tokenizer.")],
     repo_id: Repo,
-    private: Private = False,
-    revision: Revision = None,
-    create_pr: CreatePr = False,
-    token: Token = None,
-    as_json: AsJson = False,
-) -> None:
+    **keywords: Any,
+) -> Printed:
     """Upload a tokenizer and its model card to the Hugging Face Hub."""
-    from hf_compress_bpe.hub.push import push
-
-    url = push(
-        folder,
-        repo_id,
-        private=private or None,
-        revision=revision,
-        create_pr=create_pr,
-        token=token,
-    )
-    print_result(url, {"commit_url": url}, as_json=as_json)
+    url = hcb.push(folder, repo_id, **keywords)
+    return url, {"commit_url": url}

@@ -1,29 +1,20 @@
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import Argument
 
-from hf_compress_bpe.cli.hub_options import CreatePr, Private, Repo, Revision, Token
-from hf_compress_bpe.cli.options import AsJson, print_result
+import hf_compress_bpe as hcb
+from hf_compress_bpe.cli.arguments import Repo
+from hf_compress_bpe.cli.flag import Printed, takes
+from hf_compress_bpe.cli.train_flags import PUSHING, of_train
+from hf_compress_bpe.measures.settings import MetricName
 
 
+@takes(**of_train(PUSHING))
 def command(
     name: Annotated[str, Argument(metavar="METRIC", help="A metric, such as unigram_entropy.")],
     repo_id: Repo,
-    private: Private = False,
-    revision: Revision = None,
-    create_pr: CreatePr = False,
-    token: Token = None,
-    as_json: AsJson = False,
-) -> None:
+    **keywords: Any,
+) -> Printed:
     """Publish a metric as a Space, for evaluate.load("OWNER/NAME")."""
-    from hf_compress_bpe.hub.spaces import push_metric
-
-    url = push_metric(
-        name,
-        repo_id,
-        private=private or None,
-        revision=revision,
-        create_pr=create_pr,
-        token=token,
-    )
-    print_result(url, {"commit_url": url}, as_json=as_json)
+    url = hcb.push_metric(cast(MetricName, name), repo_id, **keywords)
+    return url, {"commit_url": url}

@@ -1,34 +1,29 @@
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from hf_compress_bpe.cli import options
+from hf_compress_bpe.cli.flag import Printed, switch, takes
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.progress import say
 
+_TOKENIZER_HELP = "A folder, a tokenizer.json, a Hub name or tiktoken:NAME."
 
+
+@takes(list_vocabulary=switch("List every token instead.", name="--vocabulary"))
 def command(
-    tokenizer: Annotated[
-        str,
-        Argument(
-            metavar="TOKENIZER", help="A folder, a tokenizer.json, a Hub name or tiktoken:NAME."
-        ),
-    ],
+    tokenizer: Annotated[str, Argument(metavar="TOKENIZER", help=_TOKENIZER_HELP)],
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="A text, or - for stdin.")] = None,
-    list_vocabulary: Annotated[
-        bool, Option("--vocabulary", help="List every token instead.")
-    ] = False,
-    as_json: options.AsJson = False,
-) -> None:
+    **keywords: Any,
+) -> Printed:
     """Show how a tokenizer divides a text."""
     from hf_compress_bpe.measures.encoders import load_encoder
-    from hf_compress_bpe.measures.sample import FORMAT_VERSION
     from hf_compress_bpe.measures.segments import segment, visible, vocabulary
+    from hf_compress_bpe.measures.stats import FORMAT_VERSION
     from hf_compress_bpe.report.tables import Table, to_text
 
-    if list_vocabulary == (text is not None):
+    if keywords["list_vocabulary"] == (text is not None):
         raise UsageError("Pass either a text or --vocabulary.")
     encoder = load_encoder(tokenizer)
     document: dict[str, object] = {"format_version": FORMAT_VERSION, "tokenizer": encoder.name}
@@ -46,7 +41,7 @@ def command(
             say(f"Warning: the text does not survive; it decodes to {decoded[:200]!r}.")
     document["segments"] = [piece._asdict() for piece in pieces]
     rows = [[" ".join(map(str, piece.ids)), f"│{visible(piece.text)}│"] for piece in pieces]
-    options.print_result(summary + to_text(Table(["ids", "text"], rows)), document, as_json=as_json)
+    return summary + to_text(Table(["ids", "text"], rows)), document
 
 
 def _valid_text(argument: str) -> str:

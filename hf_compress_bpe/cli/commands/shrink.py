@@ -1,37 +1,22 @@
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.cli import options as shared
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.cli.arguments import Output, Paths, TokenizerName, as_sources
+from hf_compress_bpe.cli.flag import Printed, takes
+from hf_compress_bpe.cli.train_flags import READING, RUNNING, of_train
 
 
+@takes(**of_train("holdout eval_data", READING, RUNNING))
 def command(
-    tokenizer: Annotated[
-        str, Argument(metavar="TOKENIZER", help="A folder, a tokenizer.json or a Hub name.")
-    ],
-    inputs: shared.Inputs,
+    tokenizer: TokenizerName,
+    inputs: Paths,
     vocab_size: Annotated[int, Option(metavar="N", help="Tokens to keep, special ones too.")],
-    output: shared.Output,
-    holdout: Annotated[
-        float, Option(metavar="FRACTION", help="Hold text out, and compare with the base on it.")
-    ] = 0.0,
-    eval_data: Annotated[
-        list[str] | None, Option(metavar="INPUT", help="Compare with the base on this text.")
-    ] = None,
-    text_column: shared.TextColumn = None,
-    documents: shared.Documents = "file",
-    on_error: shared.OnError = "stop",
-    overwrite: shared.Overwrite = False,
-    threads: shared.Threads = None,
-    max_memory: shared.MaxMemory = DEFAULT_MAX_MEMORY,
-    quiet: shared.Quiet = False,
-    as_json: shared.AsJson = False,
-) -> None:
+    output: Output,
+    **keywords: Any,
+) -> Printed:
     """Keep only the tokens of a BPE tokenizer that a corpus needs most."""
-    keywords = shared.keywords_of(locals())
-    keywords.update(eval_data=shared.optional_inputs(eval_data))
-    result = hcb.shrink(data=shared.sources_of(inputs), **keywords)
+    result = hcb.shrink(tokenizer, as_sources(inputs), vocab_size, output=output, **keywords)
     saved = f"Saved to {output}; AutoTokenizer loads it with the same ids."
-    shared.print_result(f"{result.summary()}\n{saved}", result.record, as_json=as_json)
+    return f"{result.summary()}\n{saved}", result.record

@@ -1,0 +1,1 @@
+"""New tokenizers from existing ones: `extend`, `shrink` and `like`."""

@@ -1,0 +1,142 @@
+"""The tokenizer that extend, shrink and `like` start from, with a config fit to pass on."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokenizers import AddedToken, Tokenizer
+
+from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
+from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
+from hf_compress_bpe.tokenizer.loading import LoadedTokenizer, load_tokenizer
+from hf_compress_bpe.tokenizer.verify import find_difference
+
+_GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+# These describe the old vocabulary, where it was kept, or a class that rebuilds the pipeline.
+_STALE_KEYS = frozenset(
+    (
+        "add_bos_token",
+        "add_eos_token",
+        "add_prefix_space",
+        "added_tokens_decoder",
+        "auto_map",
+        "backend",
+        "from_slow",
+        "is_local",
+        "legacy",
+        "local_files_only",
+        "tokenizer_class",
+        "vocab_size",
+    )
+)
+_EXTRA_SPECIALS = "additional_special_tokens"
+
+
+class Base(NamedTuple):
+    bpe: Anatomy
+    config: dict[str, Any]
+    name: str | None  # a Hub name or a bare folder name, safe to publish
+    origin: str  # of the pipeline
+
+
+def load_base(spec: Any, action: str) -> Base:
+    loaded = load_tokenizer(spec)
+    require_plain_bpe(loaded.tokenizer, loaded.name, action)
+    tokenizer = loaded.tokenizer
+    config = _portable(loaded.config)
+    _add_configured_tokens(tokenizer, loaded.config.get("added_tokens_decoder") or {}, config)
+    if (auto := _through_own_class(loaded)) is not None:
+        # A class can supply special tokens that no file names, as GPT-2's does.
+        known = tokenizer.get_vocab()
+        for role, token in _roles(auto.special_tokens_map).items():
+            if role not in config and token in known:
+                config[role] = token
+        _add_configured_tokens(tokenizer, {}, config)
+        if difference := find_difference(auto, tokenizer):
+            warnings.warn(
+                f"AutoTokenizer does not load {loaded.name} as its {TOKENIZER_FILE} says: "
+                f"{difference}. The result follows {TOKENIZER_FILE}. To follow AutoTokenizer, "
+                "pass the object that it returns.",
+                TokenizerWarning,
+                stacklevel=3,
+            )
+    bpe = Anatomy(tokenizer)
+    if (bpe.document["pre_tokenizer"] or {}).get("add_prefix_space"):
+        config["add_prefix_space"] = True  # or transformers 4 turns it off
+    return Base(bpe, config, _public_name(spec, loaded), loaded.origin)
+
+
+def _through_own_class(loaded: LoadedTokenizer) -> Any:
+    if not loaded.home or loaded.config.get("tokenizer_class") in _GENERIC_CLASSES:
+        return None
+    from transformers import AutoTokenizer
+
+    location, revision = loaded.home
+    try:
+        return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+    except Exception:  # custom code, or a bare tokenizer.json: the files are all there is
+        return None
+
+
+def _portable(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Special tokens as plain strings, under the keys that transformers 4 and 5 both read."""
+    kept = {
+        key: _plain(value)
+        for key, value in config.items()
+        if key not in _STALE_KEYS and not key.endswith(("_file", "_path"))
+    }
+    if isinstance(kept.get("extra_special_tokens"), list):
+        listed = [*(kept.get(_EXTRA_SPECIALS) or ()), *kept.pop("extra_special_tokens")]
+        kept[_EXTRA_SPECIALS] = list(dict.fromkeys(listed))
+    return kept
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return value["content"] if "content" in value else {k: _plain(v) for k, v in value.items()}
+    return value.content if isinstance(value, AddedToken) else value
+
+
+def _roles(config: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        key: token
+        for key, token in config.items()
+        if key.endswith("_token") and isinstance(token, str) and token
+    }
+
+
+def _add_configured_tokens(
+    tokenizer: Tokenizer, by_id: Mapping[str, Any], config: Mapping[str, Any]
+) -> None:
+    """transformers adds these on loading, and they would then take ids that we hand out."""
+    present = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
+    listed = [
+        AddedToken(token["content"], **{flag: token[flag] for flag in flags if flag in token})
+        for _, token in sorted(by_id.items(), key=lambda item: int(item[0]))
+    ]
+    named = [
+        *_roles(config).values(),
+        *(config.get(_EXTRA_SPECIALS) or ()),
+        *(config.get("extra_special_tokens") or {}).values(),
+    ]
+    for token in (*listed, *(AddedToken(name, special=True, normalized=False) for name in named)):
+        if token.content not in present:
+            tokenizer.add_tokens([token])
+            present.add(token.content)
+
+
+def _public_name(spec: Any, loaded: LoadedTokenizer) -> str | None:
+    if not isinstance(spec, str | os.PathLike) and not getattr(spec, "name_or_path", None):
+        return None
+    path = Path(loaded.name).expanduser()
+    if not path.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?", loaded.name):
+        return loaded.name
+    path = path.absolute() if path.name not in ("", "..") else path.resolve()
+    return path.parent.name if path.name == TOKENIZER_FILE else path.name

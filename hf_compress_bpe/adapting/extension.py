@@ -1,0 +1,51 @@
+"""The blueprint of an extended tokenizer: merging starts where the base's merges leave off."""
+
+from tokenizers import Tokenizer
+
+from hf_compress_bpe.adapting.alphabet import share_places
+from hf_compress_bpe.adapting.base_words import cut_out, encode_words, splitter_of, tokens_for
+from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge
+from hf_compress_bpe.training.blueprint import Blueprint, Start
+from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.stages import Job
+
+
+class Extension(Blueprint):
+    def __init__(self, bpe: Anatomy, keep_ascii: bool, threads: int) -> None:
+        super().__init__(splitter_of(bpe), list(bpe.added), (), (), self._appended)
+        self._bpe, self._keep_ascii, self._threads = bpe, keep_ascii, threads
+        self.own_stages = [self._keep_the_best]
+
+    def start(self, words: Words, validation: Words) -> Start:
+        """New merges rank after the old ones, so they see text exactly as the base leaves it.
+
+        Learning them from that same state is what makes each of them reachable.
+        """
+        bpe = self._bpe
+        tokens = tokens_for(bpe, words, validation)
+        checked = enumerate(tokens if self._keep_ascii else ())
+        apart = frozenset(index for index, token in checked if bpe.bytes_of(token).isascii())
+        barred = [index for index in apart if tokens[index] not in bpe.vocab]
+        training, stream = (
+            cut_out(encode_words(bpe, each, tokens, self._threads), barred)
+            for each in (words, validation)
+        )
+        return Start(tokens, training, stream, apart, extra=len(tokens) - bpe.size)
+
+    def _keep_the_best(self, job: Job, draft: Draft) -> Draft:
+        """The characters that the base lacks compete with the merges for the new places."""
+        vocabulary, old = draft.vocabulary, len(self._bpe.vocab)
+        starting = vocabulary.tokens[: vocabulary.first_merged_id]
+        uses = zip(starting[old:], draft.keeping(starting).counts[old:].tolist(), strict=True)
+        least = max(job.settings.merging.min_frequency * job.corpus.unit, 1)
+        characters = {character: count for character, count in uses if count >= least}
+        places = job.settings.vocab_size - self._bpe.size
+        chosen, merges = share_places(self._bpe, vocabulary, characters, places)
+        return draft.keeping([*starting[:old], *chosen, *map("".join, merges)])
+
+    def _appended(self, ids: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
+        bpe = self._bpe
+        new = enumerate((token for token in ids if token not in bpe.vocab), bpe.size)
+        vocab = {**bpe.vocab, **{token: index for index, token in new}}
+        return bpe.rebuild(vocab, [*bpe.merges, *merges])

@@ -1,0 +1,81 @@
+"""`shrink`: the tokens of an existing tokenizer that a corpus needs most."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hf_compress_bpe.adapting.base import load_base
+from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, tokens_for
+from hf_compress_bpe.adapting.keeping import best_tokens, required_tokens
+from hf_compress_bpe.adapting.result import AdaptedResult
+from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.tokenizer.saving import check_output
+from hf_compress_bpe.training.blueprint import require_room
+from hf_compress_bpe.training.intake.gather import gather
+from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.intake.tally import Counting
+from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.symbols import token_uses
+
+
+def shrink(
+    tokenizer: Any,
+    data: Any,
+    vocab_size: int,
+    *,
+    holdout: float = TrainSettings.holdout,
+    eval_data: Any = None,
+    text_column: str | None = None,
+    documents: Documents = ReadOptions.documents,
+    on_error: OnError = ReadOptions.on_error,
+    output: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    max_memory: str | int = DEFAULT_MAX_MEMORY,
+    show_progress: bool = True,
+) -> AdaptedResult:
+    """Keep the `vocab_size` tokens of a BPE tokenizer that serve `data` best.
+
+    All bytes and added tokens stay, so any text still encodes without loss. Tokens keep their
+    order but not their ids: `result.id_map` goes from the old to the new.
+
+    Args:
+        tokenizer: The base: a tokenizer object, a folder, a `tokenizer.json` or a Hub name.
+        data: Any text that `train` reads.
+        vocab_size: How many tokens to keep, the special ones too.
+        holdout, eval_data: As for `train`, but the comparison is with the base.
+        text_column, documents, on_error, output, overwrite, threads, max_memory, show_progress:
+            As for `train`.
+    """
+    keywords = dict(locals())
+    settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
+    if output is not None:
+        check_output(Path(output).expanduser(), overwrite=overwrite)
+    base = load_base(tokenizer, "shrunk")
+    bpe = base.bpe
+    if vocab_size > len(bpe.vocab):
+        raise UsageError(
+            f"{option('vocab_size')} is {vocab_size:,}, but the tokenizer has only "
+            f"{len(bpe.vocab):,} tokens. Ask for fewer, or use extend."
+        )
+    require_room(vocab_size, len(required_tokens(bpe)))
+    corpus = gather(inputs, Counting(splitter_of(bpe), list(bpe.added), settings))
+    words = corpus.selection.words
+    tokens = tokens_for(bpe, words)
+    uses = token_uses(encode_words(bpe, words, tokens, settings.resources.threads), len(tokens))
+    kept = best_tokens(bpe, dict(zip(tokens, uses.tolist(), strict=True)), settings.vocab_size)
+
+    merges = [(a, b) for a, b in bpe.merges if a in kept and b in kept and a + b in kept]
+    in_order = sorted(kept, key=bpe.vocab.__getitem__)
+    shrunk = bpe.rebuild({token: index for index, token in enumerate(in_order)}, merges)
+    changes = {
+        "tokens_removed": len(bpe.vocab) - len(kept),
+        "merges_removed": len(bpe.merges) - len(merges),
+    }
+    recorded = {"max_memory": settings.resources.max_memory}
+    result = AdaptedResult("shrink", base, shrunk, corpus, recorded, changes)
+    if output is not None:
+        result.save_pretrained(output, overwrite=overwrite)
+    return result

@@ -1,0 +1,93 @@
+"""Flags as data, so that commands share them by name, and what every command does alike."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+from typer import Option
+from typer.core import TyperCommand
+
+from hf_compress_bpe.display import printable
+from hf_compress_bpe.errors import flag_for
+
+# What a command prints: a text for a person, or with --json a document.
+Printed = tuple[str, Any]
+Repeated = list[str]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How one keyword of a public function is typed."""
+
+    # The default, or the type if there is none.
+    default: Any
+    metavar: str | None
+    help: str
+    # From what was typed to what the function takes.
+    convert: Callable[[Any], Any] = lambda value: value
+    name: str | None = None
+    heading: str | None = None
+
+    def parameter(self, keyword: str) -> inspect.Parameter:
+        default = None if callable(self.default) else self.default
+        kind = self.default | None if default is None else type(default)
+        name = self.name or flag_for(keyword)
+        option = Option(name, metavar=self.metavar, help=self.help, rich_help_panel=self.heading)
+        named = inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=default)
+        return named.replace(annotation=Annotated[kind, option])
+
+
+def switch(help: str, **rest: Any) -> Flag:
+    return Flag(False, None, help, **rest)
+
+
+def choice(choices: Any, default: Any, help: str) -> Flag:
+    """`choices` is a Literal. The function checks the value, so that its message is shown."""
+    return Flag(default or str, "|".join(get_args(choices)), help)
+
+
+def print_result(text: str, document: Any, *, as_json: bool) -> None:
+    print(
+        json.dumps(document, indent=2, allow_nan=False) if as_json else printable(text, keep="\n")
+    )
+
+
+def takes(**flags: Flag) -> Callable[[Callable[..., Any]], Callable[..., None]]:
+    """Give a command these flags and --json. Their values, converted, are its `**keywords`.
+
+    A command returns what to print, or else takes `as_json` and prints for itself.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., None]:
+        own = inspect.signature(function).parameters
+
+        def command(**typed: Any) -> None:
+            as_json = typed["as_json"] if "as_json" in own else typed.pop("as_json")
+            if printed := function(**typed | {k: f.convert(typed[k]) for k, f in flags.items()}):
+                print_result(*printed, as_json=as_json)
+
+        added = {"as_json": switch("Print one JSON document.", name="--json"), **flags}
+        parameters = [each for name, each in own.items() if name not in ("as_json", "keywords")]
+        parameters += [flag.parameter(name) for name, flag in added.items()]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        command.__name__, command.__doc__ = function.__name__, function.__doc__
+        return command
+
+    return decorate
+
+
+class HeadedCommand(TyperCommand):
+    """typer shows headings only in its boxed help, which is slow to import and hard to search."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[Any]] = {}
+        for parameter in sorted(self.get_params(ctx), key=lambda each: each.param_type_name):
+            plain = f"{parameter.param_type_name.capitalize()}s"
+            heading = getattr(parameter, "rich_help_panel", None) or plain
+            sections.setdefault(heading, []).append(parameter.get_help_record(ctx))
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)

@@ -1,0 +1,101 @@
+"""Every flag of `train`, by heading. Other commands take the ones that they share from here."""
+
+from dataclasses import replace
+from operator import not_
+from pathlib import Path
+
+from hf_compress_bpe.cli.arguments import as_data, as_template, as_weights
+from hf_compress_bpe.cli.flag import Flag, Repeated, choice, switch
+from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
+from hf_compress_bpe.training import settings
+from hf_compress_bpe.training.objectives import ObjectiveName
+from hf_compress_bpe.training.settings import (
+    MergeSettings,
+    SpecialTokens,
+    SplitSettings,
+    TrainSettings,
+)
+
+_LEVELS = "gzip {gzip}, zstd {zstd}".format(**COMPRESSOR_LEVELS)
+_AUTO = f"auto is {settings.AUTO_SUPERWORDS}, or 0 if you name a split."
+_BY_HEADING = {
+    "Vocabulary": {
+        "vocab_size": Flag(TrainSettings.vocab_size, "N", "All tokens, special ones too."),
+        "max_token_bytes": Flag(MergeSettings.max_token_bytes, "N", "The longest token allowed."),
+        "min_frequency": Flag(MergeSettings.min_frequency, "N", "Merge no pair rarer than this."),
+        "id_order": choice(
+            settings.IdOrder,
+            TrainSettings.id_order,
+            "frequency makes stored ids compress better, but rules out tiktoken export.",
+        ),
+        "like": Flag(str, "TOKENIZER", "Keep this one's pipeline and special tokens."),
+    },
+    "Choosing merges": {
+        "objective": choice(ObjectiveName, MergeSettings.objective, "What chooses the merges."),
+        "token_cost": Flag(MergeSettings.token_cost, "BITS", "What code-length charges a token."),
+        "candidates": Flag(MergeSettings.candidates, "K", "How many pairs a compressor tries."),
+        "exact": switch("Let the compressor choose every merge, one a round. Slow."),
+        "level": Flag(int, "N", f"The compression level. [default: {_LEVELS}]"),
+        "validation_data": Flag(
+            Repeated, "INPUT", "Text to compress. [default: held out]", as_data
+        ),
+        "validation_bytes": Flag(MergeSettings.validation_bytes, "N", "How much text to compress."),
+    },
+    "Words and superwords": {
+        "split": choice(WordSplit, None, f"What a word is. [default: {settings.DEFAULT_SPLIT}]"),
+        "split_regex": Flag(str, "R", "A split of your own."),
+        "digits": choice(Digits, None, "Digits singly, or in threes from that side."),
+        "superwords": Flag(
+            settings.AUTO, "auto|FRACTION", f"The share of tokens across words. {_AUTO}"
+        ),
+        "superword_span": choice(SuperwordSpan, SplitSettings.superword_span, "What they span."),
+    },
+    "Special tokens": {
+        "special_tokens": Flag(Repeated, "T", "A special token. Repeatable.", lambda t: t or ()),
+        "eos_token": Flag(SpecialTokens.eos_token, "T", "The end token; '' for none."),
+        "bos_token": Flag(str, "T", "The start token. [default: the end token]"),
+        "pad_token": Flag(str, "T", "The padding token. [default: the end token]"),
+        "chat_template": Flag(Path, "FILE", "A Jinja chat template to save.", as_template),
+    },
+    "Input": {
+        "text_column": Flag(str, "NAME", "The column or key that holds the text."),
+        "documents": choice(Documents, ReadOptions.documents, "What a document is in a text file."),
+        "on_error": choice(OnError, ReadOptions.on_error, "What to do with bad bytes and rows."),
+        "weights": Flag(Repeated, "NAME=W", "Weigh the source given as NAME=INPUT.", as_weights),
+        "damp": switch("Count a word that a document repeats n times as sqrt(n)."),
+    },
+    "Held-out figures": {
+        "holdout": Flag(TrainSettings.holdout, "FRACTION", "Set text aside, and compare on it."),
+        "eval_data": Flag(Repeated, "INPUT", "Compare on this text instead.", as_data),
+    },
+    "Publishing": {
+        "push_to_hub": Flag(str, "REPO", "Upload the result."),
+        "private": switch("Create the repository as private.", convert=lambda on: on or None),
+        "revision": Flag(str, "BRANCH", "The branch to commit to. [default: main]"),
+        "create_pr": switch("Open a pull request with the commit."),
+        "token": Flag(str, "TOKEN", "A write token. [default: HF_TOKEN, or your login]"),
+    },
+    "Running": {
+        "overwrite": switch("Replace an earlier result."),
+        "resume": switch("Continue from the checkpoint in the output."),
+        "threads": Flag(int, "N", "Threads to use. [default: all cores]"),
+        "max_memory": Flag(DEFAULT_MAX_MEMORY, "SIZE", "The most memory to use, such as 1GB."),
+        "show_progress": switch("Show no progress.", name="--quiet", convert=not_),
+    },
+}
+TRAIN_FLAGS = {
+    keyword: replace(flag, heading=heading)
+    for heading, flags in _BY_HEADING.items()
+    for keyword, flag in flags.items()
+}
+READING = "text_column documents on_error"
+RUNNING = "overwrite threads max_memory show_progress"
+PUSHING = "private revision create_pr token"
+
+
+def of_train(*keywords: str) -> dict[str, Flag]:
+    """Each string holds one or more keywords, separated by spaces."""
+    return {keyword: TRAIN_FLAGS[keyword] for keyword in " ".join(keywords).split()}

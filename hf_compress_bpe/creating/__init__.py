@@ -1,0 +1,1 @@
+"""New tokenizers from text: `train`, `count` and the trainer class."""

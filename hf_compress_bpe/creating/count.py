@@ -1,0 +1,94 @@
+"""`count`: the counting alone, saved as a shard."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.counting.shards import write_shard
+from hf_compress_bpe.errors import UsageError, picked
+from hf_compress_bpe.jit import announce_compiling
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.tokenizer.saving import atomic_file, check_output_file, explaining_write_errors
+from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
+from hf_compress_bpe.training.blueprint import byte_level_blueprint
+from hf_compress_bpe.training.intake.sources import Inputs, WeightedSource
+from hf_compress_bpe.training.intake.tally import SUPERWORD_SAMPLE_BYTES, Counting, Tally
+from hf_compress_bpe.training.settings import SpecialTokens, SplitSettings, TrainSettings
+
+
+def count(
+    data: Any,
+    output: str | PathLike[str],
+    *,
+    split: WordSplit | None = None,
+    split_regex: str | None = None,
+    digits: Digits | None = None,
+    special_tokens: Sequence[str] = (),
+    eos_token: str | None = SpecialTokens.eos_token,
+    damp: bool = False,
+    text_column: str | None = None,
+    documents: Documents = ReadOptions.documents,
+    on_error: OnError = ReadOptions.on_error,
+    overwrite: bool = False,
+    threads: int | None = None,
+    max_memory: str | int = DEFAULT_MAX_MEMORY,
+    show_progress: bool = True,
+) -> dict[str, int]:
+    """Count the words of `data` into one Parquet shard, for `train` to read later.
+
+    Args:
+        data: Any data that `train` reads, other shards too.
+        output: The shard, whose name must end in `.parquet`.
+        split, split_regex, digits, special_tokens, eos_token, damp: As for `train`, which must be
+            given the same.
+        overwrite: Replace an earlier shard.
+        text_column, documents, on_error, threads, max_memory, show_progress: As for `train`.
+
+    Returns:
+        How many `documents` and `bytes` were read, and how many faults were met.
+    """
+    keywords = dict(locals())
+    path = Path(output).expanduser()
+    if path.suffix != ".parquet":
+        raise UsageError(f"A shard's name must end in .parquet; got {path}.")
+    counting, inputs = shard_counting(keywords), Inputs.of(keywords)
+    check_output_file(path, overwrite=overwrite)
+    if inputs.has_text_in(path):
+        raise UsageError(f"{path} is also text to count. Choose another path for the shard.")
+    if show_progress:
+        announce_compiling()
+    with atomic_file(path) as temporary, temporary.open("wb") as file:
+        return count_into(file, str(path), inputs.sources, counting)
+
+
+def shard_counting(keywords: Mapping[str, Any]) -> Counting:
+    settings = TrainSettings.of(keywords, splitting=SplitSettings.of(keywords))
+    blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
+    return blueprint.counting(settings)
+
+
+def count_into(
+    file: BinaryIO,
+    name: str,
+    sources: Sequence[WeightedSource],
+    counting: Counting,
+    part: tuple[int, int] | None = None,
+) -> dict[str, int]:
+    """`part` is the task's rank and the number of tasks, if the shard is one of a job's."""
+    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES)
+    with tally.counter:
+        tally.read(sources)
+        header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
+        with explaining_write_errors(name):
+            try:
+                write_shard(file, tally.counter.totals(), tally.sample.blocks(), header)
+                file.flush()
+            except OSError:
+                # Closing would try to write the buffer again, and hide this error behind another.
+                with suppress(OSError):
+                    file.close()
+                raise
+    return tally.stats()

@@ -1,0 +1,119 @@
+"""`CompressionBpeTrainer`: in place of BpeTrainer, on the user's own pipeline."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer, models
+
+from hf_compress_bpe.counting.splitters import splitter_for
+from hf_compress_bpe.errors import UsageError, require_int
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
+from hf_compress_bpe.training.blueprint import Blueprint
+from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
+from hf_compress_bpe.training.settings import MergeSettings, TrainSettings
+from hf_compress_bpe.training.stages import Job, learn, warn_if_short
+
+_UNSUPPORTED = ("limit_alphabet", "continuing_subword_prefix", "end_of_word_suffix")
+
+
+class CompressionBpeTrainer:
+    """Trains the BPE model of a `tokenizers.Tokenizer` in place, and keeps the rest of it.
+
+    `tokenizers` accepts only its own trainers, so call `trainer.train_from_iterator(tokenizer,
+    texts)`, not the tokenizer's method. BpeTrainer's options keep their meanings and defaults.
+
+    Args:
+        vocab_size: All tokens, the alphabet and the special tokens too.
+        special_tokens: These get the first ids, and no part of them is learned.
+        initial_alphabet: Characters to include even if the text lacks them.
+        max_token_length: Tokens are shorter than this.
+        min_frequency, show_progress, objective, token_cost, candidates, exact, level,
+            validation_bytes, threads, max_memory: As for `train`.
+        unsupported: BpeTrainer's other options, which are refused unless they are empty.
+    """
+
+    def __init__(
+        self,
+        *,
+        vocab_size: int = 30000,
+        min_frequency: int = 0,
+        show_progress: bool = True,
+        special_tokens: Sequence[str | AddedToken] = (),
+        initial_alphabet: Iterable[str] = (),
+        max_token_length: int | None = None,
+        objective: ObjectiveName | SizeFunction = MergeSettings.objective,
+        token_cost: float = MergeSettings.token_cost,
+        candidates: int = MergeSettings.candidates,
+        exact: bool = False,
+        level: int | None = None,
+        validation_bytes: int = MergeSettings.validation_bytes,
+        threads: int | None = None,
+        max_memory: str | int = DEFAULT_MAX_MEMORY,
+        **unsupported: Any,
+    ) -> None:
+        keywords = dict(locals())
+        for name, value in unsupported.items():
+            if name not in _UNSUPPORTED or value not in (None, ""):
+                raise UsageError(f"CompressionBpeTrainer does not support {name}. Leave it out.")
+        if isinstance(special_tokens, str) or not all(map(str, special_tokens)):
+            raise UsageError("special_tokens must be a list of non-empty strings or AddedTokens.")
+        longest = None
+        if max_token_length is not None:
+            # BpeTrainer never refuses a pair of two starting symbols.
+            longest = max(require_int("max_token_length", max_token_length) - 1, 2)
+        self._settings = TrainSettings.of(keywords, max_token_bytes=longest)
+        self._special_tokens = list(special_tokens)
+        self._alphabet = {item[0] for item in initial_alphabet if item}
+
+    def train(self, tokenizer: Tokenizer, files: Sequence[str | PathLike[str]]) -> None:
+        """Train `tokenizer` on `files`. Each line is a document, as it is for BpeTrainer."""
+        paths = [files] if isinstance(files, str | PathLike) else files
+        self._train(tokenizer, data=list(map(Path, paths)), documents="line")
+
+    def train_from_iterator(
+        self, tokenizer: Tokenizer, iterator: Iterable[Any], length: int | None = None
+    ) -> None:
+        """Items are strings or batches of them. `length` is accepted, but progress is in bytes."""
+        texts = iter(iterator) if isinstance(iterator, list | tuple) else iterator
+        self._train(tokenizer, data=texts)
+
+    def _train(self, tokenizer: Tokenizer, **reading: Any) -> None:
+        blueprint, settings = self._blueprint(tokenizer), self._settings
+        draft = learn(Job.reading(Inputs.of(reading), blueprint, settings))
+        warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
+        # Assigning only the model would leave the added tokens on their old ids.
+        tokenizer.__setstate__(blueprint.build(draft).__getstate__())
+
+    def _blueprint(self, tokenizer: Tokenizer) -> Blueprint:
+        if not isinstance(tokenizer, Tokenizer) or not isinstance(tokenizer.model, models.BPE):
+            raise UsageError(
+                "CompressionBpeTrainer needs a tokenizers.Tokenizer with a BPE model as its first "
+                "argument. For a transformers tokenizer, use train(data, like=tokenizer)."
+            )
+        try:
+            template = Tokenizer.from_str(tokenizer.to_str())
+        except Exception as error:
+            raise UsageError(f"The tokenizer cannot be saved as tokenizer.json: {error}") from error
+        template.add_special_tokens(self._special_tokens)
+        added = [token.content for _, token in sorted(template.get_added_tokens_decoder().items())]
+        first = list(dict.fromkeys([*map(str, self._special_tokens), *added]))
+        assemble = partial(_with_model, template)
+        return Blueprint(splitter_for(template), first, first, self._alphabet, assemble)
+
+
+def _with_model(
+    template: Tokenizer, vocab: dict[str, int], merges: list[SpelledMerge]
+) -> Tokenizer:
+    document = json.loads(template.to_str())
+    document["model"].update(
+        vocab=vocab, merges=merges, continuing_subword_prefix=None, end_of_word_suffix=None
+    )
+    for token in document["added_tokens"]:
+        token["id"] = vocab[token["content"]]
+    return Tokenizer.from_str(json.dumps(document))

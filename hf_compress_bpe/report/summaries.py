@@ -1,0 +1,108 @@
+"""A training record as a few lines for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hf_compress_bpe.corpus.reading import FAULTS
+from hf_compress_bpe.display import human_bytes, printable
+from hf_compress_bpe.errors import option
+from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
+
+
+def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
+    if record["operation"] == "train":
+        lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
+        lines += _held_out(record["held_out"]) if record["held_out"] else []
+    else:
+        corpus = corpus_lines({**record["corpus"], "sources": ()})
+        lines = [_headline(record), *corpus, *_effects(record["changes"])]
+    if not record["held_out"]:
+        asking = f"{option('holdout')} or {option('eval_data')}"
+        lines.append(f"No text was held out. For held-out figures, pass {asking}.")
+    return "\n".join(map(printable, lines))
+
+
+def _overview(record: Mapping[str, Any]) -> Iterator[str]:
+    settings, merges = record["settings"], record["merges"]
+    yield f"Trained {record['vocab_size']:,} tokens with the {settings['objective']} objective."
+    line = f"Merges: {merges['total']:,}"
+    if merges["superwords"]:
+        line += f", the last {merges['superwords']:,} learned across words"
+    if "exact" in settings:
+        chosen = merges["chosen_by_compressor"]
+        line += f"; the compressor chose {chosen:,}"
+        line += "" if chosen == merges["total"] else ", code-length the rest"
+    yield line + "."
+
+
+def _roles(config: Mapping[str, Any]) -> Iterator[str]:
+    roles = ((role, config.get(f"{role}_token")) for role in ("bos", "eos", "pad"))
+    if named := [f"{role} {token}" for role, token in roles if isinstance(token, str)]:
+        yield f"Special tokens: {', '.join(named)}."
+
+
+def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
+    documents = f"{corpus['documents']:,} document{'' if corpus['documents'] == 1 else 's'}"
+    yield f"Read {human_bytes(corpus['bytes'])} in {documents}."
+    yield from (f"{label}: {corpus[key]:,}." for key, label in FAULTS.items() if corpus.get(key))
+    if corpus.get("count_threshold") is not None:
+        yield (
+            f"To fit in memory, the rarest words (counted under {corpus['count_threshold']:g} "
+            "times, and some counted just that often) were left out: "
+            f"{corpus['left_out_share']:.2%} of the text."
+        )
+    for source in corpus.get("sources", ()):
+        if source["bytes_per_token"] is not None:
+            label = "Training text"
+            if len(corpus["sources"]) > 1 or source["name"]:
+                label += f" of {source['name'] or 'the unnamed inputs'}"
+                label += f" ({human_bytes(source['bytes'])}, weight {source['weight']:g})"
+            yield f"{label}: {source['bytes_per_token']:.2f} bytes per token, on a sample."
+
+
+def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:
+    ours, classic = held_out["tokenizer"], held_out["classic_bpe"]
+    yield ""
+    title = f"Held-out text ({human_bytes(held_out['bytes'])})"
+    yield f"{title:<28}{'classic BPE':>12}{'this':>12}{'change':>9}"
+    for key, label, style in (
+        ("bytes_per_token", "bytes per token", ".2f"),
+        ("tokens", "tokens", ","),
+        ("gzip_bytes", "gzip size of the ids", ","),
+    ):
+        if classic[key] and ours[key]:
+            change = ours[key] / classic[key] - 1
+            yield f"  {label:<26}{classic[key]:>12{style}}{ours[key]:>12{style}}{change:>+9.1%}"
+    if classic["vocab_size"] < ours["vocab_size"]:
+        yield (
+            f"Classic BPE ran out of pairs at {classic['vocab_size']:,} tokens, "
+            "so part of the change comes from a larger vocabulary."
+        )
+
+
+def _headline(record: Mapping[str, Any]) -> str:
+    changes = record["changes"]
+    sizes = (
+        f"{record['base'] or 'the tokenizer'} from {changes['base_vocab_size']:,} "
+        f"to {record['vocab_size']:,} tokens"
+    )
+    if record["operation"] == "shrink":
+        return f"Shrank {sizes}. Ids moved: {changes['ids_moved']:,} (see {ID_MAP_FILE})."
+    added = f"{changes['merges_added']:,} merges"
+    if changes["characters_added"]:
+        added += f" and {changes['characters_added']:,} characters or bytes that it lacked"
+    return (
+        f"Extended {sizes}, with {added}. Old ids moved: {changes['ids_moved']:,}. "
+        f"Unreachable new tokens: {changes['unreachable_new_tokens']:,}."
+    )
+
+
+def _effects(changes: Mapping[str, Any]) -> Iterator[str]:
+    failures = changes["training_new_round_trip_failures"]
+    yield f"New round-trip failures, on a sample of the training text: {failures:,}."
+    labels = {"training": "A sample of the training text", "held_out": "Held-out text"}
+    for key, label in labels.items():
+        before, after = (changes.get(f"{key}_bytes_per_token_{w}") for w in ("before", "after"))
+        if before and after:
+            change = after / before - 1
+            yield f"{label}: {before:.2f} -> {after:.2f} bytes per token ({change:+.1%})."

@@ -1,0 +1,1 @@
+"""How existing tokenizers compare."""

@@ -1,0 +1,1 @@
+"""How much training text is enough."""

@@ -1,0 +1,106 @@
+"""Scoring the points of a size sweep with the compiled encoder, and keeping them in the journal."""
+
+from collections.abc import Collection
+from contextlib import closing
+from functools import cache, cached_property, partial
+from typing import Any, get_args
+
+import numpy as np
+
+from hf_compress_bpe.counting.splitters import ScannerSplitter
+from hf_compress_bpe.measures.scoring import Scorer
+from hf_compress_bpe.measures.settings import BasicMetric, MetricSettings
+from hf_compress_bpe.measures.stats import Row, TokenStats
+from hf_compress_bpe.merging.sequences import Vocabulary
+from hf_compress_bpe.progress import progress
+from hf_compress_bpe.studies.journal import Journal, digest, key_of
+from hf_compress_bpe.studies.size.sweep import Point, Sweep
+from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.symbols import counted, encoded, token_uses
+
+# A token is rare if the training text uses it fewer times than this.
+RARE_BELOW = 10
+
+
+class ScoredSweep:
+    def __init__(self, sweep: Sweep, journal: Journal) -> None:
+        self._sweep, self._journal = sweep, journal
+        self._corpus = corpus = sweep.job.corpus
+        self._settings = settings = sweep.job.settings
+        self._splitter, self._resources = sweep.job.blueprint.splitter, settings.resources
+        self._loose_splitter = ScannerSplitter(settings.splitting.loose_split)
+        self._pieces = cache(partial(counted, resources=settings.resources, damp=False))
+        self._held_out = tuple((text.encode(), 1) for text in corpus.held_out)
+        self._sample = tuple(corpus.sample)
+        words = corpus.selection.words
+        self._causes = [
+            [
+                settings.merging.to_record(),
+                settings.splitting.identity(),
+                settings.splitting.loose_split,
+                sweep.job.blueprint.markers,
+                settings.resources.max_memory,
+            ],
+            # A sum, since the order of the words depends on the threads.
+            int((words.hashes() * words.counts.astype(np.uint64)).sum()),
+            digest(block for block, _ in [*corpus.sample, (b"", 0), *self._held_out]),
+            key_of([weight for _, weight in corpus.sample], corpus.unit),
+        ]
+
+    def rows(self, points: Collection[Point], *, quietly: bool = False) -> list[Row]:
+        keys = {point: key_of(point, self._causes) for point in points}
+        missing = [point for point in points if keys[point] not in self._journal]
+        show = self._settings.show_progress and bool(missing) and not quietly
+        with (
+            progress("Sweeping", len(missing), " points", show=show) as advance,
+            closing(self._sweep.drafts(missing)) as drafts,
+        ):
+            for point, draft in drafts:
+                self._journal[keys[point]] = self._scores(draft, bool(point.superwords))
+                advance(1)
+        return [
+            {
+                "requested_vocab_size": point.vocab_size,
+                "superwords": point.superwords,
+                **self._journal[keys[point]],
+            }
+            for point in points
+        ]
+
+    def _scores(self, draft: Draft, is_loose: bool) -> Row:
+        vocabulary, size = draft.vocabulary, len(draft.vocabulary.tokens)
+        splitter = self._loose_splitter if is_loose else self._splitter
+        counts = self._uses(vocabulary, self._held_out, splitter)
+        sample_uses = draft.counts if is_loose else self._uses(vocabulary, self._sample, splitter)
+        stats = TokenStats(
+            counts,
+            lengths=counts.sum(keepdims=True),
+            ids=np.empty(0, np.int32),
+            vocab_size=size,
+            encoder=None,
+            bytes=sum(len(block) for block, _ in self._held_out),
+            characters=sum(map(len, self._corpus.held_out)),
+        )
+        learned_uses = sample_uses[vocabulary.first_merged_id :] * self._text_per_sample
+        rare = int(np.count_nonzero(learned_uses < RARE_BELOW * self._corpus.unit))
+        return {
+            "vocab_size": size,
+            "bytes": stats.bytes,
+            "characters": stats.characters,
+            "tokens": stats.tokens,
+            **stats.length_scores(),
+            **Scorer(get_args(BasicMetric), MetricSettings()).scores(stats),
+            "rare_tokens": rare,
+            "rare_share": rare / size,
+        }
+
+    def _uses(self, vocabulary: Vocabulary, blocks: tuple, splitter: Any) -> np.ndarray:
+        sequences = encoded(self._pieces(blocks, splitter), vocabulary, self._resources)
+        return token_uses(sequences, len(vocabulary.tokens)).astype(np.int64)
+
+    @cached_property
+    def _text_per_sample(self) -> float:
+        """Superwords are counted only in the sample, so uses are scaled up from there."""
+        selection = self._corpus.selection
+        sampled = sum(len(block) * weight for block, weight in self._corpus.sample)
+        return selection.words.text_bytes / (1 - selection.left_out_share) / sampled

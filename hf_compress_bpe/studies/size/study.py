@@ -1,0 +1,147 @@
+"""`study size`: the held-out curve over vocabulary sizes and superword shares."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.errors import UsageError, as_list, option, picked, require_choice, require_ints
+from hf_compress_bpe.measures.stats import Row
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.studies import defaults
+from hf_compress_bpe.studies.journal import journal_in
+from hf_compress_bpe.studies.result import StudyResult
+from hf_compress_bpe.studies.size.report import size_result
+from hf_compress_bpe.studies.size.rules import TARGET_STEP, Goal
+from hf_compress_bpe.studies.size.scores import ScoredSweep
+from hf_compress_bpe.studies.size.sweep import Point, Sweep
+from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
+from hf_compress_bpe.training.blueprint import byte_level_blueprint
+from hf_compress_bpe.training.intake.gather import gather
+from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
+from hf_compress_bpe.training.settings import (
+    AUTO,
+    MAX_VOCAB_SIZE,
+    MergeSettings,
+    SpecialTokens,
+    SplitSettings,
+    TrainSettings,
+)
+from hf_compress_bpe.training.stages import Job
+
+
+def size(
+    data: Any,
+    *,
+    output: str | PathLike[str] | None = None,
+    vocab_sizes: Iterable[int] = defaults.SIZE_VOCAB_SIZES,
+    superwords: float | Iterable[float] | None = None,
+    model_width: int = defaults.MODEL_WIDTH,
+    model_layers: int = defaults.MODEL_LAYERS,
+    target_bytes_per_token: float | None = None,
+    holdout: float | None = None,
+    eval_data: Any = None,
+    objective: ObjectiveName = MergeSettings.objective,  # type: ignore[assignment]
+    token_cost: float = MergeSettings.token_cost,
+    split: WordSplit | None = None,
+    split_regex: str | None = None,
+    digits: Digits | None = None,
+    superword_span: SuperwordSpan = SplitSettings.superword_span,
+    max_token_bytes: int | None = MergeSettings.max_token_bytes,
+    special_tokens: Sequence[str] = (),
+    weights: Mapping[str, float] | None = None,
+    text_column: str | None = None,
+    documents: Documents = ReadOptions.documents,
+    on_error: OnError = ReadOptions.on_error,
+    overwrite: bool = False,
+    threads: int | None = None,
+    max_memory: str | int = DEFAULT_MAX_MEMORY,
+    show_progress: bool = True,
+) -> StudyResult:
+    """Score the tokenizer that `train` gives at each size and share, and recommend a size.
+
+    Args:
+        data: Any data that `train` reads.
+        output: A folder for `results.csv` and `report.html`. A stopped study continues from it.
+        vocab_sizes: The sizes to try.
+        superwords: The shares to try. The default is 0 and 0.1, or 0 alone if you name a split.
+        model_width: The hidden size of the model that the recommendation is for.
+        model_layers: The depth of that model.
+        target_bytes_per_token: Recommend the smallest size that reaches this instead.
+        holdout: The share of the text to score on. The default is a tenth.
+        eval_data: Other text to score on.
+        overwrite: Start again instead of continuing.
+        objective, token_cost, split, split_regex, digits, superword_span, max_token_bytes,
+            special_tokens, weights, text_column, documents, on_error, threads, max_memory,
+            show_progress: As for `train`.
+    """
+    keywords = dict(locals())
+    goal = Goal(model_width, model_layers, target_bytes_per_token)
+    # A compressor's choices depend on the final size, so its vocabularies are not prefixes.
+    usable = [name for name, each in OBJECTIVES.items() if not each.uses_stream]
+    require_choice("objective", objective, usable)
+    splittings = _splittings(keywords)
+    if holdout is None:
+        holdout = defaults.SIZE_HOLDOUT if eval_data is None else 0.0
+    settings = TrainSettings.of(keywords, splitting=splittings[-1], holdout=holdout)
+    if not holdout and eval_data is None:
+        raise UsageError(
+            f"The study needs text to score on. Give a {option('holdout')} above 0, "
+            f"or {option('eval_data')}."
+        )
+    blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
+    sizes = require_ints("vocab_sizes", vocab_sizes, blueprint.min_vocab_size, MAX_VOCAB_SIZE)
+    points = [Point(size, each.superwords) for each in splittings for size in sizes]
+    inputs = Inputs.of(keywords)
+
+    with journal_in(output, "size", overwrite=overwrite) as journal:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The text is too short for")
+            corpus = gather(inputs, blueprint.counting(settings), keep_sample=True)
+        if not corpus.held_out:
+            raise UsageError(
+                f"The text is too short for {option('holdout', holdout)} to hold any of it out. "
+                f"Pass more text, a larger share, or {option('eval_data')}."
+            )
+        scored = ScoredSweep(Sweep(Job(corpus, blueprint, settings), points), journal)
+        rows = scored.rows(points)
+        if goal.target is not None:
+            for each in splittings:
+                curve = [row for row in rows if row["superwords"] == each.superwords]
+                rows += _narrow_down(scored, curve, goal.target, blueprint.min_vocab_size)
+        rows.sort(key=lambda row: (row["superwords"], row["requested_vocab_size"]))
+        return journal.publish(size_result(rows, goal, sizes))
+
+
+def _splittings(keywords: Mapping[str, Any]) -> list[SplitSettings]:
+    """One for each share, smallest first."""
+    shares = [0.0, AUTO] if keywords["superwords"] is None else as_list(keywords["superwords"])
+    distinct = {SplitSettings.of({**keywords, "superwords": share}) for share in shares}
+    ordered = sorted(distinct, key=lambda each: each.superwords)
+    if not ordered:
+        raise UsageError(f"{option('superwords')} is empty; give at least one share, such as 0.")
+    if ordered[0].identity() != ordered[-1].identity():
+        raise UsageError(
+            f"The split {keywords['split']} treats digits differently with and without superwords, "
+            f"so one count cannot serve both. Name a setting with {option('digits')}."
+        )
+    return ordered
+
+
+def _narrow_down(scored: ScoredSweep, curve: list[Row], target: float, least: int) -> list[Row]:
+    """Bisect between the first size that reaches the target and the one before it."""
+    reaching = [row["requested_vocab_size"] for row in curve if row["bytes_per_token"] >= target]
+    if not reaching:
+        return []
+    sizes = [row["requested_vocab_size"] for row in curve]
+    below = max((size for size in sizes if size < reaching[0]), default=least - 1)
+    low, high, added = below // TARGET_STEP, math.ceil(reaching[0] / TARGET_STEP), []
+    while high - low > 1:
+        middle = (low + high) // 2
+        point = Point(middle * TARGET_STEP, curve[0]["superwords"])
+        added += scored.rows([point], quietly=True)
+        low, high = (low, middle) if added[-1]["bytes_per_token"] >= target else (middle, high)
+    return added

@@ -1,0 +1,1 @@
+"""From the user's data to counted words and samples."""

@@ -1,0 +1,116 @@
+"""From sources to the words and samples that merging works on."""
+
+import warnings
+from dataclasses import dataclass
+
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
+from hf_compress_bpe.counting.selection import Selection, keep_commonest
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.jit import announce_compiling, interruptibly
+from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.intake.tally import (
+    HELD_OUT_BYTES,
+    SUPERWORD_SAMPLE_BYTES,
+    Counting,
+    SourceTally,
+    Tally,
+)
+
+# A validation stream that comes out of the training text takes at most this share of it.
+_MAX_VALIDATION_SHARE = 0.2
+_MAX_WEIGHTED_BYTES = 2.0**62
+
+
+@dataclass(frozen=True)
+class Corpus:
+    selection: Selection
+    # What one occurrence at weight 1 adds to a count.
+    unit: int
+    sample: list[WeightedBlock]
+    validation: list[bytes]
+    held_out: list[str]
+    stats: dict[str, int]
+    sources: list[SourceTally]
+
+
+def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> Corpus:
+    """The sample is kept only if a stage needs it, or with `keep_sample`."""
+    sources, eval_source, validation_source = inputs
+    settings = counting.settings
+    merging, resources, holdout = settings.merging, settings.resources, settings.holdout
+    uses_stream = merging.method.uses_stream
+    if holdout and eval_source:
+        raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
+    if validation_source and not uses_stream:
+        raise UsageError(
+            f"{option('validation_data')} applies only to a compressor. "
+            f"Did you mean {option('eval_data')}?"
+        )
+    if settings.show_progress:
+        announce_compiling()
+    held_out = _sample_of(eval_source, counting, Sample(HELD_OUT_BYTES))
+    validation = _sample_of(validation_source, counting, _stream_sample(merging.validation_bytes))
+
+    keep_sample = keep_sample or uses_stream or bool(settings.splitting.superwords)
+    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0)
+    with tally.counter:
+        tally.read(sources)
+        if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
+            raise UsageError("The weighted counts are too large to add up. Scale them down.")
+        sample = tally.sample.blocks()
+        if uses_stream and not validation_source:
+            text_bytes = tally.stats()["bytes"]
+            validation = _validation_blocks(sample, merging.validation_bytes, text_bytes)
+            tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
+            sample = sample[len(validation) :]
+        selection = interruptibly(keep_commonest, tally.counter.totals(), resources.max_symbols)
+
+    if not len(selection.words.counts):
+        raise UsageError(
+            "No text is left to train on: all of it is held out, special tokens, or dropped by "
+            "the pre-tokenizer. Pass more text."
+        )
+    held_out = held_out or tally.held_out.blocks()
+    if holdout and not held_out:
+        message = f"The text is too short for {option('holdout', holdout)} to hold any of it out."
+        warnings.warn(message, TokenizerWarning, stacklevel=2)
+    return Corpus(
+        selection,
+        sources[0].unit,
+        sample,
+        [block for block, _ in validation],
+        texts_of(held_out),
+        {**tally.stats(), "held_out_bytes": tally.held_out_bytes},
+        tally.sources,
+    )
+
+
+def _stream_sample(text_bytes: int) -> Sample:
+    """A stream is small, and its size is asked for in text, so entries are free."""
+    return Sample(text_bytes, entry_bytes=0)
+
+
+def _sample_of(source: Source | None, counting: Counting, sample: Sample) -> list[WeightedBlock]:
+    if source is None:
+        return []
+    for block in counting.blocks(source.parts()):
+        sample.offer(block)
+    if not (blocks := sample.blocks()):
+        raise UsageError("The evaluation or validation text is all special tokens. Pass real text.")
+    return blocks
+
+
+def _validation_blocks(
+    sample: list[WeightedBlock], wanted_bytes: int, text_bytes: int
+) -> list[WeightedBlock]:
+    """The start of the sample, which is the blocks with the smallest hashes."""
+    if len(sample) < 2 and sum(len(block) for block, _ in sample) < wanted_bytes:
+        raise UsageError(
+            "The text is too short to hold a validation stream out of it. "
+            f"Pass more text, or give the stream with {option('validation_data')}."
+        )
+    first = _stream_sample(min(wanted_bytes, int(text_bytes * _MAX_VALIDATION_SHARE) + 1))
+    for block, weight in sample:
+        first.offer(block, weight)
+    return first.blocks()

@@ -1,0 +1,108 @@
+"""Sorting a run's data into weighted sources of text, word counts or shards."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hf_compress_bpe.corpus.named import is_word_counts, named_sources
+from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.shards import shard_header
+from hf_compress_bpe.errors import UsageError, picked, require_number
+
+# Weights are rounded to thousandths, so that counts stay whole numbers.
+WEIGHT_STEPS = 1000
+MAX_WEIGHT = 1_000_000
+_MAX_COUNTED_BYTES = 1 << 53
+
+
+class Shards(NamedTuple):
+    headers: dict[Path, dict[str, Any]]
+
+
+WordCounts = dict[bytes, int]
+
+
+class WeightedSource(NamedTuple):
+    name: str | None
+    content: Source | Shards | WordCounts
+    # One occurrence counts `multiplier`; at weight 1 it would count `unit`.
+    multiplier: int
+    unit: int
+
+
+class Inputs(NamedTuple):
+    sources: list[WeightedSource]
+    eval_source: Source | None
+    validation_source: Source | None
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Inputs":
+        """From a public function's keywords. A mistyped path fails here, before any work."""
+        options = picked(ReadOptions, keywords)
+        sources = _weighted(named_sources(keywords["data"], options, None), keywords.get("weights"))
+        others = (keywords.get(name) for name in ("eval_data", "validation_data"))
+        return cls(sources, *(None if data is None else Source(data, options) for data in others))
+
+    def has_text_in(self, path: Path) -> bool:
+        texts = [source.content for source in self.sources if isinstance(source.content, Source)]
+        files = (file for text in texts for file in text.files if file.suffix == path.suffix)
+        return path.exists() and any(map(path.samefile, files))
+
+
+def _weighted(named: Mapping[Any, Source], weights: Any) -> list[WeightedSource]:
+    if weights is not None and not isinstance(weights, Mapping):
+        raise UsageError(f"weights must map names of sources to numbers; got {weights!r}.")
+    steps = dict.fromkeys(named, WEIGHT_STEPS)
+    for name, weight in (weights or {}).items():
+        if name not in named:
+            known = ", ".join(repr(name) for name in named if name is not None) or "none"
+            raise UsageError(
+                f"There is a weight for {name!r}, but no source of that name (named: {known}). "
+                "Name a source as NAME=INPUT, or pass data={'NAME': ...}."
+            )
+        require_number(f"The weight of {name!r}", weight, 1 / WEIGHT_STEPS, MAX_WEIGHT)
+        steps[name] = round(weight * WEIGHT_STEPS)
+    common = math.gcd(WEIGHT_STEPS, *steps.values())
+    return [
+        WeightedSource(name, _content(item), steps[name] // common, WEIGHT_STEPS // common)
+        for name, item in named.items()
+    ]
+
+
+def _content(source: Source) -> Source | Shards | WordCounts:
+    if is_word_counts(source.data):
+        return _word_counts(source.data)
+    headers = {path: header for path in source.parquet_files if (header := shard_header(path))}
+    if not headers:
+        return source
+    if len(source.parquet_files) > len(set(source.parquet_files)):
+        twice = Counter(source.parquet_files).most_common(1)[0][0]
+        raise UsageError(f"{twice} is given twice. Give each shard once.")
+    if len(source.inputs) > len(headers):
+        other = next((path for path in source.files if path not in headers), "another input")
+        raise UsageError(
+            f"{next(iter(headers))} is a count shard and {other} is not. Count that too, or give "
+            "the two as separate sources, as NAME=INPUT."
+        )
+    return Shards(headers)
+
+
+def _word_counts(counts: Mapping[Any, Any]) -> WordCounts:
+    encoded = {}
+    for word, count in counts.items():
+        if not isinstance(word, str) or not isinstance(count, Integral) or count < 0:
+            raise UsageError(
+                f"Word counts map strings to whole numbers from 0; got {word!r}: {count!r}."
+            )
+        try:
+            if word and count:
+                encoded[word.encode()] = int(count)
+        except UnicodeEncodeError:
+            raise UsageError(f"The word {word!r} holds a lone surrogate. Remove it.") from None
+    if sum(len(word) * count for word, count in encoded.items()) > _MAX_COUNTED_BYTES:
+        raise UsageError("The word counts stand for more than 2**53 bytes. Scale them down.")
+    return encoded

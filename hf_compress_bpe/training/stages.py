@@ -1,0 +1,118 @@
+"""Training: the stages that take counted words to a numbered vocabulary."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hf_compress_bpe.counting.splitters import ScannerSplitter
+from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.merging.checkpoint import Checkpoint
+from hf_compress_bpe.merging.engine import Engine
+from hf_compress_bpe.merging.sequences import Rules, Sequences, Vocabulary
+from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.training.blueprint import Blueprint, require_room
+from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.intake.gather import Corpus, gather
+from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.symbols import encoded, loose_sample
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the stages work from."""
+
+    corpus: Corpus
+    blueprint: Blueprint
+    settings: TrainSettings
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    # Called in place of showing progress. It stops the job by raising.
+    on_progress: Advance | None = None
+
+    @classmethod
+    def reading(cls, inputs: Inputs, blueprint: Blueprint, settings: TrainSettings) -> "Job":
+        return cls(gather(inputs, blueprint.counting(settings)), blueprint, settings)
+
+
+# A stage may add tokens, remove them with `Draft.keeping`, or renumber them.
+Stage = Callable[[Job, Draft], Draft]
+
+
+def stages_of(job: Job) -> list[Stage]:
+    """What `train`, the trainer class, `extend` and the size study all run."""
+    stages: list[Stage] = [merge_within_words]
+    if job.settings.splitting.superwords:
+        stages.append(merge_across_words)
+    stages += job.blueprint.own_stages
+    if job.settings.id_order == "frequency":
+        stages.append(number_by_frequency)
+    return stages
+
+
+def learn(job: Job, head_start: Draft | None = None) -> Draft:
+    """`head_start` is what the first stage would give, for a sweep that has it already."""
+    draft = head_start or Draft.uncounted(Vocabulary([]))
+    for stage in stages_of(job)[1 if head_start else 0 :]:
+        draft = stage(job, draft)
+    return draft
+
+
+def merge_within_words(job: Job, _: Draft) -> Draft:
+    texts = job.corpus.selection.words, job.blueprint.splitter.pieces(job.corpus.validation)
+    tokens, words, validation, apart, extra = job.blueprint.start(*texts)
+    require_room(job.settings.vocab_size + extra, len(tokens))
+    vocabulary = Vocabulary(tokens)
+    if not len(words.counts):
+        return Draft.uncounted(vocabulary)
+    engine = _engine(job, words, vocabulary, job.settings.word_tokens + extra, apart)
+    del words  # The engine has its own copy.
+    _merge(job, engine, validation, "Merging")
+    return Draft(vocabulary, engine.token_counts())
+
+
+def merge_across_words(job: Job, draft: Draft) -> Draft:
+    """Early merges can fire across the old boundaries, so the sample is encoded anew."""
+    settings, inside_words = job.settings, len(draft.vocabulary.tokens)
+    vocabulary = draft.vocabulary.prefix(inside_words)
+    sample = draft.loose_sample or loose_sample(job.corpus, vocabulary, settings)
+    engine = _engine(job, sample, vocabulary, settings.vocab_size)
+    del sample
+    pieces = ScannerSplitter(settings.splitting.loose_split).pieces(job.corpus.validation)
+    _merge(job, engine, encoded(pieces, vocabulary, settings.resources), "Superwords")
+    return Draft(vocabulary, engine.token_counts(), len(vocabulary.tokens) - inside_words)
+
+
+def number_by_frequency(job: Job, draft: Draft) -> Draft:
+    """The special tokens keep their ids."""
+    fixed = len(job.blueprint.first_tokens)
+    order = [*range(fixed), *fixed + np.argsort(-draft.counts[fixed:], kind="stable")]
+    return replace(draft, numbering=[draft.vocabulary.tokens[index] for index in order])
+
+
+def warn_if_short(reached: int, wanted: int, what: str = "The vocabulary has") -> None:
+    if reached < wanted:
+        warnings.warn(
+            f"{what} {reached:,} tokens, not {wanted:,}: no pair is left in the text that is "
+            "frequent and short enough to merge. Pass more text, or ask for fewer tokens.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+
+
+def _engine(
+    job: Job,
+    sequences: Sequences,
+    vocabulary: Vocabulary,
+    size: int,
+    apart: frozenset[int] = frozenset(),
+) -> Engine:
+    merging = job.settings.merging
+    rules = Rules(merging.max_token_bytes, merging.min_frequency * job.corpus.unit, apart)
+    return Engine(sequences, vocabulary, rules, size)
+
+
+def _merge(job: Job, engine: Engine, validation: Sequences, label: str) -> None:
+    with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
+        job.settings.merging.method.merge(engine, validation, job, job.on_progress or show)
