@@ -1,4 +1,4 @@
-"""Run the studies behind docs/paper.md. A study that was interrupted continues.
+"""Run the studies of the paper's experiments in docs/benchmarks.md. An interrupted one continues.
 
 `python -m benchmarks.paper_figures` then turns the results into that page's tables and plots.
 """

@@ -1,4 +1,4 @@
-"""The tables and plots of docs/paper.md, from the folder that `benchmarks.paper` wrote."""
+"""The paper's tables and plots in docs/benchmarks.md, from the output of `benchmarks.paper`."""
 
 import argparse
 import csv
