@@ -14,7 +14,8 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
 from hf_compress_bpe.training.intake.sources import WeightedSource
-from hf_compress_bpe.training.settings import SpecialTokens
+from hf_compress_bpe.training.presets import PresetName
+from hf_compress_bpe.training.settings import END_TOKEN
 
 try:
     from datatrove.io import get_datafolder
@@ -36,8 +37,8 @@ class CountWords(PipelineStep):
     Args:
         output_folder: Anything that datatrove takes as a folder.
         threads: The default is 1, since datatrove gives a task one core unless told otherwise.
-        split, split_regex, digits, special_tokens, eos_token, damp, on_error, max_memory: As for
-            `count`.
+        preset, split, split_regex, digits, special_tokens, eos_token, damp, on_error, max_memory:
+            As for `count`.
     """
 
     name = "Count words"
@@ -47,12 +48,13 @@ class CountWords(PipelineStep):
         self,
         output_folder: Any,
         *,
+        preset: PresetName | None = None,
         split: WordSplit | None = None,
         split_regex: str | None = None,
         digits: Digits | None = None,
         special_tokens: Sequence[str] = (),
-        eos_token: str | None = SpecialTokens.eos_token,
-        damp: bool = False,
+        eos_token: str | None = END_TOKEN,
+        damp: bool | None = None,
         on_error: OnError = ReadOptions.on_error,
         threads: int | None = 1,
         max_memory: str | int = DEFAULT_MAX_MEMORY,

@@ -58,6 +58,10 @@ def naming_flags() -> Iterator[None]:
         _on_command_line = before
 
 
+def is_command_line() -> bool:
+    return _on_command_line
+
+
 def flag_for(keyword: str) -> str:
     return "--" + (keyword[:-1] if keyword in _REPEATED else keyword).replace("_", "-")
 

@@ -111,3 +111,35 @@ def model_of(tokenizer):
     """A tokenizer's vocabulary and merges."""
     model = json.loads(tokenizer.to_str())["model"]
     return model["vocab"], [tuple(pair) for pair in model["merges"]]
+
+
+def by_tiktokens_rule(word, ranks):
+    if word in ranks:
+        return [word]
+    parts = list(word)
+    while joins := [
+        (ranks[a + b], at) for at, (a, b) in enumerate(pairwise(parts)) if a + b in ranks
+    ]:
+        at = min(joins)[1]
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    return parts
+
+
+def pruned(words, tokens, fixed, size, well_used, share):
+    """Encode all the text without each token in turn, remove the worst, and start again."""
+    tokens = list(tokens)
+
+    def uses_under(kept):
+        ranks, uses = {token: rank for rank, token in enumerate(kept)}, Counter()
+        for word, times in words.items():
+            for part in by_tiktokens_rule(word, ranks):
+                uses[part] += times
+        return uses
+
+    while len(tokens) > size:
+        uses, worth = uses_under(tokens), {}
+        for token in reversed(tokens[fixed:]):
+            loss = uses_under([other for other in tokens if other != token]).total() - uses.total()
+            worth[token] = loss * (share if uses[token] < well_used else 1)
+        tokens.remove(min(worth, key=worth.get))
+    return tokens

@@ -14,6 +14,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import progress
+from hf_compress_bpe.cli.train_flags import TRAIN_FLAGS
 
 COMMAND = [sys.executable, "-m", "hf_compress_bpe"]
 ROOT = Path(__file__).parent.parent
@@ -73,7 +74,9 @@ def test_a_command_passes_every_keyword_at_its_default(cli, monkeypatch, argumen
     # Not setattr, which would leave the lazy name in place of a real attribute.
     monkeypatch.setitem(vars(owner), name, record)
     assert "recorded" in cli(*arguments.split()).stderr
-    assert passed.keys() == signature.parameters.keys()
+    # What a preset may set is left to the function.
+    left_open = {name for name, flag in TRAIN_FLAGS.items() if flag.open}
+    assert passed.keys() >= signature.parameters.keys() - left_open
     for keyword, value in passed.items():
         default = signature.parameters[keyword].default
         if default is not inspect.Parameter.empty and keyword != "output":

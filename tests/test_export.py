@@ -98,7 +98,7 @@ def test_other_refusals(base, real_text, tmp_path):
     with pytest.raises(hcb.UsageError, match="never build.*'abc'"):
         hcb.export(from_merges([("b", "c"), ("a", "b"), ("ab", "c")]), tmp_path / "ranks")
     with pytest.raises(hcb.UsageError, match="format must be"):
-        hcb.export(base, tmp_path / "ranks", format="gguf")
+        hcb.export(base, tmp_path / "ranks", format="onnx")
     hcb.export(base, tmp_path / "ranks")
     with pytest.raises(hcb.UsageError, match="overwrite"):
         hcb.export(base, tmp_path / "ranks")

@@ -1,5 +1,6 @@
 """The package as users get it, and its tokenizers where the package is absent."""
 
+import itertools
 import json
 import os
 import shutil
@@ -89,6 +90,15 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
         "chat": "hi<|endoftext|>",
     }
     assert result.to_transformers()(TEXTS)["input_ids"] == ids
+
+    texts = [*TEXTS, real_text[-1][:20_000]]
+    for preset, add_bos in itertools.product(["standard", "compact"], [False, True]):
+        options = {"preset": preset, "add_bos": add_bos, "chat": "chatml", "overwrite": True}
+        result = hcb.train(real_text[:-1], 1500, output=tmp_path / "tokenizer", **options)
+        loaded = json.loads(run(python, "-c", LOAD, "tokenizer", json.dumps(texts), cwd=tmp_path))
+        assert loaded["ids"] == [encoding.ids for encoding in result.tokenizer.encode_batch(texts)]
+        assert loaded["roles"] == ["<|endoftext|>", "<|im_end|>", "<|pad|>"]
+        assert loaded["chat"] == "<|endoftext|>" * add_bos + "<|im_start|>user\nhi<|im_end|>\n"
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -196,8 +196,8 @@ def test_a_shard_rewritten_by_another_tool_is_named(shard, change):
 
 
 def test_a_newer_format_is_named(shard):
-    rewrite(shard, format_version=2, counting="laid out differently")
-    with pytest.raises(hcb.UsageError, match="odd-one.parquet has format version 2.*Upgrade"):
+    rewrite(shard, format_version=3, counting="laid out differently")
+    with pytest.raises(hcb.UsageError, match="odd-one.parquet has format version 3.*Upgrade"):
         hcb.train(shard, 260)
 
 
@@ -260,4 +260,4 @@ def test_the_commands(cli, tmp_path, real_text):
 
     outcome = cli("train", output, "--output", tmp_path / "c")
     assert (outcome.code, outcome.stdout) == (1, "")
-    assert "1.parquet was counted with --split='gpt2'" in outcome.stderr
+    assert "1.parquet was counted with split='gpt2'" in outcome.stderr

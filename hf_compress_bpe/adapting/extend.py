@@ -19,6 +19,7 @@ from hf_compress_bpe.training.settings import (
     EXTEND_OBJECTIVE,
     MAX_VOCAB_SIZE,
     MergeSettings,
+    SplitSettings,
     TrainSettings,
 )
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
@@ -71,7 +72,8 @@ def extend(
     if output is not None:
         check_output(Path(output).expanduser(), overwrite=overwrite)
     base = load_base(tokenizer, "extended")
-    settings = replace(settings, vocab_size=base.bpe.size + new_tokens)
+    splitting = SplitSettings.inherited(base.config)
+    settings = replace(settings, vocab_size=base.bpe.size + new_tokens, splitting=splitting)
     blueprint = Extension(base.bpe, keep_ascii, settings.resources.threads)
     job = Job.reading(inputs, blueprint, settings)
     draft = learn(job)

@@ -1,11 +1,13 @@
 """The blueprint of an extended tokenizer: merging starts where the base's merges leave off."""
 
+from itertools import pairwise
+
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.alphabet import share_places
 from hf_compress_bpe.adapting.base_words import cut_out, encode_words, splitter_of, tokens_for
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge, missing_joins
 from hf_compress_bpe.training.blueprint import Blueprint, Start
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.stages import Job
@@ -48,4 +50,25 @@ class Extension(Blueprint):
         bpe = self._bpe
         new = enumerate((token for token in ids if token not in bpe.vocab), bpe.size)
         vocab = {**bpe.vocab, **{token: index for index, token in new}}
-        return bpe.rebuild(vocab, [*bpe.merges, *merges])
+        merges = [*bpe.merges, *merges]
+        extended = bpe.rebuild(vocab, merges)
+        if _is_pruned(bpe):
+            # A new token can be the step that an old one lacked. tiktoken would take that step.
+            ordinary = list(filter(bpe.is_ordinary, vocab))
+            while joins := missing_joins(extended, ordinary):
+                merges = sorted([*merges, *joins], key=lambda merge: vocab["".join(merge)])
+                extended = bpe.rebuild(vocab, merges)
+        return extended
+
+
+def _is_pruned(bpe: Anatomy) -> bool:
+    """Whether it follows tiktoken's rule with no more merges than that takes."""
+    if not (bpe.byte_level and bpe.model.get("ignore_merges")):
+        return False
+    made = [bpe.vocab[left + right] for left, right in bpe.merges]
+    # Converters from tiktoken list every way to spell a token, which is about twice as many.
+    return (
+        len(made) < len(bpe.vocab)
+        and all(first <= second for first, second in pairwise(made))
+        and not missing_joins(bpe.tokenizer, filter(bpe.is_ordinary, bpe.vocab))
+    )

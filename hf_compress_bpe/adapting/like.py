@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base import load_base
 from hf_compress_bpe.adapting.base_words import splitter_of
@@ -13,20 +13,28 @@ from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.blueprint import Blueprint
+from hf_compress_bpe.training.settings import SpecialTokens
+from hf_compress_bpe.training.special_tokens import further_specials
 
 
-def blueprint_like(tokenizer: Any) -> Blueprint:
+def blueprint_like(tokenizer: Any, given: SpecialTokens) -> Blueprint:
     """Added tokens and fallback bytes take the first ids, in the order that the base has them."""
     bpe, config, *_ = load_base(tokenizer, "imitated")
+    adds_bos = bpe.tokenizer.encode("").tokens[:1] == [config.get("bos_token")]
+    further, config = further_specials(given, config, bpe.added, adds_bos=adds_bos)
+    first_tokens = list(
+        dict.fromkeys([*sorted(bpe.structural, key=bpe.vocab.__getitem__), *further])
+    )
 
     def assemble(vocab: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
         built = bpe.rebuild(vocab, merges)
+        built.add_special_tokens([AddedToken(token, special=True) for token in further])
         with tempfile.TemporaryDirectory() as folder:
             for name, content in folder_files(built, config, {}).items():
                 Path(folder, name).write_bytes(content)
             verify_folder(Path(folder), built)
         return built
 
-    first_tokens = sorted(bpe.structural, key=bpe.vocab.__getitem__)
     alphabet = ALPHABET if bpe.byte_level else {bpe.space} & bpe.vocab.keys()
-    return Blueprint(splitter_of(bpe), list(bpe.added), first_tokens, alphabet, assemble, config)
+    markers, splitter = [*bpe.added, *further], splitter_of(bpe)
+    return Blueprint(splitter, markers, first_tokens, alphabet, assemble, config, (), bpe.bytes_of)

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, get_args
 
 from typer import Option
@@ -29,11 +29,15 @@ class Flag:
     convert: Callable[[Any], Any] = lambda value: value
     name: str | None = None
     heading: str | None = None
+    # Whether the keyword is left out when the flag is, so that a preset can set it.
+    open: bool = False
 
     def parameter(self, keyword: str) -> inspect.Parameter:
         default = None if callable(self.default) else self.default
         kind = self.default | None if default is None else type(default)
         name = self.name or flag_for(keyword)
+        if self.default is bool:
+            name += f"/--no-{name[2:]}"
         option = Option(name, metavar=self.metavar, help=self.help, rich_help_panel=self.heading)
         named = inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=default)
         return named.replace(annotation=Annotated[kind, option])
@@ -41,6 +45,16 @@ class Flag:
 
 def switch(help: str, **rest: Any) -> Flag:
     return Flag(False, None, help, **rest)
+
+
+def left_open(flag: Flag) -> Flag:
+    """`flag`, as one that a preset may set. A switch gains its opposite."""
+    if flag.default is False:
+        return replace(flag, default=bool, open=True)
+    if callable(flag.default):
+        return replace(flag, open=True)
+    help = f"{flag.help}  [default: {flag.default}]"
+    return replace(flag, default=type(flag.default), help=help, open=True)
 
 
 def choice(choices: Any, default: Any, help: str) -> Flag:
@@ -65,7 +79,9 @@ def takes(**flags: Flag) -> Callable[[Callable[..., Any]], Callable[..., None]]:
 
         def command(**typed: Any) -> None:
             as_json = typed["as_json"] if "as_json" in own else typed.pop("as_json")
-            if printed := function(**typed | {k: f.convert(typed[k]) for k, f in flags.items()}):
+            typed |= {name: flag.convert(typed[name]) for name, flag in flags.items()}
+            unset = {name for name, flag in flags.items() if flag.open and typed[name] is None}
+            if printed := function(**{k: v for k, v in typed.items() if k not in unset}):
                 print_result(*printed, as_json=as_json)
 
         added = {"as_json": switch("Print one JSON document.", name="--json"), **flags}

@@ -5,14 +5,16 @@ from operator import not_
 from pathlib import Path
 
 from hf_compress_bpe.cli.arguments import as_data, as_template, as_weights
-from hf_compress_bpe.cli.flag import Flag, Repeated, choice, switch
+from hf_compress_bpe.cli.flag import Flag, Repeated, choice, left_open, switch
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import settings
 from hf_compress_bpe.training.objectives import ObjectiveName
+from hf_compress_bpe.training.presets import AUTO, PAD_TOKEN, PRESETS, PresetName
 from hf_compress_bpe.training.settings import (
+    KeepSettings,
     MergeSettings,
     SpecialTokens,
     SplitSettings,
@@ -23,6 +25,12 @@ _LEVELS = "gzip {gzip}, zstd {zstd}".format(**COMPRESSOR_LEVELS)
 _AUTO = f"auto is {settings.AUTO_SUPERWORDS}, or 0 if you name a split."
 _BY_HEADING = {
     "Vocabulary": {
+        "preset": choice(
+            PresetName,
+            None,
+            "standard is recommended; compact gives the fewest tokens. A preset changes the "
+            "defaults below, and an option that you give wins.",
+        ),
         "vocab_size": Flag(TrainSettings.vocab_size, "N", "All tokens, special ones too."),
         "max_token_bytes": Flag(MergeSettings.max_token_bytes, "N", "The longest token allowed."),
         "min_frequency": Flag(MergeSettings.min_frequency, "N", "Merge no pair rarer than this."),
@@ -44,27 +52,41 @@ _BY_HEADING = {
         ),
         "validation_bytes": Flag(MergeSettings.validation_bytes, "N", "How much text to compress."),
     },
+    "Keeping tokens": {
+        "prune": Flag(KeepSettings.prune, "FRACTION", "Learn this share more; drop the worst."),
+        "whole_characters": switch("Join a part of a character only to the rest of it."),
+        "min_documents": Flag(KeepSettings.min_documents, "N", "A long token must be in so many."),
+        "skip_repeats": switch("Count a repeated line once when learning superwords."),
+    },
     "Words and superwords": {
         "split": choice(WordSplit, None, f"What a word is. [default: {settings.DEFAULT_SPLIT}]"),
         "split_regex": Flag(str, "R", "A split of your own."),
         "digits": choice(Digits, None, "Digits singly, or in threes from that side."),
-        "superwords": Flag(
-            settings.AUTO, "auto|FRACTION", f"The share of tokens across words. {_AUTO}"
-        ),
+        "superwords": Flag(AUTO, "auto|FRACTION", f"The share across words; {_AUTO}"),
         "superword_span": choice(SuperwordSpan, SplitSettings.superword_span, "What they span."),
     },
     "Special tokens": {
         "special_tokens": Flag(Repeated, "T", "A special token. Repeatable.", lambda t: t or ()),
-        "eos_token": Flag(SpecialTokens.eos_token, "T", "The end token; '' for none."),
+        "eos_token": Flag(settings.END_TOKEN, "T", "The end token; '' for none."),
         "bos_token": Flag(str, "T", "The start token. [default: the end token]"),
-        "pad_token": Flag(str, "T", "The padding token. [default: the end token]"),
+        "pad_token": Flag(
+            str, "T", f"The padding token. [default: the end token; with a preset {PAD_TOKEN}]"
+        ),
+    },
+    "Chat models": {
         "chat_template": Flag(Path, "FILE", "A Jinja chat template to save.", as_template),
+        "chat": choice(settings.ChatFormat, None, "Add its tokens, template and end token."),
+        "fim": switch("Add the tokens for filling in the middle."),
+        "reserved_tokens": Flag(SpecialTokens.reserved_tokens, "N", "Add spare special tokens."),
+        "add_bos": switch("Put the start token before each text."),
+        "model_max_length": Flag(int, "N", "The model's context length."),
     },
     "Input": {
         "text_column": Flag(str, "NAME", "The column or key that holds the text."),
         "documents": choice(Documents, ReadOptions.documents, "What a document is in a text file."),
         "on_error": choice(OnError, ReadOptions.on_error, "What to do with bad bytes and rows."),
         "weights": Flag(Repeated, "NAME=W", "Weigh the source given as NAME=INPUT.", as_weights),
+        "sample_by_weight": switch("Draw more of the sample from a heavier source."),
         "damp": switch("Count a word that a document repeats n times as sqrt(n)."),
     },
     "Held-out figures": {
@@ -86,8 +108,9 @@ _BY_HEADING = {
         "show_progress": switch("Show no progress.", name="--quiet", convert=not_),
     },
 }
+_OPEN = {"eos_token", *(keyword for preset in PRESETS.values() for keyword in preset)}
 TRAIN_FLAGS = {
-    keyword: replace(flag, heading=heading)
+    keyword: replace(left_open(flag) if keyword in _OPEN else flag, heading=heading)
     for heading, flags in _BY_HEADING.items()
     for keyword, flag in flags.items()
 }

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
 
@@ -12,37 +13,59 @@ _ENTRY_BYTES = 160
 WeightedBlock = tuple[bytes, int]
 
 
+class Entry(NamedTuple):
+    block: bytes
+    weight: int
+    # A number that the blocks of one document share; the least, if several have the block.
+    document: int
+    # The weight of the block's source.
+    multiplier: int
+
+
 class Sample:
     """The distinct blocks with the smallest hashes, just enough of them to reach `max_bytes`.
 
-    The sample of several samples equals the sample of all their text.
+    The sample of several samples equals the sample of all their text. With `by_weight`, a hash is
+    first divided by the source's weight, so each source gives blocks in proportion to that.
     """
 
-    def __init__(self, max_bytes: int, entry_bytes: int = _ENTRY_BYTES) -> None:
-        self._room, self._entry_bytes = max_bytes, entry_bytes
-        self._blocks: dict[int, WeightedBlock] = {}
-        self._negated_hashes: list[int] = []
+    def __init__(
+        self, max_bytes: int, entry_bytes: int = _ENTRY_BYTES, *, by_weight: bool = False
+    ) -> None:
+        self._room, self._entry_bytes, self._by_weight = max_bytes, entry_bytes, by_weight
+        self._entries: dict[int, Entry] = {}
+        self._negated_keys: list[int] = []
 
-    def offer(self, block: bytes, weight: int = 1) -> None:
-        key = -xxh3_128_intdigest(block)
-        if self._room <= 0 and (not self._blocks or key < self._negated_hashes[0]):
+    def offer(self, block: bytes, weight: int = 1, document: int = 0, multiplier: int = 1) -> None:
+        key = -(xxh3_128_intdigest(block) // (multiplier if self._by_weight else 1))
+        if self._room <= 0 and (not self._entries or key < self._negated_keys[0]):
             return
-        if key in self._blocks:
-            self._blocks[key] = block, self._blocks[key][1] + weight
+        if old := self._entries.get(key):
+            document, multiplier = min(old.document, document), max(old.multiplier, multiplier)
+            self._entries[key] = Entry(block, old.weight + weight, document, multiplier)
             return
-        self._blocks[key] = block, weight
-        heapq.heappush(self._negated_hashes, key)
+        self._entries[key] = Entry(block, weight, document, multiplier)
+        heapq.heappush(self._negated_keys, key)
         self._room -= len(block) + self._entry_bytes
         while True:
-            largest = len(self._blocks[self._negated_hashes[0]][0]) + self._entry_bytes
+            largest = len(self._entries[self._negated_keys[0]].block) + self._entry_bytes
             if self._room + largest > 0:
                 return
-            del self._blocks[heapq.heappop(self._negated_hashes)]
+            del self._entries[heapq.heappop(self._negated_keys)]
             self._room += largest
 
-    def blocks(self) -> list[WeightedBlock]:
+    def entries(self) -> list[Entry]:
         """Smallest hash first."""
-        return [self._blocks[key] for key in sorted(self._blocks, reverse=True)]
+        return [self._entries[key] for key in sorted(self._entries, reverse=True)]
+
+    def blocks(self) -> list[WeightedBlock]:
+        return [entry[:2] for entry in self.entries()]
+
+    def share_of(self, multiplier: int) -> float:
+        """The share of its blocks that a source of this weight has in the sample."""
+        if self._room > 0 or not self._entries:
+            return 1.0
+        return min(-self._negated_keys[0] * (multiplier if self._by_weight else 1) / 2**128, 1.0)
 
 
 def texts_of(blocks: Iterable[WeightedBlock]) -> list[str]:

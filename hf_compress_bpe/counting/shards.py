@@ -1,7 +1,7 @@
 """Count shards: Parquet files of word counts and sample blocks that add up exactly."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,10 +10,12 @@ import numpy as np
 from xxhash import xxh3_64
 
 from hf_compress_bpe.counting.sample import WeightedBlock
-from hf_compress_bpe.counting.words import Words, padded
+from hf_compress_bpe.counting.words import Words, bounds_of, padded
 from hf_compress_bpe.errors import UsageError
 
-FORMAT_VERSION = 1
+# Version 2 adds a `document` row for each `sample` row. Without those, version 1 is written.
+FORMAT_VERSION = 2
+DOCUMENT_ID = np.dtype("<i8")
 METADATA_KEY = b"hf_compress_bpe.shard"
 CHECKSUM_KEY = b"hf_compress_bpe.checksum"
 
@@ -26,8 +28,9 @@ class _Checksum:
 
     def __init__(self, header: bytes) -> None:
         self._header = header
+        kinds = ("word", "sample", "document")[: json.loads(header)["format_version"] + 1]
         # One for each column of each kind, so that the division into row groups does not matter.
-        self._columns = {kind: [xxh3_64() for _ in range(3)] for kind in ("word", "sample")}
+        self._columns = {kind: [xxh3_64() for _ in range(3)] for kind in kinds}
 
     def add(self, kind: str, rows: Words) -> None:
         arrays = (rows.lengths, rows.content, rows.counts)
@@ -40,12 +43,17 @@ class _Checksum:
 
 
 def write_shard(
-    file: BinaryIO, totals: Iterable[Words], sample: list[WeightedBlock], header: Mapping[str, Any]
+    file: BinaryIO,
+    totals: Iterable[Words],
+    sample: list[WeightedBlock],
+    header: Mapping[str, Any],
+    documents: Sequence[int] | None = None,
 ) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    encoded_header = json.dumps({"format_version": FORMAT_VERSION, **header}).encode()
+    version = 1 if documents is None else FORMAT_VERSION
+    encoded_header = json.dumps({"format_version": version, **header}).encode()
     schema = _schema().with_metadata({METADATA_KEY: encoded_header})
     checksum = _Checksum(encoded_header)
 
@@ -72,6 +80,9 @@ def write_shard(
         for words in totals:
             write("word", words)
         write("sample", Words.of(dict(sample)))
+        if documents is not None:
+            ids, ones = np.array(documents, DOCUMENT_ID), np.ones(len(documents), np.int64)
+            write("document", Words(padded([ids.tobytes()]), bounds_of(ones * ids.itemsize), ones))
         writer.add_key_value_metadata({CHECKSUM_KEY: checksum.value()})
 
 
@@ -99,7 +110,7 @@ def shard_header(path: Path) -> dict[str, Any] | None:
 
 
 def read_shard(path: Path) -> Iterator[tuple[str, Words]]:
-    """Each row group's kind, `word` or `sample`, and its rows. Read them all before using any."""
+    """Each row group's kind and its rows. Read them all before using any."""
     import pyarrow.parquet as pq
 
     with _named_if_damaged(path), pq.ParquetFile(path, page_checksum_verification=True) as file:

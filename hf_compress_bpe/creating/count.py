@@ -16,19 +16,21 @@ from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.intake.sources import Inputs, WeightedSource
 from hf_compress_bpe.training.intake.tally import SUPERWORD_SAMPLE_BYTES, Counting, Tally
-from hf_compress_bpe.training.settings import SpecialTokens, SplitSettings, TrainSettings
+from hf_compress_bpe.training.presets import PresetName, with_preset
+from hf_compress_bpe.training.settings import END_TOKEN, SpecialTokens, SplitSettings, TrainSettings
 
 
 def count(
     data: Any,
     output: str | PathLike[str],
     *,
+    preset: PresetName | None = None,
     split: WordSplit | None = None,
     split_regex: str | None = None,
     digits: Digits | None = None,
     special_tokens: Sequence[str] = (),
-    eos_token: str | None = SpecialTokens.eos_token,
-    damp: bool = False,
+    eos_token: str | None = END_TOKEN,
+    damp: bool | None = None,
     text_column: str | None = None,
     documents: Documents = ReadOptions.documents,
     on_error: OnError = ReadOptions.on_error,
@@ -42,8 +44,8 @@ def count(
     Args:
         data: Any data that `train` reads, other shards too.
         output: The shard, whose name must end in `.parquet`.
-        split, split_regex, digits, special_tokens, eos_token, damp: As for `train`, which must be
-            given the same.
+        preset, split, split_regex, digits, special_tokens, eos_token, damp: As for `train`, which
+            must be given the same.
         overwrite: Replace an earlier shard.
         text_column, documents, on_error, threads, max_memory, show_progress: As for `train`.
 
@@ -65,6 +67,7 @@ def count(
 
 
 def shard_counting(keywords: Mapping[str, Any]) -> Counting:
+    keywords = with_preset(keywords)
     settings = TrainSettings.of(keywords, splitting=SplitSettings.of(keywords))
     blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
     return blueprint.counting(settings)
@@ -78,13 +81,16 @@ def count_into(
     part: tuple[int, int] | None = None,
 ) -> dict[str, int]:
     """`part` is the task's rank and the number of tasks, if the shard is one of a job's."""
-    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES)
+    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES, for_shard=True)
     with tally.counter:
         tally.read(sources)
         header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
+        documents = None
+        if counting.settings.keeping.min_documents:
+            documents = [entry.document for entry in tally.sample.entries()]
         with explaining_write_errors(name):
             try:
-                write_shard(file, tally.counter.totals(), tally.sample.blocks(), header)
+                write_shard(file, tally.counter.totals(), tally.sample.blocks(), header, documents)
                 file.flush()
             except OSError:
                 # Closing would try to write the buffer again, and hide this error behind another.

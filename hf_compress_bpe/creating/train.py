@@ -1,18 +1,17 @@
 """`train`: from the user's options to a saved and published tokenizer."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenizers import Regex, Tokenizer, pre_tokenizers
+from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.like import blueprint_like
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
-from hf_compress_bpe.counting.sample import texts_of
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, picked
+from hf_compress_bpe.creating.split_checks import warn_of_cut_marks, warn_of_unmatched_text
+from hf_compress_bpe.errors import UsageError, option, picked
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import RECORD_FILE
@@ -26,14 +25,17 @@ from hf_compress_bpe.training.blueprint import (
     word_pre_tokenizer,
 )
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.intake.gather import Corpus, gather
+from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
+from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
 from hf_compress_bpe.training.result import TrainResult
 from hf_compress_bpe.training.resuming import CHECKPOINT_FILE, checkpoint_in
 from hf_compress_bpe.training.settings import (
-    AUTO,
+    END_TOKEN,
+    ChatFormat,
     IdOrder,
+    KeepSettings,
     MergeSettings,
     SpecialTokens,
     SplitSettings,
@@ -47,8 +49,9 @@ def train(
     data: Any,
     vocab_size: int = TrainSettings.vocab_size,
     *,
-    objective: ObjectiveName | SizeFunction = MergeSettings.objective,
-    token_cost: float = MergeSettings.token_cost,
+    preset: PresetName | None = None,
+    objective: ObjectiveName | SizeFunction | None = None,
+    token_cost: float | None = None,
     candidates: int = MergeSettings.candidates,
     exact: bool = False,
     level: int | None = None,
@@ -58,18 +61,28 @@ def train(
     split_regex: str | None = None,
     digits: Digits | None = None,
     superwords: float | Literal["auto"] = AUTO,
-    superword_span: SuperwordSpan = SplitSettings.superword_span,
+    superword_span: SuperwordSpan | None = None,
     like: Any = None,
-    max_token_bytes: int | None = MergeSettings.max_token_bytes,
+    max_token_bytes: int | None | Unset = UNSET,
     min_frequency: int = MergeSettings.min_frequency,
+    prune: float | None = None,
+    whole_characters: bool | None = None,
+    min_documents: int | None = None,
+    skip_repeats: bool | None = None,
     id_order: IdOrder = TrainSettings.id_order,
     special_tokens: Sequence[str] = (),
-    eos_token: str | None = SpecialTokens.eos_token,
+    eos_token: str | None | Unset = UNSET,
     bos_token: str | None = None,
     pad_token: str | None = None,
     chat_template: str | None = None,
+    chat: ChatFormat | None = None,
+    fim: bool = False,
+    reserved_tokens: int = 0,
+    add_bos: bool = False,
+    model_max_length: int | None = None,
     weights: Mapping[str, float] | None = None,
-    damp: bool = False,
+    sample_by_weight: bool | None = None,
+    damp: bool | None = None,
     holdout: float = TrainSettings.holdout,
     eval_data: Any = None,
     text_column: str | None = None,
@@ -93,9 +106,11 @@ def train(
         data: A path, folder, glob or `hf://datasets/...` address, or a list of them; a data set or
             an iterable of strings; count shards; `{word: count}`; or `{name: any of those}`.
         vocab_size: All tokens, the 256 bytes and the special tokens too.
-        objective: What chooses the merges. A function is a compressor of your own: it takes bytes
-            and returns their compressed size.
-        token_cost: The bits that code length charges for each token in the text.
+        preset: `"standard"`, which we recommend, or `"compact"` for the fewest tokens. It sets the
+            options below that you leave open. The defaults named here are those without one.
+        objective: What chooses the merges; the default is code length. A function is a compressor
+            of your own: it takes bytes and returns their compressed size.
+        token_cost: The bits that code length charges for each token in the text; 4 by default.
         candidates: How many of the commonest pairs a compressor tries in each round.
         exact: Let the compressor choose every merge, one a round. This is slow.
         level: The compression level of gzip or zstd.
@@ -107,17 +122,28 @@ def train(
         digits: Keep digits single, or group them in threes from that side.
         superwords: The share of the tokens that may cross words. `"auto"` is a tenth, or none if
             you name a split.
-        superword_span: What such a token may span: anything in a line but digits, or only words.
+        superword_span: What such a token may span: anything in a line but digits (the default),
+            the same within a sentence, or only words.
         like: A tokenizer whose pipeline, special tokens and chat template the new one takes.
-        max_token_bytes: The longest token allowed. None sets no limit.
+        max_token_bytes: The longest token allowed. The default is 256, and None sets no limit.
         min_frequency: Merge no pair that is rarer than this.
+        prune: Learn this share more tokens, then remove those that are worth the least.
+        whole_characters: Join a part of a character to nothing but the rest of it.
+        min_documents: Keep a long token only if so many documents of the sample hold it.
+        skip_repeats: Count a repeated line or sentence once when learning superwords.
         id_order: `"frequency"` gives common tokens small ids, which rules out export to tiktoken.
         special_tokens: These get the first ids, and no part of them is learned.
-        eos_token: The end token, or None for none.
+        eos_token: The end token, or None for none. The default is `<|endoftext|>`.
         bos_token: The start token. The default is the end token.
-        pad_token: The padding token. The default is the end token.
+        pad_token: The padding token. The default is the end token, or with a preset `<|pad|>`.
         chat_template: The text of a Jinja template to save with the tokenizer.
+        chat: Add this format's tokens and template, and end with its end-of-turn token.
+        fim: Add the tokens for filling in the middle.
+        reserved_tokens: Add so many special tokens, to be given a meaning later.
+        add_bos: Put the start token before each text.
+        model_max_length: The model's context length, to save with the tokenizer.
         weights: By the name of a source in `data`, a factor for its counts.
+        sample_by_weight: Draw more of the sample from a heavier source.
         damp: Count a word that a document repeats n times as the square root of n.
         holdout: The share of the text to set aside, for a comparison with classic BPE.
         eval_data: Other text for that comparison.
@@ -137,7 +163,7 @@ def train(
     >>> result.tokenizer.encode("mossy").tokens
     ['mos', 's', 'y']
     """
-    keywords = dict(locals())
+    keywords = with_preset(locals())
     splitting, blueprint = _split_and_blueprint(keywords)
     settings = TrainSettings.of(keywords, splitting=splitting)
     require_room(settings.vocab_size, blueprint.min_vocab_size)
@@ -162,11 +188,14 @@ def train(
         if split_regex is not None:
             # Should the regex give up on the held-out text, let that be before the long part.
             blueprint.splitter.count([text.encode() for text in corpus.held_out], damp=False)
-            _warn_of_unmatched_text(split_regex, corpus)
+            warn_of_unmatched_text(split_regex, corpus)
+        if preset and split is None and splitting.split == "gpt4":
+            warn_of_cut_marks(corpus)
         job = Job(corpus, blueprint, settings, checkpoint)
         draft = learn(job)
         warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
-        result = _result(job, draft)
+        job.screen.warn_of_quotes(draft.vocabulary.tokens[draft.vocabulary.first_merged_id :])
+        result = _result(job, draft, picked(SpecialTokens, keywords))
         if folder:
             result.save_pretrained(folder, overwrite=overwrite)
     if push_to_hub:
@@ -180,20 +209,26 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
     splitting, specials = SplitSettings.of(keywords), picked(SpecialTokens, keywords)
     if keywords["like"] is None:
         return splitting, byte_level_blueprint(splitting, specials)
-    own = ("split", "split_regex", "digits", "bos_token", "pad_token", "chat_template")
+    own = ("split", "split_regex", "digits", "bos_token", "pad_token", "chat_template", "add_bos")
     if (
-        any([*map(keywords.get, own), *specials.special_tokens])
-        or specials.eos_token != SpecialTokens.eos_token
+        any(map(keywords.get, own))
+        or specials.eos_token not in (UNSET, END_TOKEN)
         or (keywords["superwords"] != AUTO and splitting.superwords)
     ):
         raise UsageError(
-            f"With {option('like')}, the split, special tokens and chat template are the base's, "
-            "and there are no superwords. Leave those options out."
+            f"With {option('like')}, the split, the start, end and padding tokens and the chat "
+            "template are the base's, and there are no superwords. Leave those options out."
         )
-    return SplitSettings(superword_span=splitting.superword_span), blueprint_like(keywords["like"])
+    blueprint = blueprint_like(keywords["like"], specials)
+    if keywords.get("prune") and not blueprint.splitter.byte_level:
+        raise UsageError(
+            "Pruning needs a base that splits text into words, as byte-level ones do. "
+            f"Pass {option('prune', 0)}."
+        )
+    return SplitSettings.inherited(blueprint.config, splitting.superword_span), blueprint
 
 
-def _result(job: Job, draft: Draft) -> TrainResult:
+def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
     corpus, tokenizer, size = job.corpus, job.blueprint.build(draft), len(draft.vocabulary.tokens)
     held_out = None
     if corpus.held_out:
@@ -203,11 +238,13 @@ def _result(job: Job, draft: Draft) -> TrainResult:
         package_version=__version__,
         operation="train",
         vocab_size=size,
-        settings=job.settings.to_record(job.blueprint.markers),
+        settings={**job.settings.to_record(job.blueprint.markers), **specials.to_record()},
         corpus=record.corpus_record(corpus, tokenizer),
         merges=record.merges_record(draft),
         held_out=held_out,
     )
+    if draft.superwords:
+        figures["prompt_ends"] = record.prompt_ends_record(corpus, tokenizer)
     return TrainResult(tokenizer, job.blueprint.config, figures, trace=record.trace_of(draft))
 
 
@@ -215,22 +252,9 @@ def _classic_bpe(job: Job, size: int) -> Tokenizer:
     """On the same counts, with the same first split."""
     merging = replace(job.settings.merging, objective="frequency", exact=False, level=None)
     settings = replace(job.settings.resized(size, 0.0), merging=merging, id_order="merge")
+    splitting = replace(settings.splitting, superword_span=SplitSettings.superword_span)
+    settings = replace(settings, splitting=splitting, keeping=KeepSettings())
     classic = job.blueprint.build(learn(replace(job, settings=settings)))
     if job.settings.splitting.superwords:
         classic.pre_tokenizer = word_pre_tokenizer(settings.splitting)
     return classic
-
-
-def _warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
-    remove_matches = pre_tokenizers.Split(Regex(pattern), behavior="removed")
-    for text in (t for source in corpus.sources for t in texts_of(source.sample.blocks())):
-        if gaps := remove_matches.pre_tokenize_str(text):
-            warnings.warn(
-                f"{option('split_regex')} does not match all of the text, such as "
-                f"{gaps[0][0][:20]!r}. Here such stretches become pieces of their own, but "
-                "tiktoken would drop them. "
-                r"End the pattern with |[\s\S] to match everything.",
-                TokenizerWarning,
-                stacklevel=3,
-            )
-            return

@@ -16,7 +16,7 @@ from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
-from hf_compress_bpe.training.settings import MergeSettings, TrainSettings
+from hf_compress_bpe.training.settings import KeepSettings, MergeSettings, TrainSettings
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
 
 _UNSUPPORTED = ("limit_alphabet", "continuing_subword_prefix", "end_of_word_suffix")
@@ -34,7 +34,7 @@ class CompressionBpeTrainer:
         initial_alphabet: Characters to include even if the text lacks them.
         max_token_length: Tokens are shorter than this.
         min_frequency, show_progress, objective, token_cost, candidates, exact, level,
-            validation_bytes, threads, max_memory: As for `train`.
+            validation_bytes, prune, whole_characters, threads, max_memory: As for `train`.
         unsupported: BpeTrainer's other options, which are refused unless they are empty.
     """
 
@@ -53,6 +53,8 @@ class CompressionBpeTrainer:
         exact: bool = False,
         level: int | None = None,
         validation_bytes: int = MergeSettings.validation_bytes,
+        prune: float = KeepSettings.prune,
+        whole_characters: bool = False,
         threads: int | None = None,
         max_memory: str | int = DEFAULT_MAX_MEMORY,
         **unsupported: Any,

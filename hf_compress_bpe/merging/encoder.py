@@ -9,13 +9,14 @@ import numpy as np
 from hf_compress_bpe.jit import inlined, int64, kernel, step
 from hf_compress_bpe.merging.pairs import pair_slot
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+from hf_compress_bpe.merging.state import NONE
 
 _SYMBOLS_PER_TASK = 1 << 19
-_NO_MERGE = (1 << 31) - 1
+NO_MERGE = (1 << 31) - 1
 
 
 class _Merges(NamedTuple):
-    # Rows of left id, right id and merged id; free rows have _NO_MERGE.
+    # Rows of left id, right id and merged id; free rows have NO_MERGE.
     table: np.ndarray
     # The low byte of the first and of the last starting symbol of each token.
     edges: np.ndarray
@@ -50,39 +51,54 @@ def encode(sequences: Sequences, vocabulary: Vocabulary, threads: int = 1) -> Se
     return Sequences(np.concatenate(symbols), bounds, sequences.counts)
 
 
+def merge_table(rows: np.ndarray) -> np.ndarray:
+    """Rows of left id, right id and merged id, as a hash table for `table_row`."""
+    table = np.full((4 * len(rows) + 1, 3), NO_MERGE, np.int32)
+    _fill(table, rows)
+    return table
+
+
 def _index(vocabulary: Vocabulary) -> _Merges:
     pairs = np.array([merge[:2] for merge in vocabulary.merges], np.int32).reshape(-1, 2)
-    merges = _Merges(
-        table=np.full((4 * len(pairs) + 1, 3), _NO_MERGE, np.int32),
-        edges=np.arange(len(vocabulary.tokens)).astype(np.uint8).repeat(2).reshape(-1, 2),
-        joinable=np.zeros((256, 256), np.bool_),
-    )
-    _fill(merges, pairs, vocabulary.first_merged_id)
+    ids = np.arange(len(vocabulary.tokens), dtype=np.int32)
+    rows = np.column_stack([pairs, ids[vocabulary.first_merged_id :]])[pairs[:, 0] != NONE]
+    if (rows[:, :2] > rows[:, 2:]).any():  # Pruning can leave a token before its parts.
+        rows = rows[np.argsort([len(vocabulary.tokens[index]) for index in rows[:, 2]])]
+    edges = ids.astype(np.uint8).repeat(2).reshape(-1, 2)
+    merges = _Merges(merge_table(rows), edges, joinable=np.zeros((256, 256), np.bool_))
+    _find_edges(merges, rows)
     return merges
 
 
 @inlined
-def _row(table: np.ndarray, left: int, right: int) -> int:
+def table_row(table: np.ndarray, left: int, right: int) -> int:
     row = pair_slot(left, right, len(table))
-    while (table[row, 2] != _NO_MERGE) & ((table[row, 0] != left) | (table[row, 1] != right)):
+    while (table[row, 2] != NO_MERGE) & ((table[row, 0] != left) | (table[row, 1] != right)):
         row = row + 1 if row + 1 < len(table) else 0
     return row
 
 
 @kernel
-def _fill(merges: _Merges, pairs: np.ndarray, first_id: int) -> None:
-    table, edges = merges.table, merges.edges
-    for rank in range(len(pairs)):
-        left, right, merged = pairs[rank, 0], pairs[rank, 1], first_id + rank
-        row = _row(table, left, right)
+def _fill(table: np.ndarray, rows: np.ndarray) -> None:
+    for index in range(len(rows)):
+        left, right, merged = rows[index, 0], rows[index, 1], rows[index, 2]
+        row = table_row(table, left, right)
         table[row, 0], table[row, 1], table[row, 2] = left, right, merged
+
+
+@kernel
+def _find_edges(merges: _Merges, rows: np.ndarray) -> None:
+    """A token's row must follow those of its parts."""
+    edges = merges.edges
+    for index in range(len(rows)):
+        left, right, merged = rows[index, 0], rows[index, 1], rows[index, 2]
         edges[merged, 0], edges[merged, 1] = edges[left, 0], edges[right, 1]
         merges.joinable[edges[left, 1], edges[right, 0]] = True
 
 
 @inlined
 def _merged_id(merges: _Merges, left: int, right: int) -> int:
-    return int64(merges.table[_row(merges.table, left, right), 2])
+    return int64(merges.table[table_row(merges.table, left, right), 2])
 
 
 @inlined
@@ -101,18 +117,18 @@ def _merge_run(merges: _Merges, scratch: _Scratch, run: np.ndarray) -> None:
     length = len(run)
     for at in range(length):
         following[at], preceding[at] = at + 1, at - 1
-        merged = _merged_id(merges, run[at], run[at + 1]) if at + 1 < length else _NO_MERGE
+        merged = _merged_id(merges, run[at], run[at + 1]) if at + 1 < length else NO_MERGE
         tree[length + at] = merged << 32 | at
     for node in range(length - 1, 0, -1):
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
-    while tree[1] >> 32 != _NO_MERGE:
+    while tree[1] >> 32 != NO_MERGE:
         at = tree[1] & 0xFFFFFFFF
         run[at] = tree[1] >> 32
         absorbed, before = following[at], preceding[at]
         after = following[at] = following[absorbed]
         preceding[after] = at
-        _enter(tree, length, absorbed, int64(_NO_MERGE))
-        merged = _merged_id(merges, run[at], run[after]) if after < length else _NO_MERGE
+        _enter(tree, length, absorbed, int64(NO_MERGE))
+        merged = _merged_id(merges, run[at], run[after]) if after < length else NO_MERGE
         _enter(tree, length, at, merged)
         if before >= 0:
             _enter(tree, length, before, _merged_id(merges, run[before], run[at]))

@@ -12,6 +12,7 @@ from hf_compress_bpe.merging.pairs import fill_cells, index_pairs
 from hf_compress_bpe.merging.sequences import Merge, Rules, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE, State
 from hf_compress_bpe.progress import Advance
+from hf_compress_bpe.tokenizer.bytelevel import BYTE_OF_CHAR
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30
@@ -19,7 +20,10 @@ _FIRST_SLACK_BITS = 6
 
 
 class Engine:
-    """Adds each merge to `vocabulary`, which may grow to `vocab_size`."""
+    """Adds each merge to `vocabulary`, which may grow to `vocab_size`.
+
+    That attribute may be changed between calls, to no more than its first value.
+    """
 
     def __init__(
         self, sequences: Sequences, vocabulary: Vocabulary, rules: Rules, vocab_size: int
@@ -140,12 +144,18 @@ def _empty_state(
     known["length"] = list(map(len, spellings))
     known["hash"], known["hash_shift"] = _spelling_hashes(spellings, known["length"])
     known["apart"][list(rules.apart)] = 1
+    known["first_byte"] = [BYTE_OF_CHAR.get(ord(token[:1] or " "), 0) for token in spellings]
+    known["last_byte"] = [BYTE_OF_CHAR.get(ord(token[-1:] or " "), 0) for token in spellings]
+    never_joined = np.zeros((256, 256), np.bool_)
+    for pair in rules.never_joined:
+        never_joined[pair] = True
 
     totals = np.zeros(1, layout.TOTALS)
     totals["tokens"], totals["by_frequency"] = len(spellings), True
     totals["slack_bits"] = _FIRST_SLACK_BITS
     totals["min_count"] = max(rules.min_count, 1)
     totals["max_length"] = min(rules.max_length or _NO_LENGTH_LIMIT, _NO_LENGTH_LIMIT)
+    totals["whole_characters"] = rules.whole_characters
 
     # Sized for the worst case. Pages that are never written take no memory.
     most_pairs = cells + _spare_pairs(cells) + 2 * len(tokens)
@@ -158,6 +168,7 @@ def _empty_state(
         tokens=tokens,
         newest_pair=np.empty((len(tokens), 2), np.int32),
         reserved_hashes=np.sort(known["hash"]),
+        never_joined=never_joined,
         candidates=np.empty(most_pairs, layout.CANDIDATE),
         heap=np.empty(most_pairs, layout.HEAP_ENTRY),
         search_stack=np.empty(128, np.int64),

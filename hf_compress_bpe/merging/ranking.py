@@ -80,9 +80,24 @@ def _renew(state: State, candidate: int) -> bool:
 
 
 @inlined
+def _is_part(first_byte: int, length: int) -> bool:
+    """Whether a token, which is whole characters or a part of one, is a part."""
+    width = 1 if first_byte < 0x80 else 2 if first_byte < 0xE0 else 3 if first_byte < 0xF0 else 4
+    return first_byte & 0xC0 == 0x80 or length < width
+
+
+@inlined
 def _is_allowed(state: State, pair: int) -> bool:
     left, right = state.tokens[state.pairs[pair].left], state.tokens[state.pairs[pair].right]
     if left.length + right.length > state.totals[0].max_length or left.apart & right.apart:
+        return False
+    if state.never_joined[left.last_byte, right.first_byte]:
+        return False
+    if (
+        state.totals[0].whole_characters
+        and right.first_byte & 0xC0 != 0x80
+        and (_is_part(left.first_byte, left.length) or _is_part(right.first_byte, right.length))
+    ):
         return False
     spelling = left.hash + left.hash_shift * right.hash
     low, high = 0, len(state.reserved_hashes) - 1
@@ -187,6 +202,7 @@ def merge_pair(state: State, index: int, pair_score: float) -> bool:
     )
     left, right, new = state.tokens[pair.left], state.tokens[pair.right], state.tokens[new_id]
     new.span, new.length = left.span + right.span, left.length + right.length
+    new.first_byte, new.last_byte = left.first_byte, right.last_byte
     new.hash = left.hash + left.hash_shift * right.hash
     new.hash_shift = left.hash_shift * right.hash_shift
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.merging.state import NONE
+
 
 class Sequences(NamedTuple):
     """Word `i` is the int32 ids `symbols[bounds[i]:bounds[i + 1]]`, `counts[i]` times."""
@@ -15,6 +17,7 @@ class Sequences(NamedTuple):
 
 
 class Merge(NamedTuple):
+    # Both are NONE for a token that pruning has left reachable only as a whole word.
     left: int
     right: int
     count: int  # type: ignore[assignment]
@@ -29,6 +32,8 @@ class Vocabulary:
 
     tokens: list[str]
     merges: list[Merge] = field(default_factory=list)
+    # Whether a word that is a token skips the merges: `ignore_merges` in tokenizer.json.
+    whole_words: bool = False
 
     @property
     def first_merged_id(self) -> int:
@@ -46,7 +51,8 @@ class Vocabulary:
         return {token: index for index, token in enumerate(self.tokens)}
 
     def spelled_merges(self) -> list[tuple[str, str]]:
-        return [(self.tokens[merge.left], self.tokens[merge.right]) for merge in self.merges]
+        pairs = (merge[:2] for merge in self.merges if merge.left != NONE)
+        return [(self.tokens[left], self.tokens[right]) for left, right in pairs]
 
 
 @dataclass(frozen=True)
@@ -58,3 +64,7 @@ class Rules:
     min_count: int = 1
     # Two of these ids never merge with each other.
     apart: frozenset[int] = frozenset()
+    # The rest is for byte-level vocabularies. No token holds one of these pairs of bytes.
+    never_joined: frozenset[tuple[int, int]] = frozenset()
+    # Whether a part of a character may join only the rest of that character.
+    whole_characters: bool = False

@@ -33,6 +33,8 @@ TOKEN = _record(
     as_left="i4",  # Heads of the lists of candidates that hold this token.
     as_right="i4",
     doubled="i4",
+    first_byte="u1",
+    last_byte="u1",
 )
 
 # A pair that is frequent enough to compete.
@@ -54,6 +56,7 @@ TOTALS = _record(
     threshold="i8",  # Every allowed pair with at least this count is a candidate.
     min_count="i8",
     max_length="i8",
+    whole_characters="i8",
     token_cost="f8",
     by_frequency="i8",
     slack_bits="i8",
@@ -71,6 +74,8 @@ class State(NamedTuple):
     # The newest pair with a token on its left (column 0) or its right (column 1).
     newest_pair: np.ndarray
     reserved_hashes: np.ndarray
+    # By the last byte of a pair's left token and the first of its right.
+    never_joined: np.ndarray
     candidates: np.ndarray
     heap: np.ndarray
     search_stack: np.ndarray

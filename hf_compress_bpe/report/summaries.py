@@ -12,19 +12,23 @@ from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
 def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     if record["operation"] == "train":
         lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
+        lines += _prompt_ends(record) if record["merges"]["superwords"] else []
         lines += _held_out(record["held_out"]) if record["held_out"] else []
     else:
         corpus = corpus_lines({**record["corpus"], "sources": ()})
         lines = [_headline(record), *corpus, *_effects(record["changes"])]
     if not record["held_out"]:
-        asking = f"{option('holdout')} or {option('eval_data')}"
+        asking = f"{option('holdout', 0.02)} or {option('eval_data')}"
         lines.append(f"No text was held out. For held-out figures, pass {asking}.")
     return "\n".join(map(printable, lines))
 
 
 def _overview(record: Mapping[str, Any]) -> Iterator[str]:
     settings, merges = record["settings"], record["merges"]
-    yield f"Trained {record['vocab_size']:,} tokens with the {settings['objective']} objective."
+    method = f"the {settings['objective']} objective"
+    if settings.get("preset"):
+        method = f"the {settings['preset']} preset and {method}"
+    yield f"Trained {record['vocab_size']:,} tokens with {method}."
     line = f"Merges: {merges['total']:,}"
     if merges["superwords"]:
         line += f", the last {merges['superwords']:,} learned across words"
@@ -33,6 +37,27 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         line += f"; the compressor chose {chosen:,}"
         line += "" if chosen == merges["total"] else ", code-length the rest"
     yield line + "."
+    if settings.get("prune"):
+        yield f"After pruning, {merges['whole_word_tokens']:,} tokens apply only to whole words."
+
+
+def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:
+    ends = {
+        kind: share for kind, share in record.get("prompt_ends", {}).items() if share is not None
+    }
+    shares = " and ".join(f"{ends[kind]:.0%} of {kind} ends" for kind in sorted(ends, reverse=True))
+    where = "held-out text" if record["held_out"] else "a sample of the training text"
+    if record["settings"]["superword_span"] == "sentence":
+        yield "A prompt can end safely at a colon or a sentence's end, but not mid-sentence."
+        return
+    if shares:
+        yield f"On {where}, {shares} lie inside a token."
+    yield (
+        "A prompt that ends inside a superword is scored wrongly by lm-evaluation-harness, or "
+        "crashes it, and TRL masks the wrong text. llama.cpp may give other ids. Before you "
+        f"pretrain, use {option('preset', 'standard')}, or {option('preset', 'compact')} for the "
+        "fewest tokens."
+    )
 
 
 def _roles(config: Mapping[str, Any]) -> Iterator[str]:

@@ -119,11 +119,23 @@ class Anatomy:
 
 def unreachable(tokenizer: Tokenizer, tokens: Iterable[str]) -> list[str]:
     """Those of `tokens` that the merges do not build from their own spelling."""
+    return [token for token, parts in _merged(tokenizer, tokens) if parts != [token]]
+
+
+def missing_joins(tokenizer: Tokenizer, tokens: Iterable[str]) -> list[SpelledMerge]:
+    """Where the merges leave a token in two parts, which tiktoken would join.
+
+    If there is no such place, and ids rise in merge order, the two merge any text alike.
+    """
+    return [(parts[0], parts[1]) for _, parts in _merged(tokenizer, tokens) if len(parts) == 2]
+
+
+def _merged(tokenizer: Tokenizer, tokens: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
     model = tokenizer.model
     if model.ignore_merges or model.dropout:
         model = copy.copy(model)
         model.ignore_merges, model.dropout = False, None
-    return [token for token in tokens if [part.value for part in model.tokenize(token)] != [token]]
+    return ((token, [part.value for part in model.tokenize(token)]) for token in tokens)
 
 
 def _space_marker(pipeline: list[Any]) -> str:

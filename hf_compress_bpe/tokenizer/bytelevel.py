@@ -11,7 +11,7 @@ CHAR_OF_BYTE = "".join(
 # By code point, which is the order of ids in BpeTrainer's vocabularies.
 ALPHABET = sorted(CHAR_OF_BYTE)
 
-_BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(CHAR_OF_BYTE)}
+BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(CHAR_OF_BYTE)}
 
 
 def spell(data: bytes) -> str:
@@ -21,4 +21,4 @@ def spell(data: bytes) -> str:
 
 def unspell(token: str) -> bytes:
     """`"Ġa"` gives `b" a"`. Raises UnicodeEncodeError outside the alphabet."""
-    return codecs.charmap_encode(token, "strict", _BYTE_OF_CHAR)[0]
+    return codecs.charmap_encode(token, "strict", BYTE_OF_CHAR)[0]

@@ -14,6 +14,8 @@ TRACE_FILE = "merge_trace.json"
 ID_MAP_FILE = "id_map.json"
 CARD_FILE = "README.md"
 RECORD_FORMAT_VERSION = 1
+# In the config of a tokenizer that keeps sentence ends, so that one made from it does too.
+SPAN_KEY = "superword_span"
 
 # Every file that describes a tokenizer. Left beside a new tokenizer, an old one would change it.
 TOKENIZER_FILES = (

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tokenizers.pre_tokenizers import PreTokenizer
 
 WordSplit = Literal["gpt4-marks", "gpt4", "gpt2", "none"]
-SuperwordSpan = Literal["line", "words"]
+SuperwordSpan = Literal["line", "words", "sentence"]
 Digits = Literal["single", "left", "right"]
 
 # Looking ahead without a bound would take quadratic time on a long number.

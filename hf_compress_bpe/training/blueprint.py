@@ -1,11 +1,12 @@
 """Everything about a new tokenizer but its merges."""
 
+import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tokenizers import AddedToken, Tokenizer, decoders, models
+from tokenizers import AddedToken, Tokenizer, decoders, models, processors
 from tokenizers.pre_tokenizers import PreTokenizer
 
 from hf_compress_bpe.counting.splitters import Splitter, splitter_for
@@ -13,11 +14,13 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
+from hf_compress_bpe.tokenizer.folder import SPAN_KEY
 from hf_compress_bpe.tokenizer.splits import Split, regex_pre_tokenizer
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.tally import Counting
 from hf_compress_bpe.training.settings import SpecialTokens, SplitSettings, TrainSettings
+from hf_compress_bpe.training.special_tokens import own_specials
 from hf_compress_bpe.training.symbols import symbols_in, to_sequences
 
 if TYPE_CHECKING:
@@ -50,6 +53,8 @@ class Blueprint:
     config: Mapping[str, Any] = field(default_factory=dict)
     # What this kind of tokenizer needs after merging.
     own_stages: Sequence["Stage"] = ()
+    # The text that a merged token stands for.
+    text_of: Callable[[str], bytes] = field(default_factory=lambda: unspell)
 
     @property
     def min_vocab_size(self) -> int:
@@ -69,14 +74,17 @@ class Blueprint:
         return Start(tokens, spelled(words), spelled(validation))
 
     def build(self, draft: Draft) -> Tokenizer:
-        return self.assemble(draft.ids(), draft.vocabulary.spelled_merges())
+        tokenizer = self.assemble(draft.ids(), draft.vocabulary.spelled_merges())
+        if draft.vocabulary.whole_words:
+            tokenizer.model.ignore_merges = True
+        return tokenizer
 
 
 def require_room(vocab_size: int, starting_size: int) -> None:
     if vocab_size < starting_size:
         raise UsageError(
-            f"{option('vocab_size')} is {vocab_size}, but the alphabet and the special tokens "
-            f"alone take {starting_size}. Ask for at least {starting_size}."
+            f"{option('vocab_size')} is {vocab_size}, but the alphabet and the special and added "
+            f"tokens alone take {starting_size}. Ask for at least {starting_size}."
         )
 
 
@@ -87,36 +95,20 @@ def word_pre_tokenizer(splitting: SplitSettings) -> PreTokenizer:
 
 
 def byte_level_blueprint(splitting: SplitSettings, given: SpecialTokens) -> Blueprint:
-    named = {
-        "eos_token": given.eos_token,
-        "bos_token": given.bos_token or given.eos_token,
-        "pad_token": given.pad_token or given.eos_token,
-    }
-    roles = {role: token for role, token in named.items() if token}
-    listed = given.special_tokens
-    if isinstance(listed, str) or not isinstance(listed, Sequence):
-        raise UsageError(f"special_tokens must be a list of strings; got {listed!r}.")
-    specials = list(dict.fromkeys([*listed, *roles.values()]))
-    for token in specials:
-        _check_special(token)
-
-    config: dict[str, Any] = dict(roles)
-    if others := [token for token in specials if token not in roles.values()]:
-        config["additional_special_tokens"] = others
-    if given.chat_template is not None:
-        _check_chat_template(given.chat_template)
-        config["chat_template"] = given.chat_template
-
+    specials, config = own_specials(given)
+    if splitting.superword_span == "sentence":
+        config[SPAN_KEY] = splitting.superword_span
     words = word_pre_tokenizer(splitting)
     saved = splitting.loose_split.pre_tokenizer() if splitting.superwords else words
-    splitter = splitter_for(_assemble(words, [], {}, []))
-    assemble = partial(_assemble, saved, specials)
+    splitter = splitter_for(_assemble(words, [], None, {}, []))
+    assemble = partial(_assemble, saved, specials, config["bos_token"] if given.add_bos else None)
     return Blueprint(splitter, specials, specials, ALPHABET, assemble, config)
 
 
 def _assemble(
     pre_tokenizer: PreTokenizer,
     specials: Sequence[str],
+    leading: str | None,
     vocab: dict[str, int],
     merges: list[SpelledMerge],
 ) -> Tokenizer:
@@ -124,33 +116,24 @@ def _assemble(
     tokenizer.pre_tokenizer = pre_tokenizer
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens([AddedToken(token, special=True) for token in specials])
+    if leading:
+        tokenizer.post_processor = _starting_with(leading, vocab[leading])
     return tokenizer
 
 
-def _check_special(token: Any) -> None:
-    if not isinstance(token, str) or not token or any("\ud800" <= c <= "\udfff" for c in token):
-        raise UsageError(f"A special token must be a non-empty string of text; got {token!r}.")
-    if token in ALPHABET:
-        raise UsageError(f"The special token {token!r} already stands for a byte. Lengthen it.")
-    if decoders.ByteLevel().decode([token]) != token:
-        raise UsageError(
-            f"The special token {token!r} would be garbled by the byte-level decoder. "
-            "Write it in ASCII."
-        )
+def _starting_with(token: str, index: int) -> processors.TemplateProcessing:
+    """Written as JSON, since the constructor would parse a `:`, `$` or space in the token."""
 
+    def text(name: str, type_id: int) -> list[dict[str, Any]]:
+        pieces = (("SpecialToken", token), ("Sequence", name))
+        return [{kind: {"id": piece, "type_id": type_id}} for kind, piece in pieces]
 
-def _check_chat_template(template: str) -> None:
-    import jinja2
-
-    if not isinstance(template, str) or not ("{{" in template or "{%" in template):
-        raise UsageError(
-            f"{option('chat_template')} must give a Jinja template's text; got {template!r:.60}."
-        )
-    # `generation` is a block that transformers adds to the language.
-    plain = template.replace("endgeneration", "endwith").replace(" generation ", " with ")
-    try:
-        jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(plain)
-    except jinja2.TemplateSyntaxError as error:
-        raise UsageError(
-            f"The chat template is not valid Jinja, at line {error.lineno}: {error.message}"
-        ) from error
+    state = {
+        "type": "TemplateProcessing",
+        "single": text("A", 0),
+        "pair": text("A", 0) + text("B", 1),
+        "special_tokens": {token: {"id": token, "ids": [index], "tokens": [token]}},
+    }
+    processor = processors.TemplateProcessing()
+    processor.__setstate__(json.dumps(state).encode())
+    return processor

@@ -7,13 +7,16 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.counting.sample import texts_of
+from hf_compress_bpe.counting.sample import Sample, texts_of
+from hf_compress_bpe.measures.prompt_ends import ends_inside_tokens
 from hf_compress_bpe.measures.streams import gzip_size
+from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.intake.tally import SourceTally
 
 _TEXTS_PER_BATCH = 32
+_PROMPT_END_BYTES = 300_000
 
 
 class SourceRecord(TypedDict):
@@ -42,6 +45,8 @@ class CorpusRecord(TypedDict):
 
 class MergesRecord(TypedDict):
     total: int
+    # Tokens that pruning left without a merge. They apply only to a whole word.
+    whole_word_tokens: int
     superwords: int
     chosen_by_compressor: int
 
@@ -59,6 +64,8 @@ class TrainingRecord(TypedDict):
     changes: NotRequired[dict[str, Any]]  # of extend and shrink
     # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`.
     held_out: dict[str, Any] | None
+    # With superwords: the share of `colon` and `sentence` ends that lie inside a token.
+    prompt_ends: NotRequired[dict[str, float | None]]
 
 
 def corpus_record(corpus: Corpus, tokenizer: Tokenizer) -> CorpusRecord:
@@ -87,7 +94,8 @@ def _source_record(source: SourceTally, tokenizer: Tokenizer) -> SourceRecord:
 def merges_record(draft: Draft) -> MergesRecord:
     merges = draft.vocabulary.merges
     return {
-        "total": len(merges),
+        "total": sum(merge.left != NONE for merge in merges),
+        "whole_word_tokens": sum(merge.left == NONE for merge in merges),
         "superwords": draft.superwords,
         "chosen_by_compressor": sum(merge.stream_size is not None for merge in merges),
     }
@@ -104,6 +112,14 @@ def held_out_record(texts: Sequence[str], **tokenizers: Tokenizer) -> dict[str, 
             "gzip_bytes": gzip_size(ids, tokenizer.get_vocab_size()),
         }
     return record
+
+
+def prompt_ends_record(corpus: Corpus, tokenizer: Tokenizer) -> dict[str, float | None]:
+    """On held-out text if there is any."""
+    sample = Sample(_PROMPT_END_BYTES)
+    for block in map(str.encode, corpus.held_out) if corpus.held_out else dict(corpus.sample):
+        sample.offer(block)
+    return ends_inside_tokens(tokenizer, texts_of(sample.blocks()))
 
 
 def trace_of(draft: Draft) -> dict[str, list[Any]]:

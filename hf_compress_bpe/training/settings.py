@@ -16,13 +16,16 @@ from hf_compress_bpe.errors import (
     require_number,
 )
 from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.tokenizer.folder import SPAN_KEY
 from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import objectives
 from hf_compress_bpe.training.objectives import OBJECTIVES, Objective, ObjectiveName, SizeFunction
+from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset
 
 IdOrder = Literal["merge", "frequency"]
+ChatFormat = Literal["chatml"]
 
-AUTO: Literal["auto"] = "auto"
+END_TOKEN = "<|endoftext|>"
 AUTO_SUPERWORDS = 0.1
 DEFAULT_SPLIT: WordSplit = "gpt4-marks"
 # When a vocabulary is extended, the tokens saved matter most.
@@ -88,7 +91,7 @@ class SplitSettings:
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "SplitSettings":
         """A split of ours, with what the user left open filled in."""
-        given = picked(cls, keywords)
+        given = picked(cls, {"superwords": AUTO, **keywords})
         split, regex, digits = given.split, given.split_regex, given.digits
         if split is not None and regex is not None:
             raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
@@ -113,9 +116,16 @@ class SplitSettings:
             digits = "left"
         return replace(given, split=split, digits=digits, superwords=share)
 
+    @classmethod
+    def inherited(cls, config: Mapping[str, Any], span: SuperwordSpan = "line") -> "SplitSettings":
+        """For a tokenizer made in the pipeline of a base with this config."""
+        return cls(superword_span="sentence" if config.get(SPAN_KEY) == "sentence" else span)
+
     @property
     def loose_split(self) -> Split:
-        return Split(self.superword_span, self.digits)
+        """A sentence's end is kept by refusing merges, so that span has the split of a line."""
+        span = self.superword_span
+        return Split("line" if span == "sentence" else span, self.digits)
 
     def identity(self) -> dict[str, Any]:
         """What decides the words that are counted."""
@@ -127,13 +137,41 @@ class SplitSettings:
 
 @dataclass(frozen=True)
 class SpecialTokens:
-    """The start and padding tokens default to the end token."""
+    """As the user gave them. `training/special_tokens.py` fills in the rest."""
 
     special_tokens: Sequence[str] = ()
-    eos_token: str | None = "<|endoftext|>"
+    eos_token: str | None | Unset = UNSET
     bos_token: str | None = None
     pad_token: str | None = None
     chat_template: str | None = None
+    chat: ChatFormat | None = None
+    fim: bool = False
+    reserved_tokens: int = 0
+    add_bos: bool = False
+    model_max_length: int | None = None
+    preset: PresetName | None = None
+
+    def to_record(self) -> dict[str, Any]:
+        names = ("chat", "fim", "reserved_tokens", "add_bos", "model_max_length")
+        return {name: _plain(getattr(self, name)) for name in names if getattr(self, name)}
+
+
+@dataclass(frozen=True)
+class KeepSettings:
+    """Which of the tokens that could be learned deserve a place."""
+
+    prune: float = 0.0
+    whole_characters: bool = False
+    min_documents: int = 0
+    skip_repeats: bool = False
+    sample_by_weight: bool = False
+
+    def __post_init__(self) -> None:
+        require_number("prune", self.prune, 0, 10)
+        require_int("min_documents", self.min_documents, 0, 1000)
+
+    def to_record(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in vars(self).items()}
 
 
 @dataclass(frozen=True)
@@ -141,6 +179,8 @@ class TrainSettings:
     resources: Resources
     merging: MergeSettings
     splitting: SplitSettings = SplitSettings()
+    keeping: KeepSettings = KeepSettings()
+    preset: PresetName | None = None
     vocab_size: int = 32768
     id_order: IdOrder = "merge"
     damp: bool = False
@@ -153,7 +193,13 @@ class TrainSettings:
         keywords = {**keywords, **own}
         resources = Resources.of(keywords["threads"], keywords["max_memory"])
         merging = picked(MergeSettings, keywords)
-        settings = picked(cls, {**keywords, "resources": resources, "merging": merging})
+        groups = {"resources": resources, "merging": merging}
+        settings = picked(cls, {**keywords, **groups, "keeping": picked(KeepSettings, keywords)})
+        if settings.keeping.prune and settings.splitting.superwords:
+            raise UsageError(
+                f"{option('prune')} relies on whole words, which superwords do away with. "
+                f"Set it or {option('superwords')} to 0."
+            )
         require_choice("id_order", settings.id_order, get_args(IdOrder))
         require_number("holdout", settings.holdout, 0, 1)
         size = require_int("vocab_size", settings.vocab_size, 1, MAX_VOCAB_SIZE)
@@ -166,12 +212,15 @@ class TrainSettings:
     @property
     def word_tokens(self) -> int:
         """The size at which merging within words ends."""
-        return self.vocab_size - round(self.splitting.superwords * self.vocab_size)
+        spare = round(self.keeping.prune * self.vocab_size)
+        return self.vocab_size + spare - round(self.splitting.superwords * self.vocab_size)
 
     def to_record(self, special_tokens: Sequence[str]) -> dict[str, Any]:
         return {
+            "preset": self.preset,
             **self.merging.to_record(),
             **asdict(self.splitting),
+            **self.keeping.to_record(),
             "id_order": self.id_order,
             "special_tokens": list(special_tokens),
             "damp": bool(self.damp),

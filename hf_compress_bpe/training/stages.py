@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,8 +17,14 @@ from hf_compress_bpe.training.blueprint import Blueprint, require_room
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.gather import Corpus, gather
 from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.pruning import pruned
+from hf_compress_bpe.training.screening import Screen
 from hf_compress_bpe.training.settings import TrainSettings
-from hf_compress_bpe.training.symbols import encoded, loose_sample
+from hf_compress_bpe.training.superwords import loose_sample, never_joined
+from hf_compress_bpe.training.symbols import encoded
+
+# Merging gives up on replacing unwanted tokens at this multiple of the size.
+_MOST_LEARNED = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,10 @@ class Job:
     def reading(cls, inputs: Inputs, blueprint: Blueprint, settings: TrainSettings) -> "Job":
         return cls(gather(inputs, blueprint.counting(settings)), blueprint, settings)
 
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.corpus, self.settings, self.blueprint.text_of)
+
 
 # A stage may add tokens, remove them with `Draft.keeping`, or renumber them.
 Stage = Callable[[Job, Draft], Draft]
@@ -43,6 +54,8 @@ Stage = Callable[[Job, Draft], Draft]
 def stages_of(job: Job) -> list[Stage]:
     """What `train`, the trainer class, `extend` and the size study all run."""
     stages: list[Stage] = [merge_within_words]
+    if job.settings.keeping.prune:
+        stages.append(prune)
     if job.settings.splitting.superwords:
         stages.append(merge_across_words)
     stages += job.blueprint.own_stages
@@ -66,10 +79,26 @@ def merge_within_words(job: Job, _: Draft) -> Draft:
     vocabulary = Vocabulary(tokens)
     if not len(words.counts):
         return Draft.uncounted(vocabulary)
-    engine = _engine(job, words, vocabulary, job.settings.word_tokens + extra, apart)
+    size = job.settings.word_tokens + extra
+    engine = _engine(job, words, vocabulary, size, job.corpus.unit, apart)
     del words  # The engine has its own copy.
-    _merge(job, engine, validation, "Merging")
-    return Draft(vocabulary, engine.token_counts())
+    return _merge(job, engine, size, validation, "Merging")
+
+
+def prune(job: Job, draft: Draft) -> Draft:
+    settings = job.settings
+    size = min(settings.vocab_size, len(draft.vocabulary.tokens))
+    excess = len(draft.vocabulary.tokens) - size
+    with progress("Pruning", excess, " tokens", show=settings.show_progress) as show:
+        return pruned(
+            draft.vocabulary,
+            size,
+            job.corpus.selection.words,
+            unit=job.corpus.unit,
+            byte_level=job.blueprint.splitter.byte_level,
+            threads=settings.resources.threads,
+            advance=job.on_progress or show,
+        )
 
 
 def merge_across_words(job: Job, draft: Draft) -> Draft:
@@ -77,11 +106,12 @@ def merge_across_words(job: Job, draft: Draft) -> Draft:
     settings, inside_words = job.settings, len(draft.vocabulary.tokens)
     vocabulary = draft.vocabulary.prefix(inside_words)
     sample = draft.loose_sample or loose_sample(job.corpus, vocabulary, settings)
-    engine = _engine(job, sample, vocabulary, settings.vocab_size)
+    engine = _engine(job, sample, vocabulary, settings.vocab_size, job.corpus.sample_unit)
     del sample
     pieces = ScannerSplitter(settings.splitting.loose_split).pieces(job.corpus.validation)
-    _merge(job, engine, encoded(pieces, vocabulary, settings.resources), "Superwords")
-    return Draft(vocabulary, engine.token_counts(), len(vocabulary.tokens) - inside_words)
+    validation = encoded(pieces, vocabulary, settings.resources)
+    draft = _merge(job, engine, settings.vocab_size, validation, "Superwords")
+    return replace(draft, superwords=len(draft.vocabulary.tokens) - inside_words)
 
 
 def number_by_frequency(job: Job, draft: Draft) -> Draft:
@@ -106,13 +136,37 @@ def _engine(
     sequences: Sequences,
     vocabulary: Vocabulary,
     size: int,
+    unit: int,
     apart: frozenset[int] = frozenset(),
 ) -> Engine:
-    merging = job.settings.merging
-    rules = Rules(merging.max_token_bytes, merging.min_frequency * job.corpus.unit, apart)
-    return Engine(sequences, vocabulary, rules, size)
+    settings = job.settings
+    rules = Rules(
+        settings.merging.max_token_bytes,
+        settings.merging.min_frequency * unit,
+        apart,
+        never_joined(settings),
+        bool(settings.keeping.whole_characters) and job.blueprint.splitter.byte_level,
+    )
+    return Engine(sequences, vocabulary, rules, size * (1 if job.screen.is_idle else _MOST_LEARNED))
 
 
-def _merge(job: Job, engine: Engine, validation: Sequences, label: str) -> None:
+def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: str) -> Draft:
+    """Merge until `size` tokens have passed the screen."""
+    merging, tokens = job.settings.merging, engine.vocabulary.tokens
+    most, engine.vocab_size, screened = engine.vocab_size, size, len(tokens)
     with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
-        job.settings.merging.method.merge(engine, validation, job, job.on_progress or show)
+        merging.method.merge(engine, validation, job, job.on_progress or show)
+        unwanted: set[str] = set()
+        while not job.screen.is_idle and screened < len(tokens):
+            unwanted |= job.screen.unwanted(tokens[screened:])
+            screened = len(tokens)
+            if (missing := size - screened + len(unwanted)) > 0:
+                # More than are missing, since each round reads the sample.
+                engine.vocab_size = min(screened + 2 * missing + 64, most)
+                cost = merging.token_cost if "token_cost" in merging.method.options else None
+                engine.merge_best(cost, lambda _: (job.on_progress or show)(0))
+    draft = Draft(engine.vocabulary, engine.token_counts())
+    if not unwanted:
+        return draft
+    wanted = [token for token in tokens if token not in unwanted]
+    return draft.keeping(wanted[:size])

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_compress_bpe.counting.sample import WeightedBlock
-from hf_compress_bpe.counting.selection import keep_commonest
-from hf_compress_bpe.counting.splitters import ScannerSplitter, Splitter
-from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.counting.words import Words, bounds_of
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
-from hf_compress_bpe.tokenizer.bytelevel import spell
-from hf_compress_bpe.training.intake.gather import Corpus
+from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.tokenizer.bytelevel import spell, unspell
 from hf_compress_bpe.training.intake.tally import word_counter
-from hf_compress_bpe.training.settings import TrainSettings
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:
@@ -42,7 +40,32 @@ def to_sequences(words: Words, tokens: Sequence[str], *, byte_level: bool) -> Se
 def encoded(words: Words, vocabulary: Vocabulary, resources: Resources) -> Sequences:
     """For a byte-level vocabulary."""
     sequences = to_sequences(words, vocabulary.tokens, byte_level=True)
-    return encode(sequences, vocabulary, resources.threads)
+    sequences = encode(sequences, vocabulary, resources.threads)
+    if not vocabulary.whole_words:
+        return sequences
+    whole, lengths = token_of_each(words, vocabulary, byte_level=True), np.diff(sequences.bounds)
+    is_token = whole != NONE
+    kept = np.repeat(~is_token, lengths)
+    kept[sequences.bounds[:-1]] = True
+    sequences.symbols[sequences.bounds[:-1][is_token]] = whole[is_token]
+    bounds = bounds_of(np.where(is_token, 1, lengths))
+    return Sequences(sequences.symbols[kept], bounds, words.counts)
+
+
+def as_words(tokens: Sequence[str], *, byte_level: bool) -> Words:
+    return Words.of(dict.fromkeys(map(unspell if byte_level else str.encode, tokens), 1))
+
+
+def token_of_each(words: Words, vocabulary: Vocabulary, *, byte_level: bool) -> np.ndarray:
+    """The merged token that each word spells, or NONE."""
+    first = vocabulary.first_merged_id
+    tokens = as_words(vocabulary.tokens[first:], byte_level=byte_level)
+    ids = {token: index for index, token in enumerate(tokens.to_dict(), first)}
+    likely = np.flatnonzero(np.isin(words.hashes(), tokens.hashes()))
+    found = np.full(len(words.counts), NONE, np.int32)
+    spans = zip(words.bounds[likely].tolist(), words.bounds[likely + 1].tolist(), strict=True)
+    found[likely] = [ids.get(words.data[start:end].tobytes(), NONE) for start, end in spans]
+    return found
 
 
 def token_uses(sequences: Sequences, vocab_size: int) -> np.ndarray:
@@ -56,20 +79,3 @@ def counted(
     with word_counter(splitter, resources, damp=damp) as counter:
         counter.add_weighted_blocks(blocks)
         return Words.joined(list(counter.totals()))
-
-
-def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
-    splitter = ScannerSplitter(settings.splitting.loose_split)
-    return counted(corpus.sample, splitter, settings.resources, damp=bool(settings.damp))
-
-
-def loose_sample(corpus: Corpus, vocabulary: Vocabulary, settings: TrainSettings) -> Sequences:
-    """The sample under the loose split, less its rarest pieces if it does not fit in memory."""
-    words, resources = loose_words(corpus, settings), settings.resources
-    sequences = encoded(words, vocabulary, resources)
-    fitting = resources.max_symbols / max(len(sequences.symbols) + len(words.counts), 1)
-    if fitting >= 1:
-        return sequences
-    del sequences
-    kept = keep_commonest([words], int(fitting * (len(words.content) + len(words.counts))))
-    return encoded(kept.words, vocabulary, resources)

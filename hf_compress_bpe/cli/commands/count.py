@@ -10,7 +10,9 @@ from hf_compress_bpe.cli.train_flags import READING, RUNNING, of_train
 from hf_compress_bpe.report.summaries import corpus_lines
 
 
-@takes(**of_train("split split_regex digits special_tokens eos_token damp", READING, RUNNING))
+@takes(
+    **of_train("preset split split_regex digits special_tokens eos_token damp", READING, RUNNING)
+)
 def command(
     inputs: Paths,
     output: Annotated[Path, Option(metavar="SHARD.parquet", help="The file to write.")],

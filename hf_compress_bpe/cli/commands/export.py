@@ -9,19 +9,35 @@ from hf_compress_bpe.cli.flag import Flag, Printed, takes
 from hf_compress_bpe.cli.train_flags import of_train
 
 
-@takes(format=Flag("tiktoken", "tiktoken", "The format to write."), **of_train("overwrite"))
+@takes(format=Flag("tiktoken", "tiktoken|gguf", "The format to write."), **of_train("overwrite"))
 def command(
     tokenizer: TokenizerName,
-    output: Annotated[Path, Option("--output", metavar="FILE", help="The rank file to write.")],
+    output: Annotated[Path, Option("--output", metavar="FILE", help="The file to write.")],
     **keywords: Any,
 ) -> Printed:
-    """Write a tokenizer for tiktoken, if it gives the same ids there."""
-    from hf_compress_bpe.tokenizer.export import settings_path
+    """Write a tokenizer for tiktoken or llama.cpp, if it gives the same ids there."""
+    written = hcb.export(tokenizer, output, **keywords)
+    describe = _of_gguf if keywords["format"] == "gguf" else _of_tiktoken
+    return describe(written, output), written
 
-    settings = hcb.export(tokenizer, output, **keywords)
-    text = (
+
+def _of_tiktoken(written: dict[str, Any], output: Path) -> str:
+    from hf_compress_bpe.tokenizer.to_tiktoken import settings_path
+
+    return (
         f"Wrote the ranks to {output}, and the regex and special tokens to "
-        f"{settings_path(output)}.\n{settings['vocab_size']:,} tokens; tiktoken gave the same ids "
+        f"{settings_path(output)}.\n{written['vocab_size']:,} tokens; tiktoken gave the same ids "
         "on every probe text."
     )
-    return text, settings
+
+
+def _of_gguf(written: dict[str, Any], output: Path) -> str:
+    exceptions = f" It differs on {written['exceptions']}." if written["exceptions"] else ""
+    return (
+        f"Wrote {written['vocab_size']:,} tokens to {output}. llama.cpp's split "
+        f"{written['split']} gives the same ids on every probe text.{exceptions}\n\n"
+        "llama.cpp's converter refuses any vocabulary that it does not know. To convert a model:\n"
+        "1. Save the model, and copy this tokenizer's files into its folder, MODEL_DIR.\n"
+        "2. In a clone of llama.cpp, with its requirements installed, run:\n\n"
+        f"{written['converter_command']}"
+    )

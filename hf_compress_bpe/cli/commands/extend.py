@@ -12,7 +12,9 @@ from hf_compress_bpe.training.settings import EXTEND_OBJECTIVE
 
 @takes(
     keep_ascii=switch("Leave ASCII text encoded exactly as before."),
-    objective=replace(TRAIN_FLAGS["objective"], default=EXTEND_OBJECTIVE),
+    objective=replace(
+        TRAIN_FLAGS["objective"], default=EXTEND_OBJECTIVE, help="What chooses the merges."
+    ),
     **of_train("token_cost candidates exact level validation_data validation_bytes"),
     **of_train("max_token_bytes min_frequency holdout eval_data", READING, RUNNING),
 )

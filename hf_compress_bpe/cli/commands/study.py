@@ -65,7 +65,7 @@ def scale(inputs: Paths, output: Output, **keywords: Any) -> Printed:
     superwords=Flag(
         str,
         "FRACTION,...",
-        f"The shares. [default: 0,{AUTO_SUPERWORDS}; 0 if you name a split]",
+        f"The shares. [default: 0,{AUTO_SUPERWORDS}; 0 if you name a split; or the preset's]",
         partial(as_numbers, "--superwords"),
     ),
     model_width=Flag(defaults.MODEL_WIDTH, "N", "The model's hidden size."),
@@ -77,7 +77,7 @@ def scale(inputs: Paths, output: Output, **keywords: Any) -> Printed:
         TRAIN_FLAGS["objective"],
         metavar="|".join(name for name, each in OBJECTIVES.items() if not each.uses_stream),
     ),
-    **of_train("token_cost split split_regex digits superword_span max_token_bytes"),
+    **of_train("preset token_cost split split_regex digits superword_span max_token_bytes"),
     **_SHARED | of_train("special_tokens weights max_memory"),
 )
 def size(inputs: Paths, output: Output, **keywords: Any) -> Printed:

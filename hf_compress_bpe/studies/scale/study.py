@@ -47,8 +47,8 @@ def scale(
     data: Any,
     *,
     output: str | PathLike[str] | None = None,
-    characters: Iterable[int] = defaults.SCALE_CHARACTERS,
-    vocab_sizes: Iterable[int] = defaults.SCALE_VOCAB_SIZES,
+    characters: Iterable[float] = defaults.SCALE_CHARACTERS,
+    vocab_sizes: Iterable[float] = defaults.SCALE_VOCAB_SIZES,
     families: Iterable[FamilyName] | Mapping[FamilyName, int | None] = FAMILIES,
     eval_data: Any = None,
     domains: Any = None,
@@ -152,7 +152,9 @@ def _checked_families(families: Any, smallest_amount: int) -> dict[str, int | No
     for item in given:
         name, most = item if isinstance(item, tuple) else (item, None)
         require_choice("Each family", name, FAMILIES)
-        limits[name] = None if most is None else require_ints("families", most, smallest_amount)[0]
+        if most is not None:
+            (most, *_) = require_ints("families", most, smallest_amount, each="A family's limit")
+        limits[name] = most
     if not limits:
         raise UsageError(f"{option('families')} is empty; name some of {', '.join(FAMILIES)}.")
     return limits

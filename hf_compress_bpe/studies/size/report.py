@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from hf_compress_bpe.errors import option
+from hf_compress_bpe.errors import is_command_line, option
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, line_plot
@@ -26,7 +26,9 @@ _MEASURES: list[tuple[str, str, Callable[[Row], float | None]]] = [
 ]
 
 
-def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int]) -> StudyResult:
+def size_result(
+    scores: list[Row], goal: Goal, sizes: Sequence[int], preset: str | None
+) -> StudyResult:
     rows = [{**row, **goal.costs(row), "recommended": False} for row in scores]
     chosen = [best for each in grouped(rows, "superwords").values() if (best := goal.choose(each))]
     for row in chosen:
@@ -42,7 +44,7 @@ def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int]) -> StudyRes
     # The sizes that the text cannot fill all end at the same vocabulary.
     shown = [same[0] for same in grouped(asked, "superwords", "vocab_size", "tokens").values()]
     headline: list[str | Alert | Table] = [
-        _verdict(recommended, rows, goal),
+        _verdict(recommended, rows, goal, preset),
         *_alerts(best, rows, goal, sizes),
         _table(shown),
         f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
@@ -52,13 +54,12 @@ def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int]) -> StudyRes
     return StudyResult(rows, findings, "Vocabulary size", headline, partial(_plots, shown, sizes))
 
 
-def _verdict(best: Row | None, rows: list[Row], goal: Goal) -> str:
+def _verdict(best: Row | None, rows: list[Row], goal: Goal, preset: str | None) -> str:
     if best:
-        share = best["superwords"] or 0
-        return (
-            f"Recommended: {option('vocab_size', best['vocab_size'])} "
-            f"{option('superwords', share)}, at {best['bytes_per_token']:.3f} bytes per token."
-        )
+        options = [option("preset", preset)] if preset else []
+        options += [option(name, best[name] or 0) for name in ("vocab_size", "superwords")]
+        typed = (" " if is_command_line() else ", ").join(options)
+        return f"Recommended: {typed}, at {best['bytes_per_token']:.3f} bytes per token."
     if goal.target is None:
         return "No size is recommended: all have too many rare tokens. Try smaller, or more text."
     most = max(rows, key=lambda row: row["bytes_per_token"])

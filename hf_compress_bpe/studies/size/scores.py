@@ -46,6 +46,11 @@ class ScoredSweep:
             digest(block for block, _ in [*corpus.sample, (b"", 0), *self._held_out]),
             key_of([weight for _, weight in corpus.sample], corpus.unit),
         ]
+        if settings.preset:
+            span, keeping = settings.splitting.superword_span, settings.keeping.to_record()
+            self._causes.append([span, keeping, key_of(corpus.documents, corpus.single_weights)])
+        elif settings.splitting.superword_span == "sentence":
+            self._causes.append("sentence")
 
     def rows(self, points: Collection[Point], *, quietly: bool = False) -> list[Row]:
         keys = {point: key_of(point, self._causes) for point in points}
@@ -71,7 +76,9 @@ class ScoredSweep:
         vocabulary, size = draft.vocabulary, len(draft.vocabulary.tokens)
         splitter = self._loose_splitter if is_loose else self._splitter
         counts = self._uses(vocabulary, self._held_out, splitter)
-        sample_uses = draft.counts if is_loose else self._uses(vocabulary, self._sample, splitter)
+        sample_uses = draft.counts
+        if self._settings.damp or not is_loose:
+            sample_uses = self._uses(vocabulary, self._sample, splitter)
         stats = TokenStats(
             counts,
             lengths=counts.sum(keepdims=True),
@@ -101,6 +108,10 @@ class ScoredSweep:
     @cached_property
     def _text_per_sample(self) -> float:
         """Superwords are counted only in the sample, so uses are scaled up from there."""
-        selection = self._corpus.selection
-        sampled = sum(len(block) * weight for block, weight in self._corpus.sample)
+        corpus, selection = self._corpus, self._corpus.selection
+        sampled = sum(len(block) * weight for block, weight in corpus.sample)
+        if self._settings.damp:  # The counts stand for less text than there is.
+            text_bytes = sum(each.stats["bytes"] * each.weight for each in corpus.sources)
+            trained_share = 1 - corpus.stats["held_out_bytes"] / corpus.stats["bytes"]
+            return text_bytes * trained_share * corpus.unit / sampled
         return selection.words.text_bytes / (1 - selection.left_out_share) / sampled

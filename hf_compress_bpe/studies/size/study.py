@@ -22,8 +22,8 @@ from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
+from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
 from hf_compress_bpe.training.settings import (
-    AUTO,
     MAX_VOCAB_SIZE,
     MergeSettings,
     SpecialTokens,
@@ -37,20 +37,21 @@ def size(
     data: Any,
     *,
     output: str | PathLike[str] | None = None,
-    vocab_sizes: Iterable[int] = defaults.SIZE_VOCAB_SIZES,
+    preset: PresetName | None = None,
+    vocab_sizes: Iterable[float] = defaults.SIZE_VOCAB_SIZES,
     superwords: float | Iterable[float] | None = None,
     model_width: int = defaults.MODEL_WIDTH,
     model_layers: int = defaults.MODEL_LAYERS,
     target_bytes_per_token: float | None = None,
     holdout: float | None = None,
     eval_data: Any = None,
-    objective: ObjectiveName = MergeSettings.objective,  # type: ignore[assignment]
-    token_cost: float = MergeSettings.token_cost,
+    objective: ObjectiveName | None = None,
+    token_cost: float | None = None,
     split: WordSplit | None = None,
     split_regex: str | None = None,
     digits: Digits | None = None,
-    superword_span: SuperwordSpan = SplitSettings.superword_span,
-    max_token_bytes: int | None = MergeSettings.max_token_bytes,
+    superword_span: SuperwordSpan | None = None,
+    max_token_bytes: int | None | Unset = UNSET,
     special_tokens: Sequence[str] = (),
     weights: Mapping[str, float] | None = None,
     text_column: str | None = None,
@@ -68,29 +69,30 @@ def size(
         output: A folder for `results.csv` and `report.html`. A stopped study continues from it.
         vocab_sizes: The sizes to try.
         superwords: The shares to try. The default is 0 and 0.1, or 0 alone if you name a split.
+            With a preset, it is the preset's.
         model_width: The hidden size of the model that the recommendation is for.
         model_layers: The depth of that model.
         target_bytes_per_token: Recommend the smallest size that reaches this instead.
         holdout: The share of the text to score on. The default is a tenth.
         eval_data: Other text to score on.
         overwrite: Start again instead of continuing.
-        objective, token_cost, split, split_regex, digits, superword_span, max_token_bytes,
+        preset, objective, token_cost, split, split_regex, digits, superword_span, max_token_bytes,
             special_tokens, weights, text_column, documents, on_error, threads, max_memory,
             show_progress: As for `train`.
     """
-    keywords = dict(locals())
+    keywords = with_preset(locals())
     goal = Goal(model_width, model_layers, target_bytes_per_token)
     # A compressor's choices depend on the final size, so its vocabularies are not prefixes.
     usable = [name for name, each in OBJECTIVES.items() if not each.uses_stream]
-    require_choice("objective", objective, usable)
+    require_choice("objective", keywords.get("objective", MergeSettings.objective), usable)
     splittings = _splittings(keywords)
     if holdout is None:
         holdout = defaults.SIZE_HOLDOUT if eval_data is None else 0.0
     settings = TrainSettings.of(keywords, splitting=splittings[-1], holdout=holdout)
     if not holdout and eval_data is None:
         raise UsageError(
-            f"The study needs text to score on. Give a {option('holdout')} above 0, "
-            f"or {option('eval_data')}."
+            f"The study needs text to score on. Set {option('holdout')} above 0, "
+            f"or give {option('eval_data')}."
         )
     blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
     sizes = require_ints("vocab_sizes", vocab_sizes, blueprint.min_vocab_size, MAX_VOCAB_SIZE)
@@ -113,16 +115,21 @@ def size(
                 curve = [row for row in rows if row["superwords"] == each.superwords]
                 rows += _narrow_down(scored, curve, goal.target, blueprint.min_vocab_size)
         rows.sort(key=lambda row: (row["superwords"], row["requested_vocab_size"]))
-        return journal.publish(size_result(rows, goal, sizes))
+        return journal.publish(size_result(rows, goal, sizes, preset))
 
 
 def _splittings(keywords: Mapping[str, Any]) -> list[SplitSettings]:
     """One for each share, smallest first."""
-    shares = [0.0, AUTO] if keywords["superwords"] is None else as_list(keywords["superwords"])
+    shares = as_list(keywords.get("superwords", [0.0, AUTO]))
     distinct = {SplitSettings.of({**keywords, "superwords": share}) for share in shares}
     ordered = sorted(distinct, key=lambda each: each.superwords)
     if not ordered:
         raise UsageError(f"{option('superwords')} is empty; give at least one share, such as 0.")
+    if keywords["preset"] == "standard" and not ordered[0].superwords and ordered[-1].superwords:
+        raise UsageError(
+            f"{option('preset', 'standard')} prunes only without superwords, so one study cannot "
+            "serve 0 and other shares. Run one for each."
+        )
     if ordered[0].identity() != ordered[-1].identity():
         raise UsageError(
             f"The split {keywords['split']} treats digits differently with and without superwords, "

@@ -13,7 +13,8 @@ from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.stages import Job, learn, merge_within_words
-from hf_compress_bpe.training.symbols import encoded, loose_words
+from hf_compress_bpe.training.superwords import loose_words
+from hf_compress_bpe.training.symbols import encoded
 
 
 class Point(NamedTuple):
@@ -46,6 +47,8 @@ class Sweep:
             try:
                 for point, vocabulary, sample in self._starts(points):
                     cells = len(sample.symbols) + len(sample.counts) if sample else 0
+                    if self.job.settings.keeping.prune:
+                        cells = len(self.job.corpus.selection.words.content)
                     while running and (
                         len(running) >= resources.threads
                         or cells + sum(held for _, held in running.values()) > resources.max_symbols
@@ -72,6 +75,8 @@ class Sweep:
     def _words(self) -> Vocabulary:
         """A smaller vocabulary is a prefix of a larger one, so the first stage runs once."""
         job = self._job_at(Point(self._most_word_tokens, 0.0))
+        unpruned = replace(job.settings, keeping=replace(job.settings.keeping, prune=0.0))
+        job = replace(job, settings=unpruned)
         return merge_within_words(job, Draft.uncounted(Vocabulary([]))).vocabulary
 
     @cached_property

@@ -20,6 +20,8 @@ from hf_compress_bpe.training.intake.tally import (
 # A validation stream that comes out of the training text takes at most this share of it.
 _MAX_VALIDATION_SHARE = 0.2
 _MAX_WEIGHTED_BYTES = 2.0**62
+# Weights in a sample drawn by weight are rounded to this many steps.
+_SAMPLE_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Corpus:
     # What one occurrence at weight 1 adds to a count.
     unit: int
     sample: list[WeightedBlock]
+    # The same for the sample's weights.
+    sample_unit: int
+    # For each block of the sample, its weight had it occurred once.
+    single_weights: list[int]
+    # For each, a number that stands for its document. Word counts have no documents.
+    documents: list[int] | None
     validation: list[bytes]
     held_out: list[str]
     stats: dict[str, int]
@@ -52,18 +60,22 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
     held_out = _sample_of(eval_source, counting, Sample(HELD_OUT_BYTES))
     validation = _sample_of(validation_source, counting, _stream_sample(merging.validation_bytes))
 
-    keep_sample = keep_sample or uses_stream or bool(settings.splitting.superwords)
+    unit, keeping = sources[0].unit, settings.keeping
+    is_weighted = len({source.multiplier for source in sources}) > 1
+    keep_sample |= any([uses_stream, settings.splitting.superwords, keeping.min_documents])
+    keep_sample |= is_weighted
     tally = Tally(counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0)
     with tally.counter:
         tally.read(sources)
         if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
             raise UsageError("The weighted counts are too large to add up. Scale them down.")
-        sample = tally.sample.blocks()
+        sample = tally.sample.entries()
         if uses_stream and not validation_source:
             text_bytes = tally.stats()["bytes"]
-            validation = _validation_blocks(sample, merging.validation_bytes, text_bytes)
+            validation = _validation_blocks(tally.sample, merging.validation_bytes, text_bytes)
             tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
-            sample = sample[len(validation) :]
+            taken = {block for block, _ in validation}
+            sample = [entry for entry in sample if entry.block not in taken]
         selection = interruptibly(keep_commonest, tally.counter.totals(), resources.max_symbols)
 
     if not len(selection.words.counts):
@@ -75,10 +87,19 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
     if holdout and not held_out:
         message = f"The text is too short for {option('holdout', holdout)} to hold any of it out."
         warnings.warn(message, TokenizerWarning, stacklevel=2)
+    single = {source.multiplier: source.multiplier for source in sources}
+    if keeping.sample_by_weight and is_weighted:
+        # The more of a source is in the sample, the less each of its blocks must stand for.
+        scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
+        single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
+    has_documents = not any(isinstance(source.content, dict) for source in sources)
     return Corpus(
         selection,
-        sources[0].unit,
-        sample,
+        unit,
+        [(each.block, each.weight * single[each.multiplier] // each.multiplier) for each in sample],
+        unit * (_SAMPLE_STEPS if keeping.sample_by_weight and is_weighted else 1),
+        [single[entry.multiplier] for entry in sample],
+        [entry.document for entry in sample] if has_documents else None,
         [block for block, _ in validation],
         texts_of(held_out),
         {**tally.stats(), "held_out_bytes": tally.held_out_bytes},
@@ -101,10 +122,9 @@ def _sample_of(source: Source | None, counting: Counting, sample: Sample) -> lis
     return blocks
 
 
-def _validation_blocks(
-    sample: list[WeightedBlock], wanted_bytes: int, text_bytes: int
-) -> list[WeightedBlock]:
-    """The start of the sample, which is the blocks with the smallest hashes."""
+def _validation_blocks(drawn: Sample, wanted_bytes: int, text_bytes: int) -> list[WeightedBlock]:
+    """The sample's blocks with the smallest hashes."""
+    sample = drawn.blocks()
     if len(sample) < 2 and sum(len(block) for block, _ in sample) < wanted_bytes:
         raise UsageError(
             "The text is too short to hold a validation stream out of it. "

@@ -11,7 +11,7 @@ from hf_compress_bpe.corpus.named import is_word_counts, named_sources
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.shards import shard_header
-from hf_compress_bpe.errors import UsageError, picked, require_number
+from hf_compress_bpe.errors import UsageError, is_command_line, picked, require_number
 
 # Weights are rounded to thousandths, so that counts stay whole numbers.
 WEIGHT_STEPS = 1000
@@ -62,7 +62,7 @@ def _weighted(named: Mapping[Any, Source], weights: Any) -> list[WeightedSource]
             known = ", ".join(repr(name) for name in named if name is not None) or "none"
             raise UsageError(
                 f"There is a weight for {name!r}, but no source of that name (named: {known}). "
-                "Name a source as NAME=INPUT, or pass data={'NAME': ...}."
+                f"Name a source as {_named_source()}."
             )
         require_number(f"The weight of {name!r}", weight, 1 / WEIGHT_STEPS, MAX_WEIGHT)
         steps[name] = round(weight * WEIGHT_STEPS)
@@ -86,9 +86,13 @@ def _content(source: Source) -> Source | Shards | WordCounts:
         other = next((path for path in source.files if path not in headers), "another input")
         raise UsageError(
             f"{next(iter(headers))} is a count shard and {other} is not. Count that too, or give "
-            "the two as separate sources, as NAME=INPUT."
+            f"the two as separate sources, as {_named_source()}."
         )
     return Shards(headers)
+
+
+def _named_source() -> str:
+    return "NAME=INPUT" if is_command_line() else "data={'NAME': ...}"
 
 
 def _word_counts(counts: Mapping[Any, Any]) -> WordCounts:

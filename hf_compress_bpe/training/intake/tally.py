@@ -1,27 +1,32 @@
 """One pass over the sources: counting their words and keeping samples of their blocks."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counter import WordCounter
 from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.counting.shards import read_shard
+from hf_compress_bpe.counting.shards import DOCUMENT_ID, read_shard
 from hf_compress_bpe.counting.splitters import Splitter
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.training.intake.shard_checks import check_shards, refuse_counted_markers
 from hf_compress_bpe.training.intake.sources import Shards, WeightedSource, WordCounts
 from hf_compress_bpe.training.settings import TrainSettings
 
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 HELD_OUT_BYTES = 8_000_000
+# A corpus may be one file, so a text longer than any book counts as several documents. The last
+# bits of a document's number tell its sections apart, for a corpus of only a few files.
+SECTION_BITS, _SECTION_BLOCKS = 3, 32
 _SOURCE_SAMPLE_BYTES = 500_000
 _STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
 _HOLDOUT_SEED = 1
@@ -42,8 +47,19 @@ class Counting:
         return {**split, "special_tokens": sorted(self.markers), "damp": damp}
 
     def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
-        segments = split_at_markers(parts, self.markers)
-        return (block for block, _ in cut_blocks(segments, self.splitter.find_cut))
+        return (block for block, _ in self.placed_blocks(parts))
+
+    def placed_blocks(self, parts: Iterable[Part]) -> Iterator[tuple[bytes, int]]:
+        """Each block, with a number that stands for its document."""
+        document = position = 0
+        for block, is_last in cut_blocks(
+            split_at_markers(parts, self.markers), self.splitter.find_cut
+        ):
+            position %= _SECTION_BLOCKS << SECTION_BITS
+            if position == 0:
+                document = _document_starting(block)
+            yield block, document + position // _SECTION_BLOCKS
+            position = 0 if is_last else position + 1
 
 
 @dataclass
@@ -62,11 +78,11 @@ def word_counter(splitter: Splitter, resources: Resources, *, damp: bool) -> Wor
 class Tally:
     """Use `counter` as a context manager around `read` and its `totals`."""
 
-    def __init__(self, counting: Counting, sample_bytes: int) -> None:
-        self._counting, settings = counting, counting.settings
+    def __init__(self, counting: Counting, sample_bytes: int, *, for_shard: bool = False) -> None:
+        self._counting, settings, self._for_shard = counting, counting.settings, for_shard
         self._holdout_below = int(settings.holdout * 2**64)
         self.counter = word_counter(counting.splitter, settings.resources, damp=settings.damp)
-        self.sample = Sample(sample_bytes)
+        self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
         self.held_out = Sample(HELD_OUT_BYTES)
         self.held_out_bytes = 0
         self.sources: list[SourceTally] = []
@@ -92,19 +108,20 @@ class Tally:
     def stats(self) -> dict[str, int]:
         return {stat: sum(source.stats[stat] for source in self.sources) for stat in _STATS}
 
-    def _keep(self, block: bytes, weight: int) -> bool:
+    def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
         """Sample the block. Returns False if it is held out."""
         if self._holdout_below and xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below:
             self.held_out.offer(block)
             self.held_out_bytes += len(block)
             return False
-        self.sample.offer(block, weight)
+        self.sample.offer(block, times * weight, document, weight)
         self.sources[-1].sample.offer(block)
         return True
 
     def _read_text(self, source: Source, weight: int, advance: Advance) -> None:
-        blocks = self._counting.blocks(_reported(source.parts(), advance))
-        self.counter.add_blocks((block for block in blocks if self._keep(block, weight)), weight)
+        blocks = self._counting.placed_blocks(_reported(source.parts(), advance))
+        kept = (block for block, document in blocks if self._keep(block, document, weight))
+        self.counter.add_blocks(kept, weight)
         self.sources[-1].stats.update(vars(source.stats))
 
     def _read_word_counts(self, counts: WordCounts, weight: int, advance: Advance) -> None:
@@ -112,47 +129,49 @@ class Tally:
             (block, count * weight)
             for word, count in counts.items()
             for block in self._counting.blocks([(word, True)])
-            if self._keep(block, count * weight)
+            if self._keep(block, 0, weight, count)
         )
         size = sum(len(word) * count for word, count in counts.items())
         self.sources[-1].stats.update(documents=sum(counts.values()), bytes=size)
         advance(size)
 
     def _read_shards(self, shards: Shards, weight: int, advance: Advance) -> None:
+        wanted = self._counting.identity()
         for path, header in shards.headers.items():
+            sample: dict[bytes, int] = {}
+            documents: list[int] = []
             for kind, rows in read_shard(path):
-                if kind == "word":
+                if kind == "sample":
+                    sample.update(rows.to_dict())
+                elif kind == "document":
+                    documents += rows.content.view(DOCUMENT_ID).tolist()
+                elif header["counting"]["split"] == wanted["split"]:
                     self.counter.add(rows, weight)
                 else:
-                    for block, times in rows.to_dict().items():
-                        self._keep(block, times * weight)
+                    self.counter.add(_split_again(rows, self._counting.splitter), weight)
+            refuse_counted_markers(path, header, wanted, sample)
+            # Version 1 does not say which blocks belong together.
+            origins = documents or map(_document_starting, sample)
+            for (block, times), document in zip(sample.items(), origins, strict=True):
+                self._keep(block, document, weight, times)
             self.sources[-1].stats.update(header["corpus"])
             advance(header["corpus"]["bytes"])
 
     def _check(self, shards: Shards) -> None:
         if self._holdout_below:
             raise UsageError(f"Text cannot be held out of count shards. Use {option('eval_data')}.")
-        wanted = self._counting.identity()
-        for path, header in shards.headers.items():
-            for name, value in header["counting"].items():
-                if wanted.get(name) != value:
-                    raise UsageError(
-                        f"{path} was counted with {option(name)}={value!r}, but this run has "
-                        f"{wanted.get(name)!r}. Give count and train the same value for it."
-                    )
-        _warn_of_missing_parts(shards)
+        preset = self._counting.settings.preset
+        check_shards(shards, self._counting.identity(), preset, exactly=self._for_shard)
 
 
-def _warn_of_missing_parts(shards: Shards) -> None:
-    parts = [header["part"] for header in shards.headers.values() if header.get("part")]
-    for total in {total for _, total in parts}:
-        if missing := sorted(set(range(total)) - {rank for rank, of in parts if of == total}):
-            warnings.warn(
-                f"{len(missing)} of a job's {total} shards are missing, first that of task "
-                f"{missing[0]}. Run the job again to complete it.",
-                TokenizerWarning,
-                stacklevel=2,
-            )
+def _document_starting(block: bytes) -> int:
+    return xxh3_64_intdigest(block) >> (SECTION_BITS + 1) << SECTION_BITS
+
+
+def _split_again(words: Words, splitter: Splitter) -> Words:
+    pieces = splitter.pieces(list(words.to_dict()))
+    word = np.searchsorted(words.bounds, pieces.bounds[:-1], side="right") - 1
+    return pieces._replace(counts=words.counts[word])
 
 
 def _expected_bytes(content: Source | Shards | WordCounts) -> int | None:

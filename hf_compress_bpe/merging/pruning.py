@@ -1,0 +1,320 @@
+"""Removing tokens one by one, each time the one that the text can best do without.
+
+Text is encoded by tiktoken's rule, which holds for any set of tokens: a word that is a token is
+that token. In other words, neighbours that spell a token merge, the earliest token first.
+
+A token's loss is how many more tokens the text takes without it. Losses are kept exact: removing a
+token changes only the words in which it was formed, with or without some other token.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_compress_bpe.jit import boolean, inlined, int64, interruptibly, kernel, step
+from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table, table_row
+from hf_compress_bpe.merging.sequences import Sequences
+from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.progress import Advance
+
+# Judging a word takes cubic time, so a longer one is judged in parts of this many tokens.
+LONGEST_WORD = 64
+# A model learns little about a token that is used fewer times than this.
+WELL_USED = 5
+# Such a token is worth only this share of its loss.
+BARELY_USED_SHARE = 0.25
+_WORDS_PER_CALL = 20_000
+_TOKENS_PER_CALL = 256
+
+_TOKEN = np.dtype(
+    [("loss", "i8"), ("uses", "i8"), ("seen", "i8"), ("links", "i4"), ("alive", "?"),
+     ("changed", "?")],
+    align=True,
+)  # fmt: skip
+_TOTALS = np.dtype(
+    [(name, "i8") for name in ("fixed", "well_used", "links", "changed", "visit", "formed")]
+    + [("share", "f8")]
+)
+
+
+class _State(NamedTuple):
+    totals: np.ndarray
+    tokens: np.ndarray
+    # Every way to spell a token with two others.
+    table: np.ndarray
+    words: Sequences
+    # The token that each word is, or NONE.
+    whole: np.ndarray
+    # Rows of a word and the next row, in a list for each token.
+    links: np.ndarray
+    # A tournament whose root is the token to remove next.
+    tree: np.ndarray
+    worth: np.ndarray
+    changed: np.ndarray
+    # The removal for which each word was last judged.
+    judged_for: np.ndarray
+    # Rows that `_encode` works in: the tokens, what each makes with the next, and those formed.
+    scratch: np.ndarray
+
+
+class Pruner:
+    """`words` are encoded with the first `fixed` tokens already, and those all stay.
+
+    `whole` has the token that each word is, or NONE. One use adds `unit` to a count.
+    """
+
+    def __init__(
+        self, tokens: list[str], fixed: int, words: Sequences, whole: np.ndarray, unit: int
+    ) -> None:
+        words, whole = _in_parts(words, whole)
+        longest = max(LONGEST_WORD, *map(len, tokens))
+        self._state = state = _State(
+            totals=np.zeros(1, _TOTALS),
+            tokens=np.zeros(len(tokens), _TOKEN),
+            table=merge_table(_spellings(tokens)),
+            words=words,
+            whole=whole,
+            links=np.empty((len(words.symbols) + LONGEST_WORD**2, 2), np.int32),
+            tree=np.zeros(2 * len(tokens), np.int32),
+            worth=np.full(len(tokens), np.inf),
+            changed=np.empty(len(tokens), np.int32),
+            judged_for=np.full(len(words.counts), NONE, np.int32),
+            scratch=np.empty((3, longest + LONGEST_WORD**2), np.int32),
+        )
+        state.tree[len(tokens) :] = np.arange(len(tokens))
+        state.tokens["alive"], state.tokens["links"] = True, NONE
+        totals = state.totals[0]
+        totals["fixed"], totals["well_used"] = fixed, WELL_USED * unit
+        totals["share"] = BARELY_USED_SHARE
+
+    @property
+    def kept(self) -> np.ndarray:
+        return np.flatnonzero(self._state.tokens["alive"])
+
+    @property
+    def uses(self) -> np.ndarray:
+        return self._state.tokens["uses"]
+
+    def remove(self, how_many: int, advance: Advance) -> None:
+        """Call it once."""
+        word, words = 0, len(self._state.words.counts)
+        while word < words:
+            stop = min(word + _WORDS_PER_CALL, words)
+            word = interruptibly(_judge_words, self._state, word, stop)
+            if word < stop:
+                self._grow()
+            advance(0)
+        _rank_all(self._state)
+        while how_many > 0:
+            wanted = min(how_many, _TOKENS_PER_CALL)
+            removed = interruptibly(_remove_worst, self._state, wanted)
+            if removed < wanted:
+                self._grow()
+            how_many -= removed
+            advance(removed)
+
+    def last_pairs(self, spelled: Sequences) -> np.ndarray:
+        """The two tokens that each of these merges from last; NONE if it never becomes one."""
+        pairs = np.empty((len(spelled.counts), 2), np.int32)
+        interruptibly(_find_last_pairs, self._state, spelled, pairs)
+        return pairs
+
+    def _grow(self) -> None:
+        old = self._state.links
+        links, used = np.empty((2 * len(old), 2), np.int32), self._state.totals[0]["links"]
+        links[:used] = old[:used]
+        self._state = self._state._replace(links=links)
+
+
+def _in_parts(words: Sequences, whole: np.ndarray) -> tuple[Sequences, np.ndarray]:
+    lengths = np.diff(words.bounds)
+    whole = np.where(lengths > LONGEST_WORD, NONE, whole)
+    parts = -(-lengths // LONGEST_WORD)
+    word = np.repeat(np.arange(len(parts)), parts)
+    nth = np.arange(len(word)) - np.repeat(np.cumsum(parts) - parts, parts)
+    bounds = np.append(words.bounds[word] + nth * LONGEST_WORD, words.bounds[-1])
+    return Sequences(words.symbols, bounds, words.counts[word]), whole[word].astype(np.int32)
+
+
+def _spellings(tokens: list[str]) -> np.ndarray:
+    ids = {token: index for index, token in enumerate(tokens)}
+    rows = [
+        (ids[token[:cut]], ids[token[cut:]], index)
+        for index, token in enumerate(tokens)
+        for cut in range(1, len(token))
+        if token[:cut] in ids and token[cut:] in ids
+    ]
+    return np.array(rows, np.int32).reshape(-1, 3)
+
+
+@inlined
+def _joined(state: _State, left: int, right: int) -> int:
+    merged = int64(state.table[table_row(state.table, left, right), 2])
+    return merged if merged != NO_MERGE and state.tokens[merged].alive else int64(NO_MERGE)
+
+
+@step
+def _encode(state: _State, symbols: np.ndarray, least: int) -> int:
+    """Merge down to `least` tokens at the fewest, and list those formed. Returns the length."""
+    totals = state.totals[0]
+    ids, joins, formed = state.scratch[0], state.scratch[1], state.scratch[2]
+    length = len(symbols)
+    for at in range(length):
+        ids[at] = symbols[at]
+    for at in range(length - 1):
+        joins[at] = _joined(state, ids[at], ids[at + 1])
+    while length > least:
+        best = 0
+        for at in range(1, length - 1):
+            if joins[at] < joins[best]:
+                best = at
+        merged = joins[best]
+        if merged == NO_MERGE:
+            break
+        token = state.tokens[merged]
+        if merged >= totals.fixed and token.seen != totals.visit:
+            token.seen, formed[totals.formed] = totals.visit, merged
+            totals.formed += 1
+        length -= 1
+        ids[best] = merged
+        for at in range(best + 1, length):
+            ids[at], joins[at] = ids[at + 1], joins[at + 1]
+        if best > 0:
+            joins[best - 1] = _joined(state, ids[best - 1], merged)
+        if best + 1 < length:
+            joins[best] = _joined(state, merged, ids[best + 1])
+    return length
+
+
+@inlined
+def _mark_changed(state: _State, token: int) -> None:
+    if not state.tokens[token].changed:
+        state.tokens[token].changed = True
+        state.changed[state.totals[0].changed] = token
+        state.totals[0].changed += 1
+
+
+@step
+def _judge(state: _State, word: int, adding: bool) -> None:
+    """Add the word's share of the uses and losses, or take it back."""
+    totals, words, tokens = state.totals[0], state.words, state.tokens
+    ids, formed = state.scratch[0], state.scratch[2]
+    symbols = words.symbols[words.bounds[word] : words.bounds[word + 1]]
+    count = words.counts[word] if adding else -words.counts[word]
+    totals.visit += 1
+    totals.formed = 0
+    whole = state.whole[word]
+    if whole >= totals.fixed and tokens[whole].alive:
+        ids[0] = formed[0] = whole
+        length = totals.formed = 1
+    else:
+        length = _encode(state, symbols, int64(1))
+    for at in range(length):
+        tokens[ids[at]].uses += count
+        _mark_changed(state, int64(ids[at]))
+    for index in range(totals.formed):
+        token = tokens[formed[index]]
+        token.alive = False
+        token.loss += count * (_encode(state, symbols, int64(1)) - length)
+        token.alive = True
+        _mark_changed(state, int64(formed[index]))
+    if adding:
+        for index in range(totals.formed):
+            token = tokens[formed[index]]
+            state.links[totals.links, 0], state.links[totals.links, 1] = word, token.links
+            token.links = totals.links
+            totals.links += 1
+
+
+@inlined
+def _most_links(state: _State, word: int) -> int:
+    """Each token that a word can form is one of its stretches."""
+    length = state.words.bounds[word + 1] - state.words.bounds[word]
+    return length * (length - 1) // 2 + 1
+
+
+@kernel
+def _judge_words(state: _State, first: int, stop: int) -> int:
+    """Returns the first word for whose links there is no room."""
+    for word in range(first, stop):
+        if state.totals[0].links + _most_links(state, word) > len(state.links):
+            return word
+        _judge(state, word, boolean(True))
+    return stop
+
+
+@inlined
+def _worth(state: _State, index: int) -> float:
+    totals, token = state.totals[0], state.tokens[index]
+    if index < totals.fixed or not token.alive:
+        return np.inf
+    return token.loss * (totals.share if token.uses < totals.well_used else 1.0)
+
+
+@inlined
+def _play(state: _State, node: int) -> None:
+    """Of two tokens that are worth the same, the later goes first."""
+    first, second = state.tree[2 * node], state.tree[2 * node + 1]
+    earlier, later = min(first, second), max(first, second)
+    state.tree[node] = earlier if state.worth[earlier] < state.worth[later] else later
+
+
+@kernel
+def _rank_all(state: _State) -> None:
+    for index in range(len(state.tokens)):
+        state.worth[index] = _worth(state, index)
+    for node in range(len(state.tokens) - 1, 0, -1):
+        _play(state, node)
+
+
+@step
+def _rank_changed(state: _State) -> None:
+    for index in state.changed[: state.totals[0].changed]:
+        state.tokens[index].changed = False
+        worth = _worth(state, int64(index))
+        if worth != state.worth[index]:
+            state.worth[index] = worth
+            node = (len(state.tokens) + index) >> 1
+            while node:
+                _play(state, node)
+                node >>= 1
+    state.totals[0].changed = 0
+
+
+@kernel
+def _remove_worst(state: _State, how_many: int) -> int:
+    """Returns how many were removed before the room for links ran out."""
+    links = state.links
+    for removed in range(how_many):
+        _rank_changed(state)
+        worst = int64(state.tree[1])
+        token = state.tokens[worst]
+        needed, link = state.totals[0].links, token.links
+        while link != NONE:
+            needed += _most_links(state, int64(links[link, 0]))
+            link = links[link, 1]
+        if needed > len(links):
+            return removed
+        link = token.links
+        while link != NONE:
+            word, link = int64(links[link, 0]), links[link, 1]
+            if state.judged_for[word] != worst:
+                state.judged_for[word] = worst
+                token.alive = True
+                _judge(state, word, boolean(False))
+                token.alive = False
+                _judge(state, word, boolean(True))
+        token.alive = False
+        _mark_changed(state, worst)
+    return how_many
+
+
+@kernel
+def _find_last_pairs(state: _State, spelled: Sequences, pairs: np.ndarray) -> None:
+    for index in range(len(pairs)):
+        state.totals[0].visit += 1
+        state.totals[0].formed = 0
+        symbols = spelled.symbols[spelled.bounds[index] : spelled.bounds[index + 1]]
+        reached = _encode(state, symbols, int64(2)) == 2
+        pairs[index, 0] = state.scratch[0, 0] if reached else NONE
+        pairs[index, 1] = state.scratch[0, 1] if reached else NONE

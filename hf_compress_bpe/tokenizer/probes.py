@@ -1,0 +1,44 @@
+"""Texts on which an export is compared with the tokenizer."""
+
+import itertools
+import random
+from collections.abc import Iterable, Iterator
+
+from hf_compress_bpe.tokenizer.verify import PROBES
+
+_CHARACTER_KINDS = "aZ7 \n\r\t.'_é\u0301川٣\u00a0😀\x00"
+# The starts of characters in several scripts, and of combining marks.
+_LEADS = (
+    b"\xc3",
+    b"\xcc",
+    b"\xd9",
+    b"\xe0\xa4",
+    b"\xe0\xb8",
+    b"\xe2\x80",
+    b"\xe4",
+    b"\xf0\x9f\x98",
+)
+
+
+class Obstacle(Exception):
+    """Why another library would give other ids."""
+
+
+def probe_texts(tokens: Iterable[bytes]) -> list[str]:
+    """Every short mix of character kinds, and runs of the tokenizer's own tokens."""
+    mixes = ["".join(mix) for mix in itertools.product(_CHARACTER_KINDS, repeat=3)]
+    shuffled = list(tokens)
+    random.Random(0).shuffle(shuffled)
+    runs = [b"".join(shuffled[at : at + 8]) for at in range(0, len(shuffled), 8)]
+    return [*PROBES, *mixes, *(run.decode(errors="ignore") for run in runs)]
+
+
+def texts_holding(tokens: Iterable[bytes]) -> Iterator[str]:
+    """Each token as text. One that starts or ends inside a character is completed in many ways."""
+    for token in tokens:
+        starts = _LEADS if token and token[0] & 0xC0 == 0x80 else [b""]
+        for text in (start + token for start in starts):
+            ends = [b""]
+            if text.decode(errors="replace").endswith("\ufffd"):
+                ends = [bytes([byte, 0x81, 0x81]) for byte in range(0x80, 0xC0)]
+            yield from ((text + end).decode(errors="ignore") for end in ends)

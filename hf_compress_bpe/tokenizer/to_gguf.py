@@ -1,0 +1,169 @@
+"""A GGUF vocabulary, under whichever of llama.cpp's fixed splits gives the tokenizer's ids."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokenizers import Regex, Tokenizer, pre_tokenizers
+
+from hf_compress_bpe.errors import import_extra, option
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_holding
+from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
+from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
+
+FORMAT_VERSION = 1
+_TEXTS_PER_BATCH = 4096
+
+
+class _Runtime(NamedTuple):
+    """What llama.cpp does under one value of `tokenizer.ggml.pre`."""
+
+    name: str
+    # Each divides the pieces that the one before it left.
+    patterns: tuple[str, ...]
+    ignore_merges: bool = False
+
+
+_MARKS_SINGLE = Split("gpt4-marks", "single").pattern.replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
+_RUNTIMES = (
+    _Runtime("llama-bpe", (Split("gpt4", "left").pattern,), ignore_merges=True),
+    _Runtime("dbrx", (Split("gpt4", "left").pattern,)),
+    _Runtime("qwen2", (Split("gpt4", "single").pattern,)),
+    _Runtime("qwen35", (_MARKS_SINGLE,)),
+    _Runtime("gpt-2", (GPT2.pattern,)),
+    _Runtime("smollm", (r"\p{N}", GPT2.pattern)),
+    _Runtime("superbpe", (r"\p{N}+", r"[0-9]{3}(?=(?:[0-9]{3})*(?![0-9]))")),
+)
+# No split of ours groups these as `superbpe` does, and real text hardly has them.
+_ODD_NUMBERS = "numbers of over 33 digits, and those that mix 0-9 with other digits"
+
+_CONVERTER = (
+    "python -c \"import runpy, sys; sys.path.insert(1, 'gguf-py'); import conversion; "
+    "conversion.TextModel.get_vocab_base_pre = "
+    "lambda model, _: model.gguf_writer.add_add_bos_token({adds_bos}) or '{name}'; "
+    "runpy.run_path('convert_hf_to_gguf.py', run_name='__main__')\" MODEL_DIR --outfile model.gguf"
+)
+
+
+def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    gguf = import_extra("gguf", "The GGUF export")
+    _check_pipeline(bpe)
+    runtime = _fitting_runtime(bpe)
+    roles = {
+        role: bpe.vocab.get(token["content"] if isinstance(token, Mapping) else token)
+        for role in ("bos", "eos", "pad", "unk")
+        if (token := config.get(f"{role}_token"))
+    }
+    adds_bos, adds_eos = _added_around(bpe, roles)
+
+    tokens = [f"[PAD{index}]" for index in range(bpe.size)]
+    kinds = [gguf.TokenType.UNUSED] * bpe.size
+    for token, index in bpe.vocab.items():
+        tokens[index], kinds[index] = token, gguf.TokenType.NORMAL
+    for token in bpe.document["added_tokens"]:
+        kinds[token["id"]] = gguf.TokenType["CONTROL" if token["special"] else "USER_DEFINED"]
+
+    with atomic_file(path) as temporary, explaining_write_errors(path):
+        writer = gguf.GGUFWriter(temporary, "llama")
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre(runtime.name)
+        writer.add_token_list(tokens)
+        writer.add_token_types(kinds)
+        writer.add_token_merges([" ".join(merge) for merge in bpe.merges])
+        for role, role_id in roles.items():
+            if role_id is not None:
+                getattr(writer, f"add_{role}_token_id")(role_id)
+        writer.add_add_bos_token(adds_bos)
+        writer.add_add_eos_token(adds_eos)
+        if template := config.get("chat_template"):
+            writer.add_chat_template(template)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.close()
+    return {
+        "format_version": FORMAT_VERSION,
+        "split": runtime.name,
+        "vocab_size": bpe.size,
+        "exceptions": _ODD_NUMBERS if runtime.name == "superbpe" else None,
+        "converter_command": _CONVERTER.format(name=runtime.name, adds_bos=adds_bos),
+    }
+
+
+def _check_pipeline(bpe: Anatomy) -> None:
+    if not bpe.byte_level:
+        raise Obstacle("it merges characters, and this export is for tokenizers that merge bytes")
+    for step in steps(bpe.document["normalizer"]):
+        raise Obstacle(f"it has a normalizer ({step['type']}), and llama.cpp applies none")
+    if bpe.model.get("dropout"):
+        raise Obstacle("it uses dropout, and llama.cpp does not")
+    if not bpe.merges:
+        raise Obstacle("it has no merges, and llama.cpp needs at least one")
+    if missing := set(ALPHABET).difference(bpe.vocab):
+        raise Obstacle(f"{len(missing)} of the 256 bytes have no token")
+    for token in bpe.document["added_tokens"]:
+        for flag in ("lstrip", "rstrip", "single_word"):
+            if token[flag]:
+                raise Obstacle(f"{token['content']!r} sets {flag}, which GGUF cannot store")
+
+
+def _added_around(bpe: Anatomy, roles: Mapping[str, int | None]) -> tuple[bool, bool]:
+    """Whether the post-processor adds the start token, and whether the end token."""
+    plain = bpe.tokenizer.encode("a", add_special_tokens=False).ids
+    for bos, eos in ((False, False), (True, False), (False, True), (True, True)):
+        around = [*[roles.get("bos")] * bos, *plain, *[roles.get("eos")] * eos]
+        if bpe.tokenizer.encode("a").ids == around:
+            return bos, eos
+    raise Obstacle("it puts tokens around each text that are not its start and end tokens")
+
+
+def _fitting_runtime(bpe: Anatomy) -> _Runtime:
+    tokens = [bpe.bytes_of(token) for token in bpe.vocab if bpe.is_ordinary(token)]
+    tokens.sort()
+    numbers = ["1234567890"[:length] for length in range(1, 11)]
+    texts = [*texts_holding(tokens), *numbers, *probe_texts(tokens)]
+    texts = [text for text in texts if not _has_odd_number(text)]
+    ours = _ids(bpe.tokenizer, texts)
+    own = [step.get("pattern", {}).get("Regex") for step in steps(bpe.document["pre_tokenizer"])]
+    whole_words = bool(bpe.model.get("ignore_merges"))
+    imitation = Tokenizer.from_str(bpe.tokenizer.to_str())
+    misfits = {}
+    # Agreement on probes is only evidence, so the very same split and rule go first.
+    for runtime in sorted(
+        _RUNTIMES, key=lambda each: (each.patterns[0] not in own, each.ignore_merges != whole_words)
+    ):
+        splits = [pre_tokenizers.Split(Regex(each), "isolated") for each in runtime.patterns]
+        imitation.pre_tokenizer = pre_tokenizers.Sequence([*splits, NONE.pre_tokenizer()])
+        imitation.model.ignore_merges = runtime.ignore_merges
+        pairs = zip(texts, ours, _ids(imitation, texts), strict=True)
+        misfits[runtime.name] = [text for text, ids, theirs in pairs if ids != theirs]
+        if not misfits[runtime.name]:
+            return runtime
+    name, differing = min(misfits.items(), key=lambda item: len(item[1]))
+    examples = ", ".join(repr(text[:40]) for text in list(dict.fromkeys(differing))[:3])
+    raise Obstacle(
+        f"none of its splits fits. The closest, {name}, differs on text such as {examples}. "
+        f"These fit: {option('preset', 'standard')} or {option('preset', 'compact')} as they "
+        f"are, and without a preset, {option('split', 'gpt4')} or {option('split', 'gpt2')}"
+    )
+
+
+def _has_odd_number(text: str) -> bool:
+    if text.isascii():
+        return bool(re.search(r"[0-9]{34}", text))
+    return any(
+        text[at : at + 1].isnumeric()
+        for number in re.finditer(r"[0-9]+", text)
+        for at in (number.start() - 1, number.end())
+    )
+
+
+def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+    batches = (texts[at : at + _TEXTS_PER_BATCH] for at in range(0, len(texts), _TEXTS_PER_BATCH))
+    return [
+        encoding.ids
+        for batch in batches
+        for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False)
+    ]

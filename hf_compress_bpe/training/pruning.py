@@ -1,0 +1,52 @@
+"""From a vocabulary that is too large to the tokens that are worth the most."""
+
+import numpy as np
+
+from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.merging.encoder import encode
+from hf_compress_bpe.merging.pruning import Pruner
+from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.progress import Advance
+from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.symbols import as_words, to_sequences, token_of_each
+
+# The first merges do most of the work of encoding and would stay anyway, so they are not judged.
+SETTLED_SHARE = 1 / 32
+
+
+def pruned(
+    vocabulary: Vocabulary,
+    size: int,
+    words: Words,
+    *,
+    unit: int,
+    byte_level: bool,
+    threads: int,
+    advance: Advance,
+) -> Draft:
+    tokens, first = vocabulary.tokens, vocabulary.first_merged_id
+    settled = vocabulary.prefix(first + int((size - first) * SETTLED_SHARE))
+    fixed = len(settled.tokens)
+
+    def started(texts: Words) -> Sequences:
+        return encode(to_sequences(texts, tokens, byte_level=byte_level), settled, threads)
+
+    whole = token_of_each(words, vocabulary, byte_level=byte_level)
+    pruner = Pruner(tokens, fixed, started(words), whole, unit)
+    pruner.remove(len(tokens) - size, advance)
+
+    kept = pruner.kept
+    # The last entry takes NONE to itself.
+    new_id = np.full(len(tokens) + 1, NONE)
+    new_id[kept] = np.arange(len(kept))
+    judged = [tokens[index] for index in kept[fixed:]]
+    # Of the ways to spell a token, only the one that its own text takes can ever apply. With that
+    # merge alone, `tokenizers` follows tiktoken's rule exactly.
+    pairs = new_id[pruner.last_pairs(started(as_words(judged, byte_level=byte_level)))]
+    merges = [
+        vocabulary.merges[index - first]._replace(left=left, right=right)
+        for index, (left, right) in zip(kept[fixed:], pairs.tolist(), strict=True)
+    ]
+    smaller = Vocabulary(settled.tokens + judged, settled.merges + merges, whole_words=True)
+    return Draft(smaller, pruner.uses[kept])

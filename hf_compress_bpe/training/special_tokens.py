@@ -1,0 +1,167 @@
+"""A new tokenizer's special tokens, their roles, and its chat template."""
+
+import re
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, get_args
+
+from tokenizers import decoders
+
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice, require_int
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.training.presets import PAD_TOKEN, UNSET
+from hf_compress_bpe.training.settings import END_TOKEN, ChatFormat, SpecialTokens
+
+TURN_START, TURN_END = "<|im_start|>", "<|im_end|>"
+# The names by which llama.cpp finds them.
+FIM_TOKENS = ("<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>")
+MAX_RESERVED_TOKENS = 100_000
+# The tokens that an option adds without the user's naming them.
+IMPLIED_TOKEN = re.compile(
+    "|".join(
+        [*map(re.escape, (PAD_TOKEN, TURN_START, TURN_END, *FIM_TOKENS)), r"<\|reserved_\d+\|>"]
+    )
+)
+
+# TRL learns what `generation` encloses. That includes the turn's end, so the model learns to stop.
+_CHATML = r"""{%- for message in messages %}
+    {{- '<|im_start|>' + message['role'] + '\n' }}
+    {%- if message['role'] == 'assistant' %}
+        {%- generation %}{{- message['content'] + '<|im_end|>' }}{%- endgeneration %}
+    {%- else %}
+        {{- message['content'] + '<|im_end|>' }}
+    {%- endif %}
+    {{- '\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}
+    {{- '<|im_start|>assistant\n' }}
+{%- endif %}"""
+_MARKER = re.compile(r"<[|｜][^\s<>]+?[|｜]>|<</?SYS>>|</?[a-z_]+>|\[/?[A-Z_]{3,}\]")
+_OTHERS = "additional_special_tokens"
+
+
+class Specials(NamedTuple):
+    # In the order of their ids.
+    tokens: list[str]
+    # For tokenizer_config.json.
+    config: dict[str, Any]
+
+
+def own_specials(given: SpecialTokens) -> Specials:
+    eos = (TURN_END if given.chat else END_TOKEN) if given.eos_token is UNSET else given.eos_token
+    # A chat model ends its turns with a token of their own, and documents still need one.
+    plain_end = END_TOKEN if given.chat and eos == TURN_END else eos
+    pad = PAD_TOKEN if given.preset and given.pad_token is None else given.pad_token
+    named = {"eos_token": eos, "bos_token": given.bos_token or plain_end}
+    named["pad_token"] = pad or plain_end
+    roles = {role: token for role, token in named.items() if token}
+    if given.add_bos and "bos_token" not in roles:
+        raise UsageError(f"{option('add_bos')} needs a start token. Give {option('bos_token')}.")
+    if given.chat and eos != TURN_END:
+        warnings.warn(
+            f"ChatML ends a turn with {TURN_END}, but the end token is {eos!r}, so generation "
+            f"will run past the end of a turn. Leave {option('eos_token')} out.",
+            TokenizerWarning,
+            stacklevel=2,
+        )
+    first = [END_TOKEN] if given.chat and plain_end == END_TOKEN else []
+    tokens = _checked([*_listed(given), *first, *roles.values(), *_implied(given)])
+    config: dict[str, Any] = dict(roles)
+    if given.preset or given.add_bos:
+        # transformers ignores this, but without it llama.cpp may add a start token unasked.
+        config["add_bos_token"] = bool(given.add_bos)
+    return Specials(tokens, _completed(config, given, tokens, tokens, adds_bos=given.add_bos))
+
+
+def further_specials(
+    given: SpecialTokens, config: Mapping[str, Any], present: Collection[str], *, adds_bos: bool
+) -> Specials:
+    """What the options add to a base's `config` and to the added tokens `present` in it."""
+    roles = {"eos_token": TURN_END} if given.chat else {}
+    if given.preset and config.get("pad_token") in (None, {**config, **roles}.get("eos_token")):
+        roles["pad_token"] = PAD_TOKEN
+    wanted = _checked([*_listed(given), *roles.values(), *_implied(given)])
+    tokens = [token for token in wanted if token not in present]
+    known = [*present, *tokens]
+    return Specials(
+        tokens, _completed({**config, **roles}, given, tokens, known, adds_bos=adds_bos)
+    )
+
+
+def _listed(given: SpecialTokens) -> Sequence[str]:
+    listed = given.special_tokens
+    if isinstance(listed, str) or not isinstance(listed, Sequence):
+        raise UsageError(f"special_tokens must be a list of strings; got {listed!r}.")
+    return listed
+
+
+def _implied(given: SpecialTokens) -> list[str]:
+    if given.chat is not None:
+        require_choice("chat", given.chat, get_args(ChatFormat))
+    reserved = require_int("reserved_tokens", given.reserved_tokens, 0, MAX_RESERVED_TOKENS)
+    return [
+        *((TURN_START, TURN_END) if given.chat else ()),
+        *(FIM_TOKENS if given.fim else ()),
+        *(f"<|reserved_{number}|>" for number in range(reserved)),
+    ]
+
+
+def _completed(
+    config: dict[str, Any],
+    given: SpecialTokens,
+    new: Sequence[str],
+    known: Collection[str],
+    *,
+    adds_bos: bool,
+) -> dict[str, Any]:
+    roles = [token for role, token in config.items() if role.endswith("_token")]
+    if others := [token for token in new if token not in roles]:
+        config[_OTHERS] = [*(config.get(_OTHERS) or ()), *others]
+    if given.chat_template is not None:
+        _check_template(given.chat_template, known)
+        config["chat_template"] = given.chat_template
+    elif given.chat:
+        # A chat is encoded without the post-processor.
+        config["chat_template"] = ("{{- bos_token }}\n" if adds_bos else "") + _CHATML
+    if given.model_max_length is not None:
+        config["model_max_length"] = require_int("model_max_length", given.model_max_length)
+    return config
+
+
+def _checked(tokens: Sequence[Any]) -> list[str]:
+    for token in tokens:
+        if not isinstance(token, str) or not token or any("\ud800" <= c <= "\udfff" for c in token):
+            raise UsageError(f"A special token must be a non-empty string of text; got {token!r}.")
+        if token in ALPHABET:
+            raise UsageError(f"The special token {token!r} already stands for a byte. Lengthen it.")
+        if decoders.ByteLevel().decode([token]) != token:
+            raise UsageError(
+                f"The special token {token!r} would be garbled by the byte-level decoder. "
+                "Write it in ASCII."
+            )
+    return list(dict.fromkeys(tokens))
+
+
+def _check_template(template: str, tokens: Collection[str]) -> None:
+    import jinja2
+
+    if not isinstance(template, str) or not ("{{" in template or "{%" in template):
+        raise UsageError(
+            f"{option('chat_template')} must give a Jinja template's text; got {template!r:.60}."
+        )
+    # `generation` is a block that transformers adds to the language.
+    plain = template.replace("endgeneration", "endwith").replace(" generation ", " with ")
+    try:
+        jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(plain)
+    except jinja2.TemplateSyntaxError as error:
+        raise UsageError(
+            f"The chat template is not valid Jinja, at line {error.lineno}: {error.message}"
+        ) from error
+    markers = dict.fromkeys(_MARKER.findall(template))
+    if missing := [each for each in markers if not any(each in token for token in tokens)]:
+        warnings.warn(
+            f"The chat template has markers that are not tokens: {', '.join(missing)}. They will "
+            f"be split like any text. Give each with {option('special_tokens')}.",
+            TokenizerWarning,
+            stacklevel=2,
+        )

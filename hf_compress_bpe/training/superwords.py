@@ -1,0 +1,75 @@
+"""The text that superwords are learned from, and the places that they may not cross."""
+
+import numpy as np
+
+from hf_compress_bpe.counting.selection import keep_commonest
+from hf_compress_bpe.counting.splitters import ScannerSplitter
+from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+from hf_compress_bpe.training.intake.gather import Corpus
+from hf_compress_bpe.training.intake.tally import word_counter
+from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.symbols import counted, encoded
+
+# Shorter repeats, such as `else:`, are how the language is written. Blanks do not count.
+REPEAT_BYTES = 12
+
+_LINE_ENDS = b"\r\n"
+# Refusing these merges, rather than changing the split, keeps to a split that llama.cpp has. That
+# one does not cut after a line's end, so no token may reach past one either.
+_SENTENCE_BREAKS = frozenset(
+    [(mark, ord(" ")) for mark in b":.?!"]
+    + [(end, byte) for end in _LINE_ENDS for byte in range(256) if byte not in _LINE_ENDS]
+)
+
+
+def never_joined(settings: TrainSettings) -> frozenset[tuple[int, int]]:
+    return _SENTENCE_BREAKS if settings.splitting.superword_span == "sentence" else frozenset()
+
+
+def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
+    splitter, resources = ScannerSplitter(settings.splitting.loose_split), settings.resources
+    if not settings.keeping.skip_repeats:
+        return counted(corpus.sample, splitter, resources, damp=bool(settings.damp))
+    # Blocks that count alike are taken together, so that a repeat counts once at their weight.
+    by_weight: dict[int, list[bytes]] = {}
+    for (block, _), weight in zip(corpus.sample, corpus.single_weights, strict=True):
+        by_weight.setdefault(weight, []).append(block)
+    several = []
+    for weight, blocks in by_weight.items():
+        lines = counted([(b, 1) for b in blocks], splitter, resources, damp=bool(settings.damp))
+        with word_counter(splitter, resources, damp=False) as counter:
+            counter.add(_sentences(_once_if_long(lines)))
+            sentences = _once_if_long(Words.joined(list(counter.totals())))
+        several.append(sentences._replace(counts=sentences.counts * weight))
+    return Words.joined(several)
+
+
+def loose_sample(corpus: Corpus, vocabulary: Vocabulary, settings: TrainSettings) -> Sequences:
+    """The sample under the loose split, less its rarest pieces if it does not fit in memory."""
+    words, resources = loose_words(corpus, settings), settings.resources
+    sequences = encoded(words, vocabulary, resources)
+    fitting = resources.max_symbols / max(len(sequences.symbols) + len(words.counts), 1)
+    if fitting >= 1:
+        return sequences
+    del sequences
+    kept = keep_commonest([words], int(fitting * (len(words.content) + len(words.counts))))
+    return encoded(kept.words, vocabulary, resources)
+
+
+def _sentences(lines: Words) -> Words:
+    content = lines.content
+    is_mark = np.isin(np.arange(256), list(b":.?!"))
+    cuts = np.flatnonzero(is_mark[content[:-1]] & (content[1:] == ord(" "))) + 1
+    bounds = np.union1d(lines.bounds, cuts)
+    counts = lines.counts[np.searchsorted(lines.bounds, bounds[:-1], side="right") - 1]
+    return Words(lines.data, bounds, counts)
+
+
+def _once_if_long(pieces: Words) -> Words:
+    repeated = np.flatnonzero((pieces.counts > 1) & (pieces.lengths > REPEAT_BYTES))
+    texts = pieces.take(repeated).to_dict()
+    is_long = np.array([len(text.strip()) > REPEAT_BYTES for text in texts], np.bool_)
+    counts = pieces.counts.copy()
+    counts[repeated[is_long]] = 1
+    return pieces._replace(counts=counts)

@@ -1,0 +1,362 @@
+"""What the presets promise."""
+
+import json
+import random
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from transformers import AutoTokenizer
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe.counting.sample import Sample
+from hf_compress_bpe.counting.spread import Documents, found_in_enough
+from hf_compress_bpe.counting.words import Words, bounds_of, padded
+from hf_compress_bpe.hub.card import render_card
+from hf_compress_bpe.tokenizer.bytelevel import unspell
+from hf_compress_bpe.training.intake import gather
+from hf_compress_bpe.training.presets import PRESETS
+from tests.corpora import telling_text
+from tests.test_export import load_export
+
+pytestmark = pytest.mark.filterwarnings("error::hf_compress_bpe.TokenizerWarning")
+each_preset = pytest.mark.parametrize("preset", PRESETS)
+DATA = Path(__file__).parent / "data"
+SECRET = "Zebulonquixotewarblesnort"
+
+
+def train(data, size=1500, **options):
+    return hcb.train(data, size, show_progress=False, **options)
+
+
+def learned(result):
+    return [unspell(token) for token in result.trace["token"]]
+
+
+def file_of(result):
+    return result.tokenizer.to_str()
+
+
+def prose(seed, documents=60, letters="etaoinshrdlu"):
+    """Sentences of made-up words, in which some words are far commoner than others."""
+    vocabulary = random.Random(letters)
+    words = ["".join(vocabulary.choices(letters, k=vocabulary.randint(2, 8))) for _ in range(900)]
+    weights, rng = [1 / rank for rank in range(1, 901)], random.Random(seed)
+
+    def sentence():
+        chosen = rng.choices(words, weights, k=rng.randint(3, 12))
+        return " ".join(chosen).capitalize() + rng.choice([". ", ". ", ": ", "? ", "! ", ".\n"])
+
+    return ["".join(sentence() for _ in range(60)) for _ in range(documents)]
+
+
+@each_preset
+def test_the_record_repeats_the_run_without_the_preset(preset, real_text):
+    result = train(real_text, preset=preset)
+    settings = dict(result.record["settings"])
+    assert settings.pop("preset") == preset
+    assert file_of(train(real_text, **settings)) == file_of(result)
+
+
+@each_preset
+def test_threads_order_and_shards_change_nothing(preset, real_text, tmp_path):
+    sources, options = {"a": real_text[:-5], "b": real_text[-5:]}, {"preset": preset}
+    expected = train(sources, weights={"b": 2.5}, threads=1, **options)
+    backwards = {name: texts[::-1] for name, texts in reversed(sources.items())}
+    assert file_of(train(backwards, weights={"b": 2.5}, threads=3, **options)) == file_of(expected)
+    for name, texts in sources.items():
+        for part in range(2):
+            hcb.count(texts[part::2], tmp_path / name / f"{part}.parquet", **options)
+    hcb.count(tmp_path / "a", tmp_path / "a.parquet", **options)
+    shards = {"a": tmp_path / "a.parquet", "b": tmp_path / "b"}
+    from_shards = train(shards, weights={"b": 2.5}, **options)
+    assert (file_of(from_shards), from_shards.record) == (file_of(expected), expected.record)
+
+
+@each_preset
+def test_a_shard_of_version_1_trains_with_a_warning(preset):
+    shard = Path(__file__).parent / "release/data/shard.parquet"
+    header = json.loads(pq.read_metadata(shard).metadata[b"hf_compress_bpe.shard"])
+    assert header["format_version"] == 1
+    with pytest.warns(hcb.TokenizerWarning) as warned:
+        result = train(shard, 400, preset=preset)
+    assert f"count with preset='{preset}'" in str(warned[0].message)
+    assert result.tokenizer.get_vocab_size() == 400
+    assert result.record["corpus"]["bytes"] == header["corpus"]["bytes"]
+
+
+def test_a_stored_shard_of_version_2_gives_what_its_text_gives():
+    texts = json.loads((DATA / "shard-2-text.json").read_text())
+    expected = train(texts, 400, preset="compact")
+    assert file_of(train(DATA / "shard-2.parquet", 400, preset="compact")) == file_of(expected)
+
+
+def test_a_shard_needs_the_tokens_that_options_add_only_if_its_text_has_them(real_text, tmp_path):
+    options = {"preset": "standard", "chat": "chatml", "fim": True, "reserved_tokens": 3}
+    hcb.count(real_text, tmp_path / "a.parquet", preset="standard")
+    assert file_of(train(tmp_path / "a.parquet", **options)) == file_of(train(real_text, **options))
+    hcb.count([*real_text, "<|im_start|>user"], tmp_path / "b.parquet", preset="standard")
+    with pytest.raises(hcb.UsageError, match=r"holds <\|im_start\|>"):
+        train(tmp_path / "b.parquet", **options)
+    with pytest.raises(hcb.UsageError, match="counted with split='gpt4'"):
+        hcb.count(tmp_path / "a.parquet", tmp_path / "c.parquet", preset="compact")
+
+
+@each_preset
+def test_datatrove_writes_the_presets_shards(preset, real_text, tmp_path):
+    from datatrove.data import Document
+
+    from hf_compress_bpe.datatrove import CountWords
+
+    for rank, texts in enumerate([real_text[::2], real_text[1::2], []]):
+        documents = (Document(text, id="") for text in texts)
+        CountWords(tmp_path, preset=preset).run(documents, rank, 3)
+    assert file_of(train(tmp_path, preset=preset)) == file_of(train(real_text, preset=preset))
+
+
+@each_preset
+def test_the_size_study_scores_what_train_gives(preset, real_text):
+    texts, test = real_text[:-3], real_text[-3:]
+    study = hcb.studies.size(
+        texts, preset=preset, vocab_sizes=[400, 1500], eval_data=test, show_progress=False
+    )
+    assert len(study.rows) == 2
+    for row in study.rows:
+        result = train(texts, row["vocab_size"], preset=preset, eval_data=test)
+        assert row["tokens"] == result.record["held_out"]["tokenizer"]["tokens"]
+    assert f"Recommended: preset='{preset}', vocab_size=" in study.summary()
+
+
+@each_preset
+def test_extend_shrink_and_tiktoken_work(preset, real_text, tmp_path):
+    base, other = train(prose(0), preset=preset), real_text[:6]
+    extended = hcb.extend(base, other, 300, output=tmp_path / "more", show_progress=False)
+    shrunk = hcb.shrink(base, prose(1), 700, output=tmp_path / "fewer", show_progress=False)
+    assert len(extended.tokenizer.encode(other[3])) < 0.8 * len(base.tokenizer.encode(other[3]))
+    for name, result in {"base": base, "extended": extended, "shrunk": shrunk}.items():
+        assert result.config["pad_token"] == "<|pad|>"
+        hcb.export(result, tmp_path / name)
+        encoding = load_export(tmp_path / name)
+        for text in [*other, *prose(2, 5), telling_text(0, 3000)]:
+            assert encoding.encode(text) == result.tokenizer.encode(text).ids
+
+
+def test_what_is_made_from_compact_keeps_prompt_ends_too(real_text, tmp_path):
+    def spanning(result):
+        return [
+            token for token in result.tokenizer.get_vocab() if re.search("[:.?!]Ġ|Ċ[^Ċ]", token)
+        ]
+
+    base = train(prose(0), 500, preset="compact", output=tmp_path)
+    for form in (base, tmp_path, AutoTokenizer.from_pretrained(tmp_path)):
+        assert not spanning(hcb.extend(form, real_text[:6], 300, show_progress=False))
+    assert not spanning(train(real_text[:6], 800, like=base))
+    assert spanning(hcb.extend(base.tokenizer, real_text[:6], 300, show_progress=False))
+
+
+def test_an_option_that_is_given_wins(real_text, cli, tmp_path):
+    def settings(**options):
+        return train(real_text, 300, **options).record["settings"]
+
+    assert settings(preset="compact", max_token_bytes=None)["max_token_bytes"] is None
+    assert settings(preset="compact", objective="code-length")["token_cost"] == 4
+    assert settings(preset="standard", split_regex=r"\s+|\S+")["split"] is None
+    mixed = settings(preset="standard", superwords=0.1)
+    assert (mixed["prune"], mixed["superword_span"]) == (0, "sentence")
+    assert train(real_text, 300, preset="standard", pad_token="<p>").config["pad_token"] == "<p>"
+
+    (tmp_path / "a.txt").write_text(real_text[3])
+    flags = [
+        "--preset",
+        "compact",
+        "--no-damp",
+        "--max-token-bytes",
+        "256",
+        "--vocab-size",
+        "300",
+        "--json",
+    ]
+    record = json.loads(cli("train", tmp_path / "a.txt", *flags, "--output", tmp_path / "o").stdout)
+    chosen = [record["settings"][name] for name in ("damp", "max_token_bytes", "digits")]
+    assert chosen == [False, 256, "right"]
+    with pytest.raises(hcb.UsageError, match="preset must be one of standard, compact"):
+        train(real_text, preset="best")
+
+
+@each_preset
+def test_a_compressor_can_choose_the_merges(preset):
+    sources = {"a": prose(0, 20), "b": prose(1, 20)}
+    options = {"objective": "gzip", "candidates": 8, "validation_bytes": 5000, "weights": {"b": 3}}
+    result = train(sources, 330, preset=preset, **options)
+    assert result.tokenizer.get_vocab_size() == 330
+    assert result.record["merges"]["chosen_by_compressor"] > 0
+
+
+@each_preset
+def test_no_token_joins_part_of_a_character_to_another(preset):
+    def straddling(result):
+        part = re.compile(rb"[\xc0-\xff]?[\x80-\xbf]*")
+        whole = (t for t in learned(result) if "\ufffd" in t.decode(errors="replace"))
+        return [token for token in whole if not part.fullmatch(token)]
+
+    texts = prose(0, letters="的一是不了人我在有他çğıабв😀")
+    assert straddling(train(texts, 400, preset=preset, whole_characters=False))
+    assert not straddling(train(texts, 400, preset=preset))
+
+
+def test_compact_keeps_prompt_ends_lines_and_numbers():
+    texts = [text + "\n \n 1234567 ٢٠١٩ " * 9 for text in prose(0)]
+    result = train(texts, 2000, preset="compact")
+    tokens = learned(result)
+    assert sum(b" " in token.strip() for token in tokens) > 100
+    assert not [token for token in tokens if re.search(rb"[:.?!] |\n[^\n]", token)]
+    assert max(map(len, tokens)) <= 28
+    assert result.tokenizer.encode("1234567").tokens == ["1", "234", "567"]
+    assert len(result.tokenizer.encode("٢٠١٩")) == 4
+    assert result.record["prompt_ends"] == {"colon": 0, "sentence": 0}
+    for text in prose(1, 3):
+        whole = result.tokenizer.encode(text).ids
+        for end in re.finditer("[:.?!](?= )", text):
+            prompt = result.tokenizer.encode(text[: end.end()]).ids
+            assert whole[: len(prompt)] == prompt
+
+
+def test_without_a_preset_the_summary_and_the_card_measure_the_trap():
+    test = prose(1, 5)
+    result = train(prose(0), eval_data=test)
+    for kind, marks in {"colon": ":", "sentence": "[.?!]"}.items():
+        ends = [(text, end.end()) for text in test for end in re.finditer(marks + "(?= )", text)]
+        inside = [
+            (offsets := result.tokenizer.encode(text)).char_to_token(at - 1)
+            == offsets.char_to_token(at)
+            for text, at in ends
+        ]
+        assert result.record["prompt_ends"][kind] == sum(inside) / len(inside) > 0
+        for page in (result.summary(), render_card("a/b", 1500, result.record)):
+            assert f"{sum(inside) / len(inside):.0%} of {kind} ends" in page
+            assert "lm-evaluation-harness" in page and "standard" in page
+    assert "harness" not in train(prose(0), superwords=0).summary()
+
+
+@pytest.mark.parametrize(
+    "line", ["Subscribe to our newsletter\n", "{}. Subscribe to our list. {}\n"]
+)
+def test_boilerplate_earns_no_superword(line):
+    texts = [text + "\n" + line.format(text[:9], text[20:29]) for text in prose(0, 200)]
+
+    def phrases(**options):
+        tokens = learned(train(texts, preset="compact", **options))
+        return [token for token in tokens if re.search(rb"scribe to|to our", token)]
+
+    assert phrases(skip_repeats=False)
+    assert not phrases()
+
+
+@each_preset
+@pytest.mark.filterwarnings("ignore:The vocabulary has")
+@pytest.mark.parametrize("repeats", [300, 12_000])
+def test_one_document_earns_no_long_token(preset, repeats):
+    lines = " ".join(prose(1, repeats // 20)).split(". ")
+    one = "".join(f"{line} {SECRET} and so\n" for line in lines[:repeats])
+    texts = [*prose(0), one]
+
+    def longest(data, **options):
+        result = train(data, preset=preset, **options)
+        return max(len(token) for token in learned(result) if token.decode() in f" {SECRET} and so")
+
+    assert longest(texts, min_documents=0) > 20
+    assert longest(texts) < 16
+    assert train(texts, preset=preset).tokenizer.get_vocab_size() == 1500
+    assert longest([*prose(0), *(one[at : at + 9000] for at in range(0, 36_000, 9000))]) > 20
+    # One large file is a corpus, not a document.
+    assert (longest([one]) > 20) == (repeats > 300)
+
+
+@each_preset
+def test_a_small_source_with_a_large_weight_earns_no_long_token(preset):
+    small = [f"{text[:300]} {SECRET} {text[300:600]}" for text in prose(1, 8, "kmpvwyzau")]
+    sources = {"large": prose(0), "small": small}
+
+    def has_secret(**options):
+        tokens = learned(train(sources, preset=preset, weights={"small": 50}, **options))
+        return any(len(token) >= 16 and token.decode() in f" {SECRET} " for token in tokens)
+
+    assert has_secret(min_documents=0)
+    assert not has_secret()
+
+
+def test_without_a_preset_such_tokens_get_a_warning():
+    quote = "Dr Zebulon Quixote of Warblesnort said"
+    sources = {"large": prose(0), "small": [f"{quote} this.\n{quote} that.\n"]}
+    with pytest.warns(hcb.TokenizerWarning, match="small source.*Publishing.*preset='standard'"):
+        train(sources, weights={"small": 500})
+    train(sources)
+
+
+def test_each_source_is_sampled_by_its_weight(monkeypatch):
+    monkeypatch.setattr(gather, "SUPERWORD_SAMPLE_BYTES", 400_000)
+    large, small = ([f"{name} {number}" * 20 for number in range(9000)] for name in "LS")
+    seen = []
+    original = gather.Corpus
+    monkeypatch.setattr(gather, "Corpus", lambda *parts: seen.append(original(*parts)) or seen[-1])
+
+    def small_share(documents, **options):
+        with warnings.catch_warnings(action="ignore"):
+            train({"L": large, "S": small[:documents]}, 270, weights={"S": 50}, **options)
+        is_small = np.array([block.startswith(b"S") for block, _ in seen[-1].sample])
+        weights = np.array([weight for _, weight in seen[-1].sample])
+        return is_small.sum(), weights[is_small].sum() / weights.sum()
+
+    blocks, share = small_share(90, preset="compact")
+    assert (blocks, share) == (90, pytest.approx(1 / 3, abs=0.02))
+    assert small_share(90)[0] < 30
+    blocks, share = small_share(1800, preset="compact")
+    assert blocks < 1800 and share == pytest.approx(10 / 11, abs=0.02)
+
+
+def test_a_sample_by_weight_is_the_same_from_samples_of_each_source():
+    blocks = [(b"%d" % number, 1 + number % 3 * 4) for number in range(3000)]
+    whole, joined = (Sample(20_000, by_weight=True) for _ in range(2))
+    parts = {weight: Sample(20_000) for weight in (1, 5, 9)}
+    for block, weight in blocks:
+        whole.offer(block, weight, multiplier=weight)
+        parts[weight].offer(block)
+    for weight, part in parts.items():
+        for block, _ in part.blocks():
+            joined.offer(block, weight, multiplier=weight)
+    assert joined.entries() == whole.entries()
+
+
+def assert_search_equals_reference(seed):
+    rng = random.Random(seed)
+    blocks = [bytes(rng.choices(b"ab", [12, 1], k=rng.randint(1, 90))) for _ in range(20)]
+    ids = sorted(rng.choices(range(8), k=20))
+    strings = list({bytes(rng.choices(b"ab", [12, 1], k=rng.randint(16, 30))) for _ in range(60)})
+    packed = Words(padded(blocks), bounds_of(np.array([*map(len, blocks)])), np.full(20, 2))
+    found = found_in_enough(
+        Words.of(dict.fromkeys(strings, 1)), Documents(packed, np.array(ids)), 6
+    )
+    holders = [{i for i, block in zip(ids, blocks, strict=True) if s in block} for s in strings]
+    assert found.tolist() == [len(each) >= 3 for each in holders]
+    return found
+
+
+def test_the_search_for_documents_equals_the_reference():
+    found = np.concatenate([assert_search_equals_reference(seed) for seed in range(50)])
+    assert 0.1 < found.mean() < 0.9
+
+
+def test_standard_warns_where_its_split_cuts_words():
+    texts = prose(0, letters="कमलनरािीेु")
+    with pytest.warns(hcb.TokenizerWarning, match="combining marks.*split='gpt4-marks'"):
+        cut = train(texts, 500, preset="standard").tokenizer
+    kept = train(texts, 500, preset="standard", split="gpt4-marks").tokenizer
+    assert len(kept.encode(texts[0])) < 0.9 * len(cut.encode(texts[0]))
+
+
+def test_word_counts_have_no_documents_to_ask_for():
+    result = train({" responsibilities": 50, " other": 9}, 270, preset="standard", prune=5)
+    assert b" responsibilities" in learned(result)
