@@ -13,7 +13,9 @@ from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpu
 
 OURS = {
     "classic BPE": ["--objective", "frequency", "--split", "gpt2"],
-    "defaults": [],
+    "standard": ["--preset", "standard"],
+    "compact": ["--preset", "compact"],
+    "no preset": [],
 }
 
 

@@ -27,13 +27,18 @@ _WORDS_PER_CALL = 20_000
 _TOKENS_PER_CALL = 256
 
 _TOKEN = np.dtype(
-    [("loss", "i8"), ("uses", "i8"), ("seen", "i8"), ("links", "i4"), ("alive", "?"),
-     ("changed", "?")],
+    [
+        ("loss", "i8"),
+        ("uses", "i8"),
+        ("seen", "i8"),  # The last visit to a word in which it was formed.
+        ("links", "i4"),  # The head of its list of words.
+        ("alive", "?"),
+        ("changed", "?"),
+    ],
     align=True,
-)  # fmt: skip
+)
 _TOTALS = np.dtype(
     [(name, "i8") for name in ("fixed", "well_used", "links", "changed", "visit", "formed")]
-    + [("share", "f8")]
 )
 
 
@@ -85,7 +90,6 @@ class Pruner:
         state.tokens["alive"], state.tokens["links"] = True, NONE
         totals = state.totals[0]
         totals["fixed"], totals["well_used"] = fixed, WELL_USED * unit
-        totals["share"] = BARELY_USED_SHARE
 
     @property
     def kept(self) -> np.ndarray:
@@ -139,10 +143,10 @@ def _in_parts(words: Sequences, whole: np.ndarray) -> tuple[Sequences, np.ndarra
 def _spellings(tokens: list[str]) -> np.ndarray:
     ids = {token: index for index, token in enumerate(tokens)}
     rows = [
-        (ids[token[:cut]], ids[token[cut:]], index)
+        (ids[token[:cut]], right, index)
         for index, token in enumerate(tokens)
         for cut in range(1, len(token))
-        if token[:cut] in ids and token[cut:] in ids
+        if (right := ids.get(token[cut:])) is not None and token[:cut] in ids
     ]
     return np.array(rows, np.int32).reshape(-1, 3)
 
@@ -248,7 +252,7 @@ def _worth(state: _State, index: int) -> float:
     totals, token = state.totals[0], state.tokens[index]
     if index < totals.fixed or not token.alive:
         return np.inf
-    return token.loss * (totals.share if token.uses < totals.well_used else 1.0)
+    return token.loss * (BARELY_USED_SHARE if token.uses < totals.well_used else 1.0)
 
 
 @inlined

@@ -43,7 +43,7 @@ _ODD_NUMBERS = "numbers of over 33 digits, and those that mix 0-9 with other dig
 _CONVERTER = (
     "python -c \"import runpy, sys; sys.path.insert(1, 'gguf-py'); import conversion; "
     "conversion.TextModel.get_vocab_base_pre = "
-    "lambda model, _: model.gguf_writer.add_add_bos_token({adds_bos}) or '{name}'; "
+    "lambda self, _: self.gguf_writer.add_add_bos_token({adds_bos}) or '{name}'; "
     "runpy.run_path('convert_hf_to_gguf.py', run_name='__main__')\" MODEL_DIR --outfile model.gguf"
 )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,17 @@ class Draft:
         old_ids, first = old.ids(), old.first_merged_id
         kept = Vocabulary([token for token in tokens if old_ids[token] < first])
         new_id = {old_ids[token]: index for index, token in enumerate(kept.tokens)}
-        for index, merge in enumerate(old.merges, first):
-            if old.tokens[index] in wanted and merge.left in new_id and merge.right in new_id:
+        removed = []
+        for index, (left, right, *rest) in enumerate(old.merges, first):
+            if old.tokens[index] in wanted and left in new_id and right in new_id:
                 new_id[index] = len(new_id)
-                kept.add(merge._replace(left=new_id[merge.left], right=new_id[merge.right]))
+                kept.add(Merge(new_id[left], new_id[right], *rest))  # type: ignore[arg-type]
+            else:
+                removed.append((index, left, right))
         counts = self.counts.copy()
-        for index, merge in reversed(list(enumerate(old.merges, first))):
-            if index not in new_id:
-                counts[merge.left] += counts[index]
-                counts[merge.right] += counts[index]
-        superwords = sum(index >= len(old.tokens) - self.superwords for index in new_id)
-        return Draft(kept, counts[list(new_id)], superwords)
+        for index, left, right in reversed(removed):
+            counts[left] += counts[index]
+            counts[right] += counts[index]
+        order = np.array(list(new_id), np.int64)
+        superwords = int(np.count_nonzero(order >= len(old.tokens) - self.superwords))
+        return Draft(kept, counts[order], superwords)

@@ -5,7 +5,7 @@ import numpy as np
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.pruning import Pruner
-from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.progress import Advance
 from hf_compress_bpe.training.draft import Draft
@@ -45,8 +45,8 @@ def pruned(
     # merge alone, `tokenizers` follows tiktoken's rule exactly.
     pairs = new_id[pruner.last_pairs(started(as_words(judged, byte_level=byte_level)))]
     merges = [
-        vocabulary.merges[index - first]._replace(left=left, right=right)
-        for index, (left, right) in zip(kept[fixed:], pairs.tolist(), strict=True)
+        Merge(left, right, *vocabulary.merges[index - first][2:])
+        for index, (left, right) in zip(kept[fixed:].tolist(), pairs.tolist(), strict=True)
     ]
     smaller = Vocabulary(settled.tokens + judged, settled.merges + merges, whole_words=True)
     return Draft(smaller, pruner.uses[kept])

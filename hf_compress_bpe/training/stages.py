@@ -25,6 +25,7 @@ from hf_compress_bpe.training.symbols import encoded
 
 # Merging gives up on replacing unwanted tokens at this multiple of the size.
 _MOST_LEARNED = 3
+_SPARE_PARTS = 100
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,11 @@ def merge_across_words(job: Job, draft: Draft) -> Draft:
     """Early merges can fire across the old boundaries, so the sample is encoded anew."""
     settings, inside_words = job.settings, len(draft.vocabulary.tokens)
     vocabulary = draft.vocabulary.prefix(inside_words)
-    sample = draft.loose_sample or loose_sample(job.corpus, vocabulary, settings)
-    engine = _engine(job, sample, vocabulary, settings.vocab_size, job.corpus.sample_unit)
+    sample_bytes = sum(len(block) for block, _ in job.corpus.sample)
+    with progress("Encoding the sample", sample_bytes, "B", show=settings.show_progress) as show:
+        sample = draft.loose_sample or loose_sample(job.corpus, vocabulary, settings)
+        engine = _engine(job, sample, vocabulary, settings.vocab_size, job.corpus.sample_unit)
+        show(sample_bytes)
     del sample
     pieces = ScannerSplitter(settings.splitting.loose_split).pieces(job.corpus.validation)
     validation = encoded(pieces, vocabulary, settings.resources)
@@ -154,19 +158,21 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
     """Merge until `size` tokens have passed the screen."""
     merging, tokens = job.settings.merging, engine.vocabulary.tokens
     most, engine.vocab_size, screened = engine.vocab_size, size, len(tokens)
+    unwanted: set[str] = set()
     with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
-        merging.method.merge(engine, validation, job, job.on_progress or show)
-        unwanted: set[str] = set()
-        while not job.screen.is_idle and screened < len(tokens):
+        advance = job.on_progress or show
+        merging.method.merge(engine, validation, job, advance)
+        cost = merging.token_cost if "token_cost" in merging.method.options else None
+        while not job.screen.is_idle and screened - len(unwanted) < size:
+            # Each round reads the sample, so it learns more tokens than are likely to be needed.
+            engine.vocab_size = min(size + 2 * len(unwanted) + size // _SPARE_PARTS + 1, most)
+            engine.merge_best(cost, lambda _: advance(0))
+            if screened == len(tokens):
+                break
             unwanted |= job.screen.unwanted(tokens[screened:])
             screened = len(tokens)
-            if (missing := size - screened + len(unwanted)) > 0:
-                # More than are missing, since each round reads the sample.
-                engine.vocab_size = min(screened + 2 * missing + 64, most)
-                cost = merging.token_cost if "token_cost" in merging.method.options else None
-                engine.merge_best(cost, lambda _: (job.on_progress or show)(0))
     draft = Draft(engine.vocabulary, engine.token_counts())
-    if not unwanted:
+    if job.screen.is_idle or len(tokens) == engine.vocabulary.first_merged_id:
         return draft
     wanted = [token for token in tokens if token not in unwanted]
-    return draft.keeping(wanted[:size])
+    return draft.keeping(wanted[: max(size, engine.vocabulary.first_merged_id)])

@@ -1,24 +1,26 @@
 """The text that superwords are learned from, and the places that they may not cross."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from hf_compress_bpe.counting.damping import damped_counts
 from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.intake.gather import Corpus
-from hf_compress_bpe.training.intake.tally import word_counter
 from hf_compress_bpe.training.settings import TrainSettings
 from hf_compress_bpe.training.symbols import counted, encoded
 
-# Shorter repeats, such as `else:`, are how the language is written. Blanks do not count.
+# Shorter repeats, such as `else:`, are how the language is written. Indentation does not count.
 REPEAT_BYTES = 12
 
-_LINE_ENDS = b"\r\n"
+_END_MARKS, _LINE_ENDS = b":.?!", b"\r\n"
 # Refusing these merges, rather than changing the split, keeps to a split that llama.cpp has. That
 # one does not cut after a line's end, so no token may reach past one either.
 _SENTENCE_BREAKS = frozenset(
-    [(mark, ord(" ")) for mark in b":.?!"]
+    [(mark, ord(" ")) for mark in _END_MARKS]
     + [(end, byte) for end in _LINE_ENDS for byte in range(256) if byte not in _LINE_ENDS]
 )
 
@@ -35,14 +37,12 @@ def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
     by_weight: dict[int, list[bytes]] = {}
     for (block, _), weight in zip(corpus.sample, corpus.single_weights, strict=True):
         by_weight.setdefault(weight, []).append(block)
-    several = []
+    splitter, several = _SentenceSplitter(settings.splitting.loose_split), []
     for weight, blocks in by_weight.items():
-        lines = counted([(b, 1) for b in blocks], splitter, resources, damp=bool(settings.damp))
-        with word_counter(splitter, resources, damp=False) as counter:
-            counter.add(_sentences(_once_if_long(lines)))
-            sentences = _once_if_long(Words.joined(list(counter.totals())))
-        several.append(sentences._replace(counts=sentences.counts * weight))
-    return Words.joined(several)
+        once = [(block, 1) for block in blocks]
+        pieces = counted(once, splitter, resources, damp=bool(settings.damp))
+        several.append(pieces._replace(counts=_once_if_long(pieces) * weight))
+    return several[0] if len(several) == 1 else Words.joined(several)
 
 
 def loose_sample(corpus: Corpus, vocabulary: Vocabulary, settings: TrainSettings) -> Sequences:
@@ -57,19 +57,25 @@ def loose_sample(corpus: Corpus, vocabulary: Vocabulary, settings: TrainSettings
     return encoded(kept.words, vocabulary, resources)
 
 
-def _sentences(lines: Words) -> Words:
-    content = lines.content
-    is_mark = np.isin(np.arange(256), list(b":.?!"))
-    cuts = np.flatnonzero(is_mark[content[:-1]] & (content[1:] == ord(" "))) + 1
-    bounds = np.union1d(lines.bounds, cuts)
-    counts = lines.counts[np.searchsorted(lines.bounds, bounds[:-1], side="right") - 1]
-    return Words(lines.data, bounds, counts)
+class _SentenceSplitter(ScannerSplitter):
+    """Boilerplate is often a sentence in a line that is otherwise new."""
+
+    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+        lines = super().count(blocks, damp=False)
+        marks = np.flatnonzero(lines.content[1:] == ord(" "))
+        cuts = marks[np.isin(lines.content[marks], list(_END_MARKS))] + 1
+        bounds = np.union1d(lines.bounds, cuts)
+        pieces = Words(lines.data, bounds, np.ones(len(bounds) - 1, np.int64))
+        if not damp:
+            return pieces
+        block_ends = np.cumsum([len(block) for block in blocks])
+        return pieces._replace(counts=damped_counts(pieces, block_ends))
 
 
-def _once_if_long(pieces: Words) -> Words:
+def _once_if_long(pieces: Words) -> np.ndarray:
     repeated = np.flatnonzero((pieces.counts > 1) & (pieces.lengths > REPEAT_BYTES))
     texts = pieces.take(repeated).to_dict()
     is_long = np.array([len(text.strip()) > REPEAT_BYTES for text in texts], np.bool_)
     counts = pieces.counts.copy()
     counts[repeated[is_long]] = 1
-    return pieces._replace(counts=counts)
+    return counts

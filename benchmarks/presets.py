@@ -1,0 +1,92 @@
+"""The presets beside BpeTrainer with GPT-4's split, on held-out text.
+
+Every figure comes from encoding with `tokenizers` itself.
+"""
+
+import re
+import warnings
+from itertools import chain
+
+import numpy as np
+from tokenizers import Tokenizer
+
+import hf_compress_bpe as hcb
+from benchmarks.compression import VOCAB_SIZES, bpe_trainer
+from benchmarks.harness import argument_parser, print_table, read_corpus
+from hf_compress_bpe.measures.prompt_ends import ends_inside_tokens
+from hf_compress_bpe.tokenizer.bytelevel import unspell
+
+ENGLISH = "web+news+prose"
+CASES = {**VOCAB_SIZES, ENGLISH: 131072, "news": 32768, "prose": 32768}
+PRESETS = {"standard": "standard", "compact": "compact", "none": None}
+BARELY_USED_BELOW = 5
+
+
+def texts_of(corpora, names: str, part: str) -> list[str]:
+    return [text for name in names.split("+") for text in read_corpus(corpora, name, part)]
+
+
+def uses(tokenizer: Tokenizer, texts: list[str]) -> np.ndarray:
+    counts = np.zeros(tokenizer.get_vocab_size(), np.int64)
+    for at in range(0, len(texts), 256):
+        ids = chain.from_iterable(e.ids for e in tokenizer.encode_batch_fast(texts[at : at + 256]))
+        counts += np.bincount(np.fromiter(ids, np.int32), minlength=len(counts))
+    return counts
+
+
+def figures(tokenizer: Tokenizer, training: list[str], held_out: list[str]) -> tuple:
+    trained, scored = uses(tokenizer, training), uses(tokenizer, held_out)
+    code_lengths = -np.log2((trained + 0.5) / (trained + 0.5).sum())
+    first_learned = 256 + len(tokenizer.get_added_tokens_decoder())
+    return (
+        sum(len(text.encode()) for text in held_out) / scored.sum(),
+        scored @ code_lengths,
+        np.count_nonzero(trained[first_learned:] < BARELY_USED_BELOW),
+        ends_inside_tokens(tokenizer, held_out),
+    )
+
+
+def rows(corpora, names: str):
+    size = CASES[names]
+    training, held_out = (texts_of(corpora, names, part) for part in ("train", "test"))
+    tokenizers = {"BpeTrainer": bpe_trainer(training, size)}
+    for label, preset in PRESETS.items():
+        result = hcb.train(iter(training), size, preset=preset, show_progress=False)
+        tokenizers[label] = result.tokenizer
+    peer = None
+    for label, tokenizer in tokenizers.items():
+        length, bits, barely_used, ends = own = figures(tokenizer, training, held_out)
+        changes = (
+            [f"{length / peer[0] - 1:+.2%}", f"{bits / peer[1] - 1:+.2%}"] if peer else [""] * 2
+        )
+        inside = ", ".join(f"{ends[kind] or 0:.1%}" for kind in ("sentence", "colon"))
+        yield [f"{names}, {size:,}", label, f"{length:.3f}", *changes, f"{barely_used:,}", inside]
+        peer = peer or own
+
+
+def small_source_rows(corpora):
+    large = texts_of(corpora, f"{ENGLISH}+code", "train")
+    small = read_corpus(corpora, "tr", "train", 1_000_000)
+    for label, preset in PRESETS.items():
+        sources = {"large": iter(large), "tr": iter(small)}
+        result = hcb.train(sources, preset=preset, weights={"tr": 50}, show_progress=False)
+        texts = [unspell(token) for token in result.trace["token"]]
+        # Runs of blanks and dashes quote nobody.
+        lengths = [len(text) for text in texts if re.search(rb"[A-Za-z]{2}", text)]
+        yield [label, sum(length >= 30 for length in lengths), max(lengths)]
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--names", nargs="*", default=list(CASES), choices=CASES)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", hcb.TokenizerWarning)
+    header = ["Text, tokens", "Preset", "Bytes/token", "Change", "Unigram bits", "Barely used"]
+    found = chain.from_iterable(rows(arguments.corpora, names) for names in arguments.names)
+    print_table([*header, "Sentence, colon ends inside a token"], found)
+    header = ["Preset", "Tokens with words, of 30 bytes or more", "The longest"]
+    print_table(header, small_source_rows(arguments.corpora))
+
+
+if __name__ == "__main__":
+    main()
