@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import gguf
 import pytest
@@ -79,6 +80,9 @@ def test_the_command_writes_the_vocabulary_and_gives_the_steps(train, cli, tmp_p
     result = train(preset="standard", chat="chatml", output=tmp_path / "mine")
     outcome = cli("export", tmp_path / "mine", "--format", "gguf", "--output", tmp_path / "a.gguf")
     assert "'llama-bpe'" in outcome.stdout and "convert_hf_to_gguf.py" in outcome.stdout
+    plain = hcb.export(train(preset="standard"), tmp_path / "b.gguf", format="gguf")
+    manual = Path(__file__).parents[1] / "docs/other-tools.md"
+    assert plain["converter_command"] in manual.read_text(encoding="utf-8")
     fields = gguf.GGUFReader(tmp_path / "a.gguf").fields
     stored = {name.rpartition(".")[2]: field.contents() for name, field in fields.items()}
     assert stored["tokens"] == list(map(result.tokenizer.id_to_token, range(3000)))

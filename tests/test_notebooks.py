@@ -106,7 +106,7 @@ def test_every_notebook_is_tested_and_stored_without_outputs():
 def test_quick_start(kernel, hub, tmp_path, run_on_own_corpus):
     notebook = read("quick_start")
     assert "Round trip is exact: True" in str(kernel.run_all(notebook))
-    assert kernel.value("rows[1]['bytes_per_token_difference']['low']") > 0
+    assert kernel.value("rows[2]['bytes_per_token_difference']['low']") > 0
     assert hub.requests == []
 
     publish = tagged(notebook, "publish")

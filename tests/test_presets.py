@@ -164,6 +164,8 @@ def test_an_option_that_is_given_wins(real_text, cli, tmp_path):
     assert settings(preset="compact", max_token_bytes=None)["max_token_bytes"] is None
     assert settings(preset="compact", objective="code-length")["token_cost"] == 4
     assert settings(preset="standard", split_regex=r"\s+|\S+")["split"] is None
+    assert settings(preset="standard", superwords="0.0")["prune"] == 0.5
+    assert settings(prune=0.2)["superwords"] == 0
     mixed = settings(preset="standard", superwords=0.1)
     assert (mixed["prune"], mixed["superword_span"]) == (0, "sentence")
     assert train(real_text, 300, preset="standard", pad_token="<p>").config["pad_token"] == "<p>"
@@ -184,6 +186,17 @@ def test_an_option_that_is_given_wins(real_text, cli, tmp_path):
     assert chosen == [False, 256, "right"]
     with pytest.raises(hcb.UsageError, match="preset must be one of standard, compact"):
         train(real_text, preset="best")
+
+
+@each_preset
+@pytest.mark.parametrize(
+    ("text", "size", "reached"), [("a", 300, 258), ("one two " * 9, 258, 258), ("abc", 300, 260)]
+)
+def test_next_to_nothing_to_learn(preset, text, size, reached):
+    with warnings.catch_warnings(action="ignore"):
+        tokenizer = train([text], size, preset=preset).tokenizer
+    assert tokenizer.get_vocab_size() == reached
+    assert tokenizer.decode(tokenizer.encode(text).ids) == text
 
 
 @each_preset
@@ -256,7 +269,6 @@ def test_boilerplate_earns_no_superword(line):
 
 
 @each_preset
-@pytest.mark.filterwarnings("ignore:The vocabulary has")
 @pytest.mark.parametrize("repeats", [300, 12_000])
 def test_one_document_earns_no_long_token(preset, repeats):
     lines = " ".join(prose(1, repeats // 20)).split(". ")
@@ -360,3 +372,19 @@ def test_standard_warns_where_its_split_cuts_words():
 def test_word_counts_have_no_documents_to_ask_for():
     result = train({" responsibilities": 50, " other": 9}, 270, preset="standard", prune=5)
     assert b" responsibilities" in learned(result)
+
+
+def test_the_demo_leads_with_the_presets_and_saves_the_one_named(
+    real_text, cli, monkeypatch, tmp_path
+):
+    texts = [text[at : at + 5000] for text in real_text for at in range(0, len(text), 5000)]
+    monkeypatch.setattr("hf_compress_bpe.corpus.demo.standard_library_texts", lambda: texts)
+    monkeypatch.setattr("hf_compress_bpe.cli.commands.demo.VOCAB_SIZE", 1000)
+    for preset in (None, "compact"):
+        flags = ["--preset", preset] if preset else []
+        printed = cli("demo", *flags, "--output", tmp_path / "demo", "--overwrite").stdout
+        standard, compact = (float(line.split()[2]) for line in printed.splitlines()[1:3])
+        assert standard < compact
+        assert "Choose standard for a model" in printed
+        saved = json.loads((tmp_path / "demo/training_record.json").read_text())
+        assert saved["settings"]["preset"] == preset

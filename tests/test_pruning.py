@@ -73,6 +73,13 @@ def test_real_text_equals_the_reference(real_text):
     assert tokens_of(trained(texts, 140, split, prune=0.5)) == expected != learned[:140]
 
 
+def test_ids_by_frequency_follow_the_pruned_tokens_uses(real_text):
+    tokenizer = hcb.train(real_text, 800, prune=0.5, id_order="frequency", **QUIET).tokenizer
+    uses = Counter(index for each in tokenizer.encode_batch(real_text) for index in each.ids)
+    by_id = [uses[index] for index in range(1, 800)]
+    assert by_id == sorted(by_id, reverse=True)
+
+
 def test_the_room_for_links_changes_nothing(real_text, monkeypatch):
     options = {"superwords": 0, "prune": 1, **QUIET}
     roomy = hcb.train(real_text, 600, **options).tokenizer

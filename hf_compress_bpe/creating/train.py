@@ -121,7 +121,7 @@ def train(
         split_regex: A split of your own, as a pattern that matches each word.
         digits: Keep digits single, or group them in threes from that side.
         superwords: The share of the tokens that may cross words. `"auto"` is a tenth, or none if
-            you name a split.
+            you name a split or prune.
         superword_span: What such a token may span: anything in a line but digits (the default),
             the same within a sentence, or only words.
         like: A tokenizer whose pipeline, special tokens and chat template the new one takes.
@@ -213,7 +213,7 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
     if (
         any(map(keywords.get, own))
         or specials.eos_token not in (UNSET, END_TOKEN)
-        or (keywords["superwords"] != AUTO and splitting.superwords)
+        or (keywords.get("superwords", AUTO) != AUTO and splitting.superwords)
     ):
         raise UsageError(
             f"With {option('like')}, the split, the start, end and padding tokens and the chat "
@@ -251,6 +251,8 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
 def _classic_bpe(job: Job, size: int) -> Tokenizer:
     """On the same counts, with the same first split."""
     merging = replace(job.settings.merging, objective="frequency", exact=False, level=None)
+    if job.settings.preset:
+        merging = replace(merging, max_token_bytes=MergeSettings.max_token_bytes)
     settings = replace(job.settings.resized(size, 0.0), merging=merging, id_order="merge")
     splitting = replace(settings.splitting, superword_span=SplitSettings.superword_span)
     settings = replace(settings, splitting=splitting, keeping=KeepSettings())

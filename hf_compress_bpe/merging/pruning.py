@@ -15,10 +15,11 @@ from hf_compress_bpe.jit import boolean, inlined, int64, interruptibly, kernel, 
 from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table, table_row
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.merging.stretches import stretches
 from hf_compress_bpe.progress import Advance
 
-# Judging a word takes cubic time, so a longer one is judged in parts of this many tokens.
-LONGEST_WORD = 64
+# Judging a stretch of a word takes cubic time, so a longer one is cut.
+LONGEST_STRETCH = 64
 # A model learns little about a token that is used fewer times than this.
 WELL_USED = 5
 # Such a token is worth only this share of its loss.
@@ -63,31 +64,32 @@ class _State(NamedTuple):
 
 
 class Pruner:
-    """`words` are encoded with the first `fixed` tokens already, and those all stay.
+    """The first tokens all stay. `words`, and the other tokens as `spelled`, are encoded in them.
 
     `whole` has the token that each word is, or NONE. One use adds `unit` to a count.
     """
 
     def __init__(
-        self, tokens: list[str], fixed: int, words: Sequences, whole: np.ndarray, unit: int
+        self, tokens: list[str], spelled: Sequences, words: Sequences, whole: np.ndarray, unit: int
     ) -> None:
-        words, whole = _in_parts(words, whole)
-        longest = max(LONGEST_WORD, *map(len, tokens))
+        self._spelled, fixed = spelled, len(tokens) - len(spelled.counts)
+        words, whole, uses = _in_stretches(words, whole, spelled, len(tokens))
+        longest = max(LONGEST_STRETCH, *map(len, tokens))
         self._state = state = _State(
             totals=np.zeros(1, _TOTALS),
             tokens=np.zeros(len(tokens), _TOKEN),
             table=merge_table(_spellings(tokens)),
             words=words,
             whole=whole,
-            links=np.empty((len(words.symbols) + LONGEST_WORD**2, 2), np.int32),
+            links=np.empty((len(words.symbols) + LONGEST_STRETCH**2, 2), np.int32),
             tree=np.zeros(2 * len(tokens), np.int32),
             worth=np.full(len(tokens), np.inf),
             changed=np.empty(len(tokens), np.int32),
             judged_for=np.full(len(words.counts), NONE, np.int32),
-            scratch=np.empty((3, longest + LONGEST_WORD**2), np.int32),
+            scratch=np.empty((3, longest + LONGEST_STRETCH**2), np.int32),
         )
         state.tree[len(tokens) :] = np.arange(len(tokens))
-        state.tokens["alive"], state.tokens["links"] = True, NONE
+        state.tokens["alive"], state.tokens["links"], state.tokens["uses"] = True, NONE, uses
         totals = state.totals[0]
         totals["fixed"], totals["well_used"] = fixed, WELL_USED * unit
 
@@ -117,10 +119,10 @@ class Pruner:
             how_many -= removed
             advance(removed)
 
-    def last_pairs(self, spelled: Sequences) -> np.ndarray:
-        """The two tokens that each of these merges from last; NONE if it never becomes one."""
-        pairs = np.empty((len(spelled.counts), 2), np.int32)
-        interruptibly(_find_last_pairs, self._state, spelled, pairs)
+    def last_pairs(self) -> np.ndarray:
+        """The two tokens that each spelled one merges from last; NONE if it never becomes one."""
+        pairs = np.empty((len(self._spelled.counts), 2), np.int32)
+        interruptibly(_find_last_pairs, self._state, self._spelled, pairs)
         return pairs
 
     def _grow(self) -> None:
@@ -130,14 +132,20 @@ class Pruner:
         self._state = self._state._replace(links=links)
 
 
-def _in_parts(words: Sequences, whole: np.ndarray) -> tuple[Sequences, np.ndarray]:
+def _in_stretches(
+    words: Sequences, whole: np.ndarray, spelled: Sequences, size: int
+) -> tuple[Sequences, np.ndarray, np.ndarray]:
+    """The stretches to judge, the token that each is as a whole word, and the uses of the rest."""
+    parts, inside = stretches(words, spelled, LONGEST_STRETCH)
     lengths = np.diff(words.bounds)
-    whole = np.where(lengths > LONGEST_WORD, NONE, whole)
-    parts = -(-lengths // LONGEST_WORD)
-    word = np.repeat(np.arange(len(parts)), parts)
-    nth = np.arange(len(word)) - np.repeat(np.cumsum(parts) - parts, parts)
-    bounds = np.append(words.bounds[word] + nth * LONGEST_WORD, words.bounds[-1])
-    return Sequences(words.symbols, bounds, words.counts[word]), whole[word].astype(np.int32)
+    uses = np.zeros(size, np.int64)
+    np.add.at(uses, words.symbols[~inside], np.repeat(words.counts, lengths)[~inside])
+    # A word that is a token has nowhere to be cut, unless it is too long.
+    uncut = np.flatnonzero((whole != NONE) & (lengths > 1) & (lengths <= LONGEST_STRETCH))
+    starts = np.cumsum(inside, dtype=np.int32)[words.bounds[uncut]] - 1
+    tokens = np.full(len(parts.counts), NONE, np.int32)
+    tokens[np.searchsorted(parts.bounds, starts)] = whole[uncut]
+    return parts, tokens, uses
 
 
 def _spellings(tokens: list[str]) -> np.ndarray:

@@ -72,7 +72,7 @@ def with_preset(keywords: Mapping[str, Any]) -> dict[str, Any]:
         del given["superwords"]
     if given.get("split_regex") is not None or given.get("like") is not None:
         chosen.pop("split", None)
-    if any(share not in (0, "0") for share in as_list(given.get("superwords", 0))):
+    if not all(map(_is_zero, as_list(given.get("superwords", 0)))):
         chosen.update(_SAFE_SUPERWORDS, prune=0.0)
     if given.get("like") is not None and chosen["superwords"]:
         raise UsageError(
@@ -80,3 +80,11 @@ def with_preset(keywords: Mapping[str, Any]) -> dict[str, Any]:
             f"base's. Use {option('preset', 'standard')}."
         )
     return {**chosen, **given}
+
+
+def _is_zero(share: Any) -> bool:
+    """The command line passes a share as text. The settings refuse one that is no number."""
+    try:
+        return float(share) == 0
+    except (TypeError, ValueError):
+        return False

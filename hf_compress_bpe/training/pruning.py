@@ -33,7 +33,8 @@ def pruned(
         return encode(to_sequences(texts, tokens, byte_level=byte_level), settled, threads)
 
     whole = token_of_each(words, vocabulary, byte_level=byte_level)
-    pruner = Pruner(tokens, fixed, started(words), whole, unit)
+    spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
+    pruner = Pruner(tokens, spelled, started(words), whole, unit)
     pruner.remove(len(tokens) - size, advance)
 
     kept = pruner.kept
@@ -43,7 +44,7 @@ def pruned(
     judged = [tokens[index] for index in kept[fixed:]]
     # Of the ways to spell a token, only the one that its own text takes can ever apply. With that
     # merge alone, `tokenizers` follows tiktoken's rule exactly.
-    pairs = new_id[pruner.last_pairs(started(as_words(judged, byte_level=byte_level)))]
+    pairs = new_id[pruner.last_pairs()[kept[fixed:] - fixed]]
     merges = [
         Merge(left, right, *vocabulary.merges[index - first][2:])
         for index, (left, right) in zip(kept[fixed:].tolist(), pairs.tolist(), strict=True)

@@ -73,11 +73,12 @@ class Screen:
         ids, magnified = np.array(corpus.documents, np.int64), np.array(corpus.single_weights)
         if len(np.unique(ids >> SECTION_BITS)) >= _ENOUGH_DOCUMENTS:
             ids >>= SECTION_BITS
-        parts = np.rint(_PARTS * np.median(magnified) / magnified).clip(1, _PARTS).astype(np.int64)
+        lengths = np.array([len(block) for block, _ in corpus.sample], np.int64)
+        usual = np.quantile(magnified, 0.5, weights=lengths, method="inverted_cdf")
+        parts = np.rint(_PARTS * usual / magnified).clip(1, _PARTS).astype(np.int64)
         order = np.lexsort((-parts, ids))
-        blocks = [corpus.sample[index][0] for index in order]
-        bounds = bounds_of(np.fromiter(map(len, blocks), np.int64, len(blocks)))
-        return Documents(Words(padded(blocks), bounds, parts[order]), ids[order])
+        blocks = padded(corpus.sample[index][0] for index in order)
+        return Documents(Words(blocks, bounds_of(lengths[order]), parts[order]), ids[order])
 
 
 def _is_long(text: bytes) -> bool:

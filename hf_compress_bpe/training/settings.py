@@ -95,8 +95,8 @@ class SplitSettings:
         split, regex, digits = given.split, given.split_regex, given.digits
         if split is not None and regex is not None:
             raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
-        named = split is not None or regex is not None
-        share = _superword_share(given.superwords, automatic=0.0 if named else AUTO_SUPERWORDS)
+        by_words = split is not None or regex is not None or keywords.get("prune")
+        share = _superword_share(given.superwords, automatic=0.0 if by_words else AUTO_SUPERWORDS)
         require_choice("superword_span", given.superword_span, get_args(SuperwordSpan))
         if regex is None:
             split = DEFAULT_SPLIT if split is None else split
