@@ -107,9 +107,17 @@ def test_the_command_writes_the_vocabulary_and_gives_the_steps(train, cli, tmp_p
     ],
 )
 def test_a_split_that_llama_cpp_lacks_is_refused(options, train, tmp_path):
-    with pytest.raises(hcb.UsageError, match="differs on text such as .*These fit: preset="):
+    with pytest.raises(hcb.UsageError, match="differs on text such as .*as in preset="):
         hcb.export(train(**options), tmp_path / "a.gguf", format="gguf")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_whole_word_before_a_mark_is_noticed(tmp_path):
+    result = hcb.train(prose(0), 600, preset="standard", split="gpt4-marks", show_progress=False)
+    with pytest.raises(hcb.UsageError, match="\u0301"):
+        hcb.export(result, tmp_path / "a.gguf", format="gguf")
+    with pytest.warns(hcb.TokenizerWarning, match="will be a tiktoken file"):
+        hcb.export(result, tmp_path / "a.gguf")
 
 
 def test_other_pipelines_are_refused(real_text, tmp_path):

@@ -157,6 +157,28 @@ def test_what_is_made_from_compact_keeps_prompt_ends_too(real_text, tmp_path):
     assert spanning(hcb.extend(base.tokenizer, real_text[:6], 300, show_progress=False))
 
 
+@each_preset
+def test_an_extension_takes_no_long_token_from_one_document(preset):
+    base, texts = train(prose(0), 500, preset=preset), [*prose(1, 20), f" {SECRET} and" * 500]
+
+    def longest(form):
+        extended = hcb.extend(form, texts, 300, show_progress=False).tokenizer
+        assert extended.get_vocab_size() == 800
+        return max(len(token) for token in extended.get_vocab() if "q" in token)
+
+    assert longest(base) < 16 < longest(base.tokenizer)
+
+
+def test_a_split_without_words_gets_a_warning():
+    compact = train(prose(0), 500, preset="compact")
+    for options in ({"like": compact}, {"split": "none"}):
+        with pytest.warns(hcb.TokenizerWarning, match="reach past a word's end"):
+            result = train(prose(0, 20), 500, preset="standard", **options)
+        assert "No token spans words" not in render_card("a/b", 500, result.record)
+    usual = train(prose(0), 500, preset="standard")
+    assert "No token spans words" in render_card("a/b", 500, usual.record)
+
+
 def test_an_option_that_is_given_wins(real_text, cli, tmp_path):
     def settings(**options):
         return train(real_text, 300, **options).record["settings"]
@@ -365,6 +387,7 @@ def test_standard_warns_where_its_split_cuts_words():
     texts = prose(0, letters="कमलनरािीेु")
     with pytest.warns(hcb.TokenizerWarning, match="combining marks.*split='gpt4-marks'"):
         cut = train(texts, 500, preset="standard").tokenizer
+    train([text.replace(". ", " ❤️ ") for text in prose(0)], 500, preset="standard")
     kept = train(texts, 500, preset="standard", split="gpt4-marks").tokenizer
     assert len(kept.encode(texts[0])) < 0.9 * len(cut.encode(texts[0]))
 

@@ -19,7 +19,6 @@ from hf_compress_bpe.training.settings import (
     EXTEND_OBJECTIVE,
     MAX_VOCAB_SIZE,
     MergeSettings,
-    SplitSettings,
     TrainSettings,
 )
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
@@ -72,8 +71,7 @@ def extend(
     if output is not None:
         check_output(Path(output).expanduser(), overwrite=overwrite)
     base = load_base(tokenizer, "extended")
-    splitting = SplitSettings.inherited(base.config)
-    settings = replace(settings, vocab_size=base.bpe.size + new_tokens, splitting=splitting)
+    settings = replace(settings.under_rules_of(base.config), vocab_size=base.bpe.size + new_tokens)
     blueprint = Extension(base.bpe, keep_ascii, settings.resources.threads)
     job = Job.reading(inputs, blueprint, settings)
     draft = learn(job)
@@ -90,6 +88,7 @@ def extend(
         "new_tokens": new_tokens,
         "keep_ascii": bool(keep_ascii),
         **settings.merging.to_record(),
+        **settings.rules(),
         "max_memory": settings.resources.max_memory,
     }
     result = AdaptedResult("extend", base, extended, job.corpus, recorded, changes)

@@ -17,7 +17,7 @@ class Extension(Blueprint):
     def __init__(self, bpe: Anatomy, keep_ascii: bool, threads: int) -> None:
         super().__init__(splitter_of(bpe), list(bpe.added), (), (), self._appended)
         self._bpe, self._keep_ascii, self._threads = bpe, keep_ascii, threads
-        self.own_stages = [self._keep_the_best]
+        self.own_stages, self.text_of = [self._keep_the_best], bpe.bytes_of
 
     def start(self, words: Words, validation: Words) -> Start:
         """New merges rank after the old ones, so they see text exactly as the base leaves it.

@@ -1,6 +1,8 @@
 """Warnings that a split suits the text badly."""
 
+import re
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 from tokenizers import Regex, pre_tokenizers
@@ -10,8 +12,9 @@ from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.errors import TokenizerWarning, option
 from hf_compress_bpe.training.intake.gather import Corpus
 
-# Emoji and stray accents stay well below this.
+# Stray accents stay well below this.
 _NOTABLE_SHARE_OF_MARKS = 0.002
+_EMOJI_MARKS = dict.fromkeys([0x20E3, 0xFE0E, 0xFE0F])
 
 
 def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
@@ -29,9 +32,20 @@ def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
             return
 
 
+def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
+    if joined := [token for token in tokens if re.search(rb"[!-~] ", token)]:
+        warnings.warn(
+            f"This split does not divide text into words, so {len(joined):,} of the tokens reach "
+            f"past a word's end, such as {joined[0].decode(errors='replace')!r}. A prompt can then "
+            "end inside a token, although the preset is meant to prevent that. Use its own split.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+
+
 def warn_of_cut_marks(corpus: Corpus) -> None:
     for source in corpus.sources:
-        text = "".join(texts_of(source.sample.blocks()))
+        text = "".join(texts_of(source.sample.blocks())).translate(_EMOJI_MARKS)
         classes = char_classes()[np.frombuffer(text.encode("utf-32-le"), np.uint32)]
         share = np.count_nonzero(classes == MARK) / max(len(text), 1)
         if share >= _NOTABLE_SHARE_OF_MARKS:
@@ -39,7 +53,8 @@ def warn_of_cut_marks(corpus: Corpus) -> None:
                 f"{share:.1%} of the characters of {source.name or 'the text'} are combining "
                 "marks, as in Hindi or Thai, and the preset's split cuts words at each. "
                 f"{option('split', 'gpt4-marks')} gives such text far fewer tokens, but llama.cpp "
-                f"cannot run it. {option('preset', 'compact')} keeps the marks, and it can.",
+                f"cannot run it. {option('preset', 'compact')} keeps such words whole and runs "
+                "in llama.cpp.",
                 TokenizerWarning,
                 stacklevel=3,
             )

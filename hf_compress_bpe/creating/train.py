@@ -10,11 +10,15 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.like import blueprint_like
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
-from hf_compress_bpe.creating.split_checks import warn_of_cut_marks, warn_of_unmatched_text
+from hf_compress_bpe.creating.split_checks import (
+    warn_of_cut_marks,
+    warn_of_joined_words,
+    warn_of_unmatched_text,
+)
 from hf_compress_bpe.errors import UsageError, option, picked
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.progress import say
-from hf_compress_bpe.tokenizer.folder import RECORD_FILE
+from hf_compress_bpe.tokenizer.folder import RECORD_FILE, RULES_KEY
 from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import record
@@ -194,7 +198,10 @@ def train(
         job = Job(corpus, blueprint, settings, checkpoint)
         draft = learn(job)
         warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
-        job.screen.warn_of_quotes(draft.vocabulary.tokens[draft.vocabulary.first_merged_id :])
+        learned = draft.vocabulary.tokens[draft.vocabulary.first_merged_id :]
+        job.screen.warn_of_quotes(learned)
+        if preset and not splitting.superwords:
+            warn_of_joined_words(map(blueprint.text_of, learned))
         result = _result(job, draft, picked(SpecialTokens, keywords))
         if folder:
             result.save_pretrained(folder, overwrite=overwrite)
@@ -210,14 +217,15 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
     if keywords["like"] is None:
         return splitting, byte_level_blueprint(splitting, specials)
     own = ("split", "split_regex", "digits", "bos_token", "pad_token", "chat_template", "add_bos")
-    if (
-        any(map(keywords.get, own))
-        or specials.eos_token not in (UNSET, END_TOKEN)
-        or (keywords.get("superwords", AUTO) != AUTO and splitting.superwords)
-    ):
+    clashing = [name for name in own if keywords.get(name)]
+    if specials.eos_token not in (UNSET, END_TOKEN):
+        clashing.append("eos_token")
+    if keywords.get("superwords", AUTO) != AUTO and splitting.superwords:
+        clashing.append("superwords")
+    if clashing:
         raise UsageError(
-            f"With {option('like')}, the split, the start, end and padding tokens and the chat "
-            "template are the base's, and there are no superwords. Leave those options out."
+            f"With {option('like')}, the pipeline and the tokens' roles are the base's, and there "
+            f"are no superwords. Leave out {', '.join(map(option, clashing))}."
         )
     blueprint = blueprint_like(keywords["like"], specials)
     if keywords.get("prune") and not blueprint.splitter.byte_level:
@@ -225,7 +233,9 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
             "Pruning needs a base that splits text into words, as byte-level ones do. "
             f"Pass {option('prune', 0)}."
         )
-    return SplitSettings.inherited(blueprint.config, splitting.superword_span), blueprint
+    keeps_ends = blueprint.config.get(RULES_KEY, {}).get("sentence_ends")
+    span = "sentence" if keeps_ends else splitting.superword_span
+    return SplitSettings(superword_span=span), blueprint
 
 
 def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
@@ -245,7 +255,10 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
     )
     if draft.superwords:
         figures["prompt_ends"] = record.prompt_ends_record(corpus, tokenizer)
-    return TrainResult(tokenizer, job.blueprint.config, figures, trace=record.trace_of(draft))
+    config = {key: value for key, value in job.blueprint.config.items() if key != RULES_KEY}
+    if rules := job.settings.rules():
+        config[RULES_KEY] = rules
+    return TrainResult(tokenizer, config, figures, trace=record.trace_of(draft))
 
 
 def _classic_bpe(job: Job, size: int) -> Tokenizer:

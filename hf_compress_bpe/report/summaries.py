@@ -37,8 +37,8 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         line += f"; the compressor chose {chosen:,}"
         line += "" if chosen == merges["total"] else ", code-length the rest"
     yield line + "."
-    if settings.get("prune"):
-        yield f"After pruning, {merges['whole_word_tokens']:,} tokens apply only to whole words."
+    if merges.get("whole_word_tokens"):
+        yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
 
 
 def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:

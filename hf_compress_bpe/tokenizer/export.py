@@ -1,10 +1,11 @@
 """`export`: a tokenizer in another library's format, if it gives the same ids there."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from hf_compress_bpe.errors import UsageError, require_choice
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle
@@ -39,6 +40,9 @@ def export(
     check_output_file(path, overwrite=overwrite)
     if format == "tiktoken":
         check_output_file(settings_path(path), overwrite=overwrite)
+        if path.suffix == ".gguf":
+            advice = f"{path} will be a tiktoken file. For GGUF, pass {option('format', 'gguf')}."
+            warnings.warn(advice, TokenizerWarning, stacklevel=2)
     loaded = load_tokenizer(tokenizer)
     require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
     bpe = Anatomy(loaded.tokenizer)

@@ -14,8 +14,8 @@ TRACE_FILE = "merge_trace.json"
 ID_MAP_FILE = "id_map.json"
 CARD_FILE = "README.md"
 RECORD_FORMAT_VERSION = 1
-# In the config of a tokenizer that keeps sentence ends, so that one made from it does too.
-SPAN_KEY = "superword_span"
+# In the config: the rules that a tokenizer's merges keep to, so that an extension does too.
+RULES_KEY = "merge_rules"
 
 # Every file that describes a tokenizer. Left beside a new tokenizer, an old one would change it.
 TOKENIZER_FILES = (

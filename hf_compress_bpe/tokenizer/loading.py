@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, rust_errors_as
-from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, SPAN_KEY, TOKENIZER_FILE
+from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, RULES_KEY, TOKENIZER_FILE
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\S+))?", re.ASCII)
 _FILE_SUFFIXES = (".json", ".jsonl", ".model", ".tiktoken", ".txt")
@@ -158,7 +158,7 @@ def _from_object(source: Any, origin: str, name: str | None = None) -> LoadedTok
 
 def _config_of(source: Any) -> dict[str, Any]:
     config = {key: getattr(source, key, None) for key in _KEPT_ATTRIBUTES}
-    config[SPAN_KEY] = getattr(source, "init_kwargs", {}).get(SPAN_KEY)
+    config[RULES_KEY] = getattr(source, "init_kwargs", {}).get(RULES_KEY)
     config.update(source.special_tokens_map)
     roles = [token for token in source.special_tokens_map.values() if isinstance(token, str)]
     others = [str(token) for token in source.all_special_tokens if token not in roles]

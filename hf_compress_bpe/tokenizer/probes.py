@@ -33,6 +33,13 @@ def probe_texts(tokens: Iterable[bytes]) -> list[str]:
     return [*PROBES, *mixes, *(run.decode(errors="ignore") for run in runs)]
 
 
+def texts_beside(tokens: Iterable[bytes]) -> Iterator[str]:
+    """Each token before and after each kind of character."""
+    for token, kind in itertools.product(tokens, _CHARACTER_KINDS):
+        text = token.decode(errors="ignore")
+        yield from (text + kind, kind + text)
+
+
 def texts_holding(tokens: Iterable[bytes]) -> Iterator[str]:
     """Each token as text. One that starts or ends inside a character is completed in many ways."""
     for token in tokens:

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 from hf_compress_bpe.errors import import_extra, option
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_holding
+from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_beside, texts_holding
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
 
 FORMAT_VERSION = 1
 _TEXTS_PER_BATCH = 4096
+_WHOLE_WORDS_TRIED = 200
 
 
 class _Runtime(NamedTuple):
@@ -120,10 +121,13 @@ def _added_around(bpe: Anatomy, roles: Mapping[str, int | None]) -> tuple[bool, 
 
 
 def _fitting_runtime(bpe: Anatomy) -> _Runtime:
-    tokens = [bpe.bytes_of(token) for token in bpe.vocab if bpe.is_ordinary(token)]
-    tokens.sort()
+    ordinary = sorted(filter(bpe.is_ordinary, bpe.vocab))
+    tokens = list(map(bpe.bytes_of, ordinary))
+    # A token that no merge builds is used only where the split makes it a word.
+    stranded = unreachable(bpe.tokenizer, ordinary)
+    tried = map(bpe.bytes_of, stranded[:: len(stranded) // _WHOLE_WORDS_TRIED + 1])
     numbers = ["1234567890"[:length] for length in range(1, 11)]
-    texts = [*texts_holding(tokens), *numbers, *probe_texts(tokens)]
+    texts = [*texts_holding(tokens), *numbers, *texts_beside(tried), *probe_texts(tokens)]
     texts = [text for text in texts if not _has_odd_number(text)]
     ours = _ids(bpe.tokenizer, texts)
     own = [step.get("pattern", {}).get("Regex") for step in steps(bpe.document["pre_tokenizer"])]
@@ -145,8 +149,11 @@ def _fitting_runtime(bpe: Anatomy) -> _Runtime:
     examples = ", ".join(repr(text[:40]) for text in list(dict.fromkeys(differing))[:3])
     raise Obstacle(
         f"none of its splits fits. The closest, {name}, differs on text such as {examples}. "
-        f"These fit: {option('preset', 'standard')} or {option('preset', 'compact')} as they "
-        f"are, and without a preset, {option('split', 'gpt4')} or {option('split', 'gpt2')}"
+        f"A pruned vocabulary fits with {option('split', 'gpt4')} and {option('digits', 'left')}, "
+        f"as in {option('preset', 'standard')}. Superwords fit with {option('digits', 'right')} "
+        f"and {option('superword_span', 'sentence')}, as in {option('preset', 'compact')}. With "
+        f"{option('prune', 0)} and no superwords, {option('split', 'gpt2')} fits, and so does "
+        f"{option('split', 'gpt4')} with left or single digits"
     )
 
 

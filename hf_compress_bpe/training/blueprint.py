@@ -15,7 +15,6 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
-from hf_compress_bpe.tokenizer.folder import SPAN_KEY
 from hf_compress_bpe.tokenizer.splits import Split, regex_pre_tokenizer
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.tally import Counting
@@ -96,8 +95,6 @@ def word_pre_tokenizer(splitting: SplitSettings) -> PreTokenizer:
 
 def byte_level_blueprint(splitting: SplitSettings, given: SpecialTokens) -> Blueprint:
     specials, config = own_specials(given)
-    if splitting.superword_span == "sentence":
-        config[SPAN_KEY] = splitting.superword_span
     words = word_pre_tokenizer(splitting)
     saved = splitting.loose_split.pre_tokenizer() if splitting.superwords else words
     splitter = splitter_for(_assemble(words, [], None, {}, []))

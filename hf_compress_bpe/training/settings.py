@@ -16,7 +16,7 @@ from hf_compress_bpe.errors import (
     require_number,
 )
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.tokenizer.folder import SPAN_KEY
+from hf_compress_bpe.tokenizer.folder import RULES_KEY
 from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import objectives
 from hf_compress_bpe.training.objectives import OBJECTIVES, Objective, ObjectiveName, SizeFunction
@@ -116,11 +116,6 @@ class SplitSettings:
             digits = "left"
         return replace(given, split=split, digits=digits, superwords=share)
 
-    @classmethod
-    def inherited(cls, config: Mapping[str, Any], span: SuperwordSpan = "line") -> "SplitSettings":
-        """For a tokenizer made in the pipeline of a base with this config."""
-        return cls(superword_span="sentence" if config.get(SPAN_KEY) == "sentence" else span)
-
     @property
     def loose_split(self) -> Split:
         """A sentence's end is kept by refusing merges, so that span has the split of a line."""
@@ -204,6 +199,22 @@ class TrainSettings:
         require_number("holdout", settings.holdout, 0, 1)
         size = require_int("vocab_size", settings.vocab_size, 1, MAX_VOCAB_SIZE)
         return replace(settings, vocab_size=size)
+
+    def rules(self) -> dict[str, Any]:
+        """Those for `RULES_KEY`. A run without a preset or such options has none."""
+        rules = {
+            "sentence_ends": self.splitting.superword_span == "sentence",
+            "whole_characters": bool(self.keeping.whole_characters),
+            "min_documents": int(self.keeping.min_documents),
+        }
+        return {name: value for name, value in rules.items() if value}
+
+    def under_rules_of(self, config: Mapping[str, Any]) -> "TrainSettings":
+        """For merges added to a tokenizer with this config."""
+        rules = config.get(RULES_KEY) or {}
+        span: SuperwordSpan = "sentence" if rules.get("sentence_ends") else "line"
+        keeping = picked(KeepSettings, rules)
+        return replace(self, splitting=SplitSettings(superword_span=span), keeping=keeping)
 
     def resized(self, vocab_size: int, superwords: float) -> "TrainSettings":
         splitting = replace(self.splitting, superwords=superwords)
