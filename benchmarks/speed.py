@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+from benchmarks.harness import COMMAND, Run, argument_parser, print_table, read_corpus, run_process
 
 OURS = {
     "classic BPE": ["--objective", "frequency", "--split", "gpt2"],
@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument(
         "--timeout", type=int, default=3600, help="seconds before a peer is stopped"
     )
+    parser.add_argument("--rounds", type=int, default=1, help="report the median of this many")
     parser.add_argument("--start-up", action="store_true", help="also time compiling and --help")
     arguments = parser.parse_args()
 
@@ -39,28 +40,35 @@ def main() -> None:
             text.write_bytes("\n".join(text for corpus in corpora for text in corpus).encode())
         train = [*COMMAND, "train", text, "--vocab-size", arguments.vocab_size]
         train += ["--output", Path(folder, "tokenizer"), "--overwrite"]
-        run_process(train)  # Fills the compile cache and the page cache.
-
         commands = {name: [*train, *options] for name, options in OURS.items()}
+        for command in commands.values():
+            run_process(command)  # Fills the compile cache and the page cache.
         for name in arguments.peers:
             peer = [arguments.peer_python, peers.__file__, name, text, arguments.vocab_size, folder]
             commands[name] = peer
         print(f"\n{text.stat().st_size / 1e6:.0f} MB, {arguments.vocab_size:,} tokens")
-        print_table(
-            ["Trainer", "Seconds", "Peak MB", "Time ratio"], rows(commands, arguments.timeout)
-        )
+        runs = median_runs(commands, arguments.rounds, arguments.timeout)
+        print_table(["Trainer", "Seconds", "Peak MB", "Time ratio"], rows(runs, arguments.timeout))
 
         if arguments.start_up:
             empty_cache = {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
-            cold, warm = (run_process(train, empty_cache).seconds for _ in range(2))
+            cold, warm = (run_process(commands["standard"], empty_cache).seconds for _ in range(2))
             help_seconds = sorted(run_process([*COMMAND, "--help"]).seconds for _ in range(5))[2]
             print(f"\nA cold compile adds {cold - warm:.1f} s; --help takes {help_seconds:.2f} s.")
 
 
-def rows(commands: dict[str, list[object]], timeout: int):
+def median_runs(commands: dict[str, list[object]], rounds: int, timeout: int) -> dict[str, Run]:
+    # The trainers take turns, so that a slow spell of the machine falls on all alike.
+    turns = [
+        {name: run_process(command, timeout=timeout) for name, command in commands.items()}
+        for _ in range(rounds)
+    ]
+    return {name: sorted(turn[name] for turn in turns)[rounds // 2] for name in commands}
+
+
+def rows(runs: dict[str, Run], timeout: int):
     ours = None
-    for name, command in commands.items():
-        run = run_process(command, timeout=timeout)
+    for name, run in runs.items():
         ours = ours or run.seconds
         stopped = run.seconds >= timeout
         if not (run.succeeded or stopped):

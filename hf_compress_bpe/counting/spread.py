@@ -43,7 +43,10 @@ def _search(
     for string in range(len(missing)):
         slot = hash_word(strings.data, strings.bounds[string], MIN_STRING_BYTES) & mask
         following[string], heads[slot] = heads[slot], string
+    unsettled = len(missing)
     for block in range(len(blocks.counts)):
+        if not unsettled:
+            return
         end, document = blocks.bounds[block + 1], documents.ids[block]
         for at in range(blocks.bounds[block], end - MIN_STRING_BYTES + 1):
             slot = hash_word(blocks.data, at, MIN_STRING_BYTES) & mask
@@ -58,6 +61,7 @@ def _search(
                     if same == length:
                         last_document[string] = document
                         missing[string] -= blocks.counts[block]
+                        unsettled -= missing[string] <= 0
                 # A string that is settled leaves its list, or runs of blanks would be slow.
                 if missing[string] > 0:
                     before = string
