@@ -9,15 +9,8 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.saving import write_folder
-from tests.fake_hub import (
-    DROP,
-    DROP_REPLY,
-    READ_TOKEN,
-    STRANGER_TOKEN,
-    WRITE_TOKEN,
-    hub_fixture,  # noqa: F401
-    run_without_the_package,
-)
+from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
+from tests.fake_hub_server import DROP, DROP_REPLY, READ_TOKEN, STRANGER_TOKEN, WRITE_TOKEN
 
 pytestmark = pytest.mark.usefixtures("hub")
 

@@ -6,7 +6,8 @@ import shlex
 import pytest
 
 import hf_compress_bpe as hcb
-from tests.fake_hub import READ_TOKEN, WRITE_TOKEN, hub_fixture  # noqa: F401
+from tests.fake_hub import hub_fixture  # noqa: F401
+from tests.fake_hub_server import READ_TOKEN, WRITE_TOKEN
 from tests.test_hub_push import UPLOADED, save_tokenizer
 
 pytestmark = pytest.mark.usefixtures("hub")
