@@ -1,13 +1,18 @@
 """One training run of another trainer: `python peers.py NAME TEXT_FILE VOCAB_SIZE FOLDER`.
 
-Each gets the GPT-2 split where it has a choice, all cores, and its quickest way to read a file.
+Each gets all cores, its quickest way to read a file and, unless named otherwise, the GPT-2 split.
 """
 
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+GPT4_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def chunks_of(path: str) -> Iterator[str]:
@@ -48,11 +53,14 @@ def sentencepiece(path: str, vocab_size: int, folder: str) -> None:
     )
 
 
-def bpe_trainer(path: str, vocab_size: int, folder: str) -> None:
-    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+def bpe_trainer(path: str, vocab_size: int, folder: str, pattern: str | None = None) -> None:
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    steps = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not pattern)
+    if pattern:
+        steps = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), steps])
+    tokenizer.pre_tokenizer = steps
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size, initial_alphabet=alphabet, show_progress=False
@@ -67,6 +75,7 @@ PEERS = {
     "rustbpe": rustbpe,
     "sentencepiece": sentencepiece,
     "BpeTrainer": bpe_trainer,
+    "BpeTrainer-gpt4": partial(bpe_trainer, pattern=GPT4_PATTERN),
 }
 
 if __name__ == "__main__":

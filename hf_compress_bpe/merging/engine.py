@@ -44,9 +44,10 @@ class Engine:
 
     def merge_best(self, token_cost: float | None, advance: Advance) -> None:
         """Fill the vocabulary by code length or, without a token cost, by frequency."""
-        self._totals["by_frequency"] = token_cost is None
-        self._totals["token_cost"] = token_cost or 0.0
-        self._collect_candidates(self._totals["threshold"])
+        scoring = token_cost is None, token_cost or 0.0
+        if scoring != (self._totals["by_frequency"], self._totals["token_cost"]):
+            self._totals["by_frequency"], self._totals["token_cost"] = scoring
+            self._collect_candidates(self._totals["threshold"])
         objective = "frequency" if token_cost is None else "code-length"
         while self.room > 0:
             status = interruptibly(ranking.merge_best_pairs, self._state, self.vocab_size)

@@ -72,6 +72,11 @@ def _list_position(state: State, at: int) -> None:
     pair.size += 1
 
 
+@inlined
+def _slot_at(state: State, at: int, slots: int) -> int:
+    return pair_slot(state.cells[at].token, state.cells[at + 1].token, slots)
+
+
 @kernel
 def index_pairs(state: State, slots: int) -> None:
     """Find all pairs anew, which frees the room of those that are gone.
@@ -82,6 +87,10 @@ def index_pairs(state: State, slots: int) -> None:
     state.totals[0].pairs = state.totals[0].positions = 0
     at = 0
     while at < len(cells):
+        if at + _PREFETCH_DISTANCE + 1 < len(cells):
+            # Right only where tokens span one cell, as all do in the first and largest pass.
+            prefetch(table, _slot_at(state, at + _PREFETCH_DISTANCE, slots))
+            prefetch(state.pairs, table[_slot_at(state, at + _PREFETCH_DISTANCE // 2, slots)])
         left = cells[at].token
         after = at + (1 if left == GAP else state.tokens[left].span)
         if left == GAP or cells[after].token == GAP:
@@ -99,6 +108,10 @@ def index_pairs(state: State, slots: int) -> None:
         at = after
     _reserve_positions(state, 0)
     for at in range(len(cells)):
+        prefetch(state.pairs, cells[min(at + _PREFETCH_DISTANCE, len(cells) - 1)].pair)
+        soon = cells[min(at + _PREFETCH_DISTANCE // 2, len(cells) - 1)].pair
+        if soon != NONE:
+            prefetch(state.positions, int64(state.pairs[soon].start) + state.pairs[soon].size)
         if cells[at].pair != NONE:
             _list_position(state, at)
 

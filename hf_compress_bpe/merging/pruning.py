@@ -150,12 +150,16 @@ def _in_stretches(
 
 def _spellings(tokens: list[str]) -> np.ndarray:
     ids = {token: index for index, token in enumerate(tokens)}
-    rows = [
-        (ids[token[:cut]], right, index)
-        for index, token in enumerate(tokens)
-        for cut in range(1, len(token))
-        if (right := ids.get(token[cut:])) is not None and token[:cut] in ids
-    ]
+    rows: list[int] = []
+    # In sorted order, the tokens that a token starts with are those left on this stack.
+    starts: list[tuple[str, int]] = []
+    for token, index in sorted(ids.items()):
+        while starts and not token.startswith(starts[-1][0]):
+            starts.pop()
+        for start, left in starts:
+            if (right := ids.get(token[len(start) :])) is not None:
+                rows += left, right, index
+        starts.append((token, index))
     return np.array(rows, np.int32).reshape(-1, 3)
 
 

@@ -1,5 +1,7 @@
 """From a vocabulary that is too large to the tokens that are worth the most."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
@@ -32,9 +34,12 @@ def pruned(
     def started(texts: Words) -> Sequences:
         return encode(to_sequences(texts, tokens, byte_level=byte_level), settled, threads)
 
-    whole = token_of_each(words, vocabulary, byte_level=byte_level)
-    spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
-    pruner = Pruner(tokens, spelled, started(words), whole, unit)
+    with ThreadPoolExecutor(1) as beside:  # Encoding needs no GIL, and the rest is Python.
+        encoding = beside.submit(started, words)
+        whole = token_of_each(words, vocabulary, byte_level=byte_level)
+        spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
+    pruner = Pruner(tokens, spelled, encoding.result(), whole, unit)
+    del encoding  # The pruner has its own copy.
     pruner.remove(len(tokens) - size, advance)
 
     kept = pruner.kept
