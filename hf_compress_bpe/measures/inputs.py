@@ -51,7 +51,7 @@ def _checked_row(row: Any, number: int) -> str | np.ndarray:
         raise UsageError(f"Row {number} is neither a text nor a list of integers: {row!r:.60}")
     for extreme in (ids.min(initial=0), ids.max(initial=0)):
         check_id(int(extreme), number, None)
-    return ids.astype(np.int32, copy=False)
+    return ids.astype(np.int32)  # a copy, since the caller may fill its array again
 
 
 def check_id(token_id: int, row: int, vocab_size: int | None) -> None:

@@ -27,6 +27,7 @@ def load_metric(name: MetricName, **options: Any) -> Any:
     2.0
     """
     script = metric_folder(name) / f"{name}.py"
+    require_choice("module_type", options.get("module_type") or "metric", ["metric"])
     import evaluate
 
     return evaluate.load(str(script), **options)

@@ -2,12 +2,14 @@
 
 import difflib
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import datasets
 import evaluate
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, picked
+from hf_compress_bpe.measures.combined import combined_call
 from hf_compress_bpe.measures.encoders import load_encoder
 from hf_compress_bpe.measures.inputs import NO_DATA, NO_TOKENIZER, check_id, checked_rows
 from hf_compress_bpe.measures.scoring import ACCUMULATORS, Scorer
@@ -24,6 +26,9 @@ CITATION = """\
 }
 """
 _KEYWORDS = [*vars(MetricSettings()), "language", "reference_language", "tokenizer", "vocab_size"]
+_PLURALS = {"prediction": "predictions", "reference": "references"}
+
+Columns = dict[str, list]
 
 
 class _Held(NamedTuple):
@@ -36,16 +41,22 @@ class TokenizerModule:
     """Goes before `evaluate.Metric` in a module's bases.
 
     It is no subclass of that: `evaluate.load` takes the first one that it finds in a script.
+
+    Rows wait in memory, and not in evaluate's files, from which a failed call could not take
+    them back.
     """
 
     # The registered metrics that the module gives.
     scored_by: tuple[str, ...] = ()
     extra_columns: tuple[str, ...] = ()
 
-    writer: Any
     process_id: int
     num_process: int
-    _held = _Held()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._forget_rows()
+        self._change: Callable[[], None] | None = None
 
     @property
     def takes_ids(self) -> bool:
@@ -65,18 +76,22 @@ class TokenizerModule:
         )
 
     def add(self, *, data: Any = None, **columns: Any) -> None:
-        """Add one document: a text, or a list of ids."""
-        self.add_batch(data=[data], **{name: [value] for name, value in columns.items()})
+        """Add one document: a text, or a list of ids. `prediction` is another name for `data`."""
+        batch = {_PLURALS.get(name, name): [v] for name, v in columns.items() if v is not None}
+        is_prediction = data is None and "predictions" in batch
+        self.add_batch(data=None if is_prediction else [data], **batch)
 
     def add_batch(self, *, data: Any = None, **columns: Any) -> None:
-        """Add documents: texts, or lists of ids. Settings go to `compute`."""
+        """Add documents: texts, or lists of ids. `predictions` is another name for `data`."""
+        data = _documents(data, columns.pop("predictions", None), columns.pop("references", None))
         if unknown := [name for name in columns if name not in self.extra_columns]:
             raise UsageError(f"add_batch takes rows as data=; pass {unknown[0]} to compute.")
-        self._store(*self._checked_batch(data, columns))
+        batch, held = self._checked_batch(data, columns)
+        self._on_success(lambda: self._keep_rows(batch, held))
 
     def compute(self, *, data: Any = None, **settings: Any) -> dict[str, Any] | None:
-        """Score `data` and all rows added before. Returns None except in process 0."""
-        # Checks come before evaluate takes or gives up any row, so a failed call can be repeated.
+        """Score `data` (or `predictions`) and the rows added before. None except in process 0."""
+        data = _documents(data, settings.pop("predictions", None), settings.pop("references", None))
         columns = {name: settings.pop(name) for name in self.extra_columns if name in settings}
         batch, held = ({}, self._held) if data is None else self._checked_batch(data, columns)
         if not held.rows and self.num_process == 1:
@@ -84,22 +99,27 @@ class TokenizerModule:
         settings = _checked_settings(settings)
         if self.process_id == 0:
             self._check_ready(held, settings)
-        self._store(batch, _Held())
-        # The other processes wait for this one's file, even if it has no rows.
-        self._open(texts=settings["tokenizer"] is not None or not self.takes_ids)
-        return super().compute(**settings)  # type: ignore[misc]
+        rows: Any = {name: [*kept, *batch.get(name, ())] for name, kept in self._rows.items()}
+        if self.num_process > 1:
+            expects_texts = settings["tokenizer"] is not None or not self.takes_ids
+            rows = self._pool(rows, texts=held.texts if held.rows else expects_texts)
+        scores = self.score(**rows, **settings) if self.process_id == 0 else None
+        self._on_success(self._forget_rows)
+        return scores
 
-    def _compute(
+    def score(
         self, data: Any, tokenizer: Any, vocab_size: Any, settings: MetricSettings, **_: Any
     ) -> Row:
         scorer = Scorer(self.scored_by, settings)
         stats = scorer.add_documents(data, tokenizer, vocab_size)
         return scorer.scores(stats) | scorer.describe(stats)
 
-    def check_columns(self, data: Any, columns: dict[str, Any]) -> dict[str, list]:
+    def check_columns(self, data: Any, columns: dict[str, Any]) -> Columns:
         return {"data": checked_rows(data, self._held.rows)}
 
-    def _checked_batch(self, data: Any, columns: dict[str, Any]) -> tuple[dict[str, list], _Held]:
+    def _checked_batch(self, data: Any, columns: dict[str, Any]) -> tuple[Columns, _Held]:
+        if isinstance(data, Iterator) and len(self._modules_in_call()) > 1:
+            raise UsageError("The first combined module would use up an iterator: pass list(data).")
         batch, held = self.check_columns(data, columns), self._held
         if not (rows := batch["data"]):
             return {}, held
@@ -111,11 +131,37 @@ class TokenizerModule:
         largest = [] if texts else _largest_ids(rows, held.rows)
         return batch, _Held(held.rows + len(rows), texts, max([held.largest_id, *largest]))
 
-    def _store(self, batch: dict[str, list], held: _Held) -> None:
-        if batch:
-            self._open(texts=isinstance(batch["data"][0], str))
-            self.writer.write_batch(batch)  # evaluate's add_batch would visit every id in Python
+    def _keep_rows(self, batch: Columns, held: _Held) -> None:
+        if batch and self.num_process > 1:
+            self._open(texts=held.texts)  # The processes meet here, while they are still in step.
+        for name, column in batch.items():
+            self._rows[name] += column
         self._held = held
+
+    def _forget_rows(self) -> None:
+        self._rows: Columns = {name: [] for name in ("data", *self.extra_columns)}
+        self._held = _Held()
+
+    def _on_success(self, change: Callable[[], None]) -> None:
+        """Under `evaluate.combine`, the last module makes the changes of them all."""
+        self._change = change
+        # Not isinstance: each module from the Hub has its own copy of this class.
+        modules = [each for each in self._modules_in_call() if hasattr(each, "_on_success")]
+        if self is modules[-1]:
+            for module in modules:
+                if module._change:
+                    module._change()
+                    module._change = None
+
+    def _modules_in_call(self) -> list[Any]:
+        return call.modules if (call := combined_call(self)) else [self]
+
+    def _feature_names(self) -> list[str]:
+        """The columns that `evaluate.combine` picks from a batch for this module."""
+        if (call := combined_call(self)) is None or not call.adds_rows:
+            return list(self._rows)
+        given = [name for name in self._rows if name in call.keywords]
+        return given if "data" in given else ["predictions", *given]
 
     def _check_ready(self, held: _Held, settings: dict[str, Any]) -> None:
         if settings["tokenizer"] is None and (held.texts or not self.takes_ids):
@@ -125,11 +171,32 @@ class TokenizerModule:
             raise UsageError("Ids need vocab_size= or tokenizer=, to know the capacity.")
         check_id(*held.largest_id, settings["vocab_size"])
 
+    def _pool(self: Any, rows: Columns, *, texts: bool) -> Columns | None:
+        """Every process's rows for process 0, through evaluate's files; None for the others."""
+        self._open(texts=texts)  # The others wait for this file, even if it has no rows.
+        if rows["data"]:
+            self.writer.write_batch(rows)  # evaluate's add_batch would visit every id in Python
+        self._forget_rows()
+        return super().compute()  # type: ignore[misc]
+
     def _open(self: Any, *, texts: bool) -> None:
         if self.writer is None:
             self.selected_feature_format = self.features[0 if texts else 1]
             self.info.format = None if texts else "numpy"  # lists would take 40 bytes an id
             self._init_writer()
+
+    def _compute(self, **rows: list) -> Columns:
+        # Scoring comes later, since evaluate would keep its files locked after an error here.
+        return rows
+
+
+def _documents(data: Any, predictions: Any, references: Any) -> Any:
+    """References, and beside `data` their predictions too, are for other combined modules."""
+    if predictions is None and references is not None:
+        raise UsageError("This metric has no references. Pass only data=, or predictions=.")
+    if data is not None and predictions is not None and references is None:
+        raise UsageError("predictions is another name for data; pass only one of them.")
+    return predictions if data is None else data
 
 
 def _largest_ids(rows: list, first_row: int) -> list[tuple[int, int]]:
@@ -137,7 +204,7 @@ def _largest_ids(rows: list, first_row: int) -> list[tuple[int, int]]:
 
 
 def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `_compute`. `tokenizer` is an Encoder or None."""
+    """The keywords of `score`. `tokenizer` is an Encoder or None."""
     # Other keywords cannot be refused: evaluate.combine sends each to every module.
     for name in given.keys() - _KEYWORDS:
         if close := difflib.get_close_matches(name, _KEYWORDS, 1, 0.8):

@@ -8,6 +8,7 @@ DESCRIPTION = "The share of a vocabulary's capacity, log2 of its size, that toke
 INPUTS = """
 Args:
     data: texts, or lists of ids; each is one document.
+    predictions: another name for data.
     tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
     revision: of a tokenizer on the Hub.
     vocab_size: with ids, in place of a tokenizer.

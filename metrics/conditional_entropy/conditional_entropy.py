@@ -8,6 +8,7 @@ DESCRIPTION = "Entropy of a token given those before it, with checks for undersa
 INPUTS = """
 Args:
     data: texts, or lists of ids; each is one document.
+    predictions: another name for data.
     tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
     revision: of a tokenizer on the Hub.
     vocab_size: with ids, in place of a tokenizer.

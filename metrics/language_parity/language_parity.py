@@ -12,6 +12,7 @@ DESCRIPTION = (
 INPUTS = """
 Args:
     data: {language: texts or lists of ids}, or rows of {language: text}, or a flat list.
+    predictions: another name for data.
     language: with a flat list, the language of each row.
     tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
     revision: of a tokenizer on the Hub.
@@ -32,9 +33,7 @@ class LanguageParity(TokenizerModule, evaluate.Metric):
     def check_columns(self, data, columns):
         return language_columns(data, columns.get("language"))
 
-    def _compute(
-        self, data, language, tokenizer, vocab_size, settings, reference_language=None, **_
-    ):
+    def score(self, data, language, tokenizer, vocab_size, settings, reference_language=None, **_):
         texts = {}
         for name, text in zip(language, data, strict=True):
             texts.setdefault(str(name), []).append(text)

@@ -8,6 +8,7 @@ DESCRIPTION = "The share of characters that a tokenizer loses, and how stable it
 INPUTS = """
 Args:
     data: texts; each is one document.
+    predictions: another name for data.
     tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
     revision: of a tokenizer on the Hub.
 Returns:

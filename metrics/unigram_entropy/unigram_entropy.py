@@ -10,6 +10,7 @@ DESCRIPTION = (
 INPUTS = """
 Args:
     data: texts, or lists of ids; each is one document.
+    predictions: another name for data.
     tokenizer: a transformers or tokenizers object, a tiktoken encoding, a folder or a Hub name.
     revision: of a tokenizer on the Hub.
     vocab_size: with ids, in place of a tokenizer.
