@@ -18,6 +18,7 @@ def hub_fixture(monkeypatch, tmp_path):
     """Point this process and its children at a new stand-in, logged in as `me`."""
     # Imported first: the client reads its environment once, and other tests use it afterwards.
     import datasets
+    import transformers.utils.hub
     from huggingface_hub import HfFileSystem, constants, file_download, hf_api
 
     from hf_compress_bpe.hub import faults
@@ -54,6 +55,8 @@ def hub_fixture(monkeypatch, tmp_path):
         if hasattr(file_download, name):  # huggingface_hub 0.36 keeps copies there.
             monkeypatch.setattr(file_download, name, value)
     monkeypatch.setattr(hf_api.api, "endpoint", server.url)
+    # transformers 5 keeps one client, with the endpoint of its first use.
+    monkeypatch.setattr(transformers.utils.hub, "_hf_api", None, raising=False)
     settings_of_datasets = {
         "HF_ENDPOINT": server.url,
         "HUB_DATASETS_URL": server.url + "/datasets/{repo_id}/resolve/{revision}/{path}",

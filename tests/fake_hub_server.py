@@ -13,10 +13,16 @@ WRITE_TOKEN, READ_TOKEN, STRANGER_TOKEN = "hf_test_write", "hf_test_read", "hf_t
 USERS = {WRITE_TOKEN: "me", READ_TOKEN: "me", STRANGER_TOKEN: "stranger"}
 LFS_FROM_BYTES = 10_000_000
 DROP, DROP_REPLY = "drop the request", "do the work and drop the reply"
-NEW_SPACE_README = (
-    b"---\ntitle: New\nsdk: gradio\n---\n\nCheck out the configuration reference at "
-    b"https://huggingface.co/docs/hub/spaces-config-reference\n"
-)
+NEW_SPACE_README = """---
+title: New
+emoji: 🐢
+sdk: {sdk}
+pinned: false
+---
+
+Check out the configuration reference at https://huggingface.co/docs/hub/spaces-config-reference
+"""
+NEW_STATIC_FILES = {"index.html": b"<h1>Welcome to your static Space!</h1>", "style.css": b"h1 {}"}
 
 REPO = r"(?P<name>[^/]+/[^/]+)"
 API = rf"/api/(?P<kind>model|space|dataset)s/{REPO}"
@@ -39,8 +45,25 @@ ROUTES = [
 
 
 class Refusal(Exception):
-    def __init__(self, status, code=""):
-        self.status, self.code = status, code
+    def __init__(self, status, code="", message="Refused", headers=None):
+        headers = {"X-Error-Code": code, **(headers or {})}
+        self.reply = status, {"error": message}, headers
+
+
+def rate_limit(seconds):
+    """A fault: the refusal of a request when a window's quota is used up."""
+    headers = {
+        "RateLimit": f'"api";r=0;t={seconds}',
+        "RateLimit-Policy": '"fixed window";"api";q=1000;w=300',
+    }
+    return Refusal(429, message="The quota of 1000 requests is used up.", headers=headers)
+
+
+@dataclass
+class PullRequest:
+    title: str
+    author: str
+    status: str = "open"
 
 
 @dataclass
@@ -83,7 +106,11 @@ def entries(files):
 
 
 class FakeHub(ThreadingHTTPServer):
-    """`faults[route]` lists what the next requests to a route get: a status, DROP or DROP_REPLY."""
+    """An empty Hub, on which an account is free until it is added to `subscribers`.
+
+    `faults[route]` lists what the next requests to a route get: a gateway's status, a Refusal,
+    DROP or DROP_REPLY.
+    """
 
     request_queue_size = 64  # HfFileSystem lists folders from many threads at once.
 
@@ -91,6 +118,7 @@ class FakeHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.large_files, self.faults, self.requests = {}, {}, {}, []
+        self.subscribers = set()
 
     def add_repo(self, name, files=None, *, kind="model", private=False):
         url = f"{self.url}/{'' if kind == 'model' else f'{kind}s/'}{name}"
@@ -124,11 +152,13 @@ class Handler(BaseHTTPRequestHandler):
             return
         try:
             if isinstance(fault, int):
-                reply = fault, b"<html>Something went wrong</html>", {}
+                reply = fault, b"<html>Something went wrong</html>", {"Content-Type": "text/html"}
+            elif isinstance(fault, Refusal):
+                reply = fault.reply
             else:
                 reply = self.run_route(route, arguments)
         except Refusal as refusal:
-            reply = refusal.status, {"error": "Refused"}, {"X-Error-Code": refusal.code}
+            reply = refusal.reply
         if fault != DROP_REPLY:
             self.send(*reply)
 
@@ -164,12 +194,24 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def require_writer(self, name):
+    def require_writer(self, name, *guests):
         if not self.token:
             raise Refusal(401)
-        is_owner = USERS[self.token] == name.split("/")[0]
-        if self.token == READ_TOKEN or not (is_owner or self.create_pr):
+        if self.token == READ_TOKEN or USERS[self.token] not in (name.split("/")[0], *guests):
             raise Refusal(403)
+
+    def require_committer(self, repo, revision):
+        """Anyone may open a pull request. While it is open, its author and the owner may add."""
+        if self.create_pr:
+            self.require_writer(repo.name, *USERS.values())
+        elif revision.startswith("refs/pr/"):
+            repo.sha(revision)
+            request = repo.pull_requests[int(revision.rpartition("/")[2]) - 1]
+            self.require_writer(repo.name, request.author)
+            if request.status != "open":
+                raise Refusal(403, message="The pull request is not open.")
+        else:
+            self.require_writer(repo.name)
 
     def unknown(self):
         raise Refusal(404, "EntryNotFound")
@@ -177,12 +219,15 @@ class Handler(BaseHTTPRequestHandler):
     def create(self):
         asked = json.loads(self.body)
         name = f"{asked['organization'] or USERS.get(self.token)}/{asked['name']}"
-        kind = asked.get("type", "model")
+        kind, sdk = asked.get("type", "model"), asked.get("sdk")
         self.require_writer(name)
+        if kind == "space" and sdk != "static" and USERS[self.token] not in self.server.subscribers:
+            raise Refusal(402, message="A Space that runs code needs a subscription.")
         if (kind, name) in self.server.repos:
             return 409, {"url": self.server.repo(name, kind).url}, {}
         private = asked.get("private", False) or asked.get("visibility") == "private"
-        files = {"README.md": NEW_SPACE_README} if kind == "space" else {}
+        files = {"README.md": NEW_SPACE_README.format(sdk=sdk).encode()} if sdk else {}
+        files |= NEW_STATIC_FILES if sdk == "static" else {}
         return {"url": self.server.add_repo(name, files, kind=kind, private=private).url}
 
     def validate(self):
@@ -198,7 +243,7 @@ class Handler(BaseHTTPRequestHandler):
         return {}
 
     def preupload(self, repo, revision):
-        self.require_writer(repo.name)
+        self.require_committer(repo, revision)
         known = {name: object_id(content) for name, content in repo.files(revision).items()}
         files = json.loads(self.body)["files"]
         for file in files:
@@ -207,7 +252,7 @@ class Handler(BaseHTTPRequestHandler):
         return {"files": files}
 
     def commit(self, repo, revision):
-        self.require_writer(repo.name)
+        self.require_committer(repo, revision)
         header, *operations = map(json.loads, self.body.splitlines())
         files = dict(repo.files(revision))
         for operation in operations:
@@ -219,7 +264,7 @@ class Handler(BaseHTTPRequestHandler):
             elif files.pop(value["path"], None) is None:
                 raise Refusal(404, "EntryNotFound")
         if self.create_pr:
-            repo.pull_requests.append(header["value"]["summary"])
+            repo.pull_requests.append(PullRequest(header["value"]["summary"], USERS[self.token]))
             revision = f"refs/pr/{len(repo.pull_requests)}"
         sha = repo.commit(revision, files)
         return {
@@ -229,9 +274,12 @@ class Handler(BaseHTTPRequestHandler):
         }
 
     def discussions(self, repo):
-        common = {"status": "open", "isPullRequest": True, "createdAt": "2025-01-01T00:00:00.000Z"}
+        common = {"isPullRequest": True, "createdAt": "2025-01-01T00:00:00.000Z"}
         common["repo"] = {"name": repo.name, "type": "model"}
-        found = [{"title": t, "num": n, **common} for n, t in enumerate(repo.pull_requests, 1)]
+        found = [
+            {"title": request.title, "status": request.status, "num": number, **common}
+            for number, request in enumerate(repo.pull_requests, 1)
+        ]
         return {"discussions": found, "count": len(found), "start": 0}
 
     def tree(self, repo, revision, folder="."):
@@ -269,8 +317,11 @@ class Handler(BaseHTTPRequestHandler):
         return 206, part, headers
 
     def lfs_batch(self, repo):
-        self.require_writer(repo.name)
-        objects = json.loads(self.body)["objects"]
+        asked = json.loads(self.body)
+        # The client names no revision when it is about to open a pull request.
+        self.create_pr = "ref" not in asked
+        self.require_committer(repo, unquote(asked.get("ref", {}).get("name", "")))
+        objects = asked["objects"]
         for item in objects:
             item["actions"] = {"upload": {"href": f"{self.server.url}/lfs/{item['oid']}"}}
         return {"transfer": "basic", "objects": objects}

@@ -35,6 +35,8 @@ def test_card_gives_usage_settings_corpus_figures_and_limits():
         "| 2,000 | 2,500 | -20.0% |",
         "| 3,300 | 3,000 | +10.0% |",
         "span several words",
+        "such as `qwen2`, `AutoTokenizer`",
+        "`vocab_size` must be at least 1,000",
         "rules out export to tiktoken",
     ):
         assert expected in card.text

@@ -3,6 +3,7 @@ import shlex
 import traceback
 
 import pytest
+from huggingface_hub import ModelCard
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import hf_compress_bpe as hcb
@@ -10,7 +11,15 @@ from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.saving import write_folder
 from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
-from tests.fake_hub_server import DROP, DROP_REPLY, READ_TOKEN, STRANGER_TOKEN, WRITE_TOKEN
+from tests.fake_hub_server import (
+    DROP,
+    DROP_REPLY,
+    READ_TOKEN,
+    STRANGER_TOKEN,
+    WRITE_TOKEN,
+    Refusal,
+    rate_limit,
+)
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -90,6 +99,21 @@ def test_no_local_path_or_token_is_uploaded(hub, folder, tmp_path):
     assert public["settings"] == {"split_regex": r"/\w+/|\s", "eval_data": ["test.txt"]}
 
 
+@pytest.mark.parametrize(
+    "base", ["me/model@refs/pr/3", "gpt2@refs/pr/3", "me/model@try/2", "me/model", "gpt2"]
+)
+def test_names_on_the_hub_are_not_cut_like_paths(hub, folder, tmp_path, monkeypatch, base):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "me" / "model").mkdir(parents=True)
+    sources = [{"name": "hf://datasets/o/n@refs/pr/1"}, {"name": "mail/ann@home/secret/a.txt"}]
+    save_tokenizer(folder, operation="extend", base=base, corpus={"bytes": 1, "sources": sources})
+    hcb.push(folder, "me/t")
+    files = hub.repo("me/t").files()
+    public = json.loads(files["training_record.json"])
+    assert public["base"] == base and f"from `{base}`".encode() in files["README.md"]
+    assert public["corpus"]["sources"] == [sources[0], {"name": "a.txt"}]
+
+
 def test_files_of_the_earlier_tokenizer_go_and_the_model_stays(hub, folder):
     repo = hub.add_repo("me/t", {"special_tokens_map.json": b"{}", "model.safetensors": b"w"})
     hcb.push(folder, "me/t")
@@ -102,13 +126,49 @@ def test_our_card_is_renewed_and_metadata_added_on_the_hub_is_kept(hub, folder):
     assert b"270 tokens" in repo.files()["README.md"]
     save_tokenizer(folder, 265)
     hcb.push(folder, "me/t")
-    assert repo.files()["README.md"].startswith(b"---\nlicense: mit\n---\n")
+    assert repo.files()["README.md"].startswith(b"---\nlicense: mit\nlibrary_name:")
     assert b"265 tokens" in repo.files()["README.md"]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "kept", "tags"),
+    [
+        ("license: mit", {"license": "mit"}, []),
+        ("", {}, []),
+        ("tags:\nlibrary_name: tokenizers", {"library_name": "tokenizers"}, []),
+        ("tags: türkçe", {}, ["türkçe"]),
+        ("{tags: [mine, tokenizer], license: mit}", {"license": "mit"}, ["mine"]),
+        (
+            "widget:\r\n- text: 'a: b'\r\ntags:\r\n  - mine",
+            {"widget": [{"text": "a: b"}]},
+            ["mine"],
+        ),
+    ],
+)
+def test_their_metadata_is_merged_with_ours(hub, folder, theirs, kept, tags):
+    repo = hub.add_repo("me/t", {"README.md": f"---\n{theirs}\n---\n".encode()})
+    url = hcb.push(folder, "me/t")
+    ours = {"library_name": "transformers", "tags": [*tags, "tokenizer", "hf-compress-bpe"]}
+    assert ModelCard(repo.files()["README.md"].decode()).data.to_dict() == ours | kept
+    assert hcb.push(folder, "me/t") == url
+
+
+def test_merged_metadata_keeps_its_spelling(hub, folder):
+    theirs = b"---\nlanguage:\n- no\nversion: 3.10\n"
+    repo = hub.add_repo("me/t", {"README.md": theirs + b"---\n"})
+    hcb.push(folder, "me/t")
+    assert repo.files()["README.md"].startswith(theirs)
+    repo.files()["README.md"] = repo.files()["README.md"].replace(b"- no", b"- no  # Norwegian")
+    save_tokenizer(folder, 265)
+    hcb.push(folder, "me/t")
+    assert b"# Norwegian" in repo.files()["README.md"] and b"265 t" in repo.files()["README.md"]
 
 
 @pytest.mark.parametrize(
     "edit",
     [
+        lambda card: b"---\nJust my notes\n---\n",
+        lambda card: card.replace(b"tags:", b"tags: ["),
         lambda card: b"# Mine",
         lambda card: card + b"\nThanks!",
         lambda card: card.replace(b"## Limits", b"## Caveats"),
@@ -147,6 +207,30 @@ def test_a_stranger_can_open_a_pull_request_and_nothing_more(hub, folder, cli):
     opened = cli("push", folder, "me/t", "--token", STRANGER_TOKEN, "--create-pr")
     assert opened.code == 0 and f"{repo.url}/discussions/1" in opened.stderr
     assert (repo.files(), set(repo.files("refs/pr/1"))) == ({}, UPLOADED)
+
+
+@pytest.mark.parametrize("padding", [0, 11_000_000])
+def test_the_author_of_a_pull_request_can_add_to_it(hub, folder, cli, padding):
+    repo = hub.add_repo("stranger/t")
+    hcb.push(folder, "stranger/t", create_pr=True)
+    save_tokenizer(folder, 265)
+    with (folder / "tokenizer.json").open("ab") as file:
+        file.write(b" " * padding)
+    outcome = cli("push", folder, "stranger/t", "--revision", "refs/pr/1")
+    assert outcome.code == 0, outcome.stderr
+    assert repo.files("refs/pr/1")["tokenizer.json"] == (folder / "tokenizer.json").read_bytes()
+    assert (repo.files(), len(repo.pull_requests)) == ({}, 1)
+
+
+def test_a_pull_request_that_cannot_be_written_is_found_before_the_work(hub, folder):
+    hcb.push(folder, "me/t", create_pr=True)
+    with pytest.raises(hcb.UsageError, match="Only its author"):
+        Repository("me/t", revision="refs/pr/1", token=STRANGER_TOKEN).open()
+    with pytest.raises(hcb.UsageError, match="no revision 'refs/pr/2'"):
+        Repository("me/t", revision="refs/pr/2").open()
+    hub.repo("me/t").pull_requests[0].status = "merged"
+    with pytest.raises(hcb.UsageError, match="The Hub said: The pull request is not open"):
+        Repository("me/t", revision="refs/pr/1").open()
 
 
 def test_private_is_never_silently_public(hub, folder):
@@ -213,6 +297,42 @@ def test_a_passing_fault_at_any_step_still_gives_one_commit(hub, folder, monkeyp
     assert len(hub.faults[route]) < 2
     assert (set(repo.files()), len(repo.commits)) == (UPLOADED, 2)
     assert url.endswith(repo.sha())
+
+
+@pytest.mark.parametrize("route", ["create", "auth_check", "validate", "commit"])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (rate_limit(240), "resets in 240 seconds. The Hub said: The quota of 1000 requests"),
+        (Refusal(429, headers={"Retry-After": "3600"}), "resets in 3,600 seconds"),
+        (
+            Refusal(429, message="Wait \x1b[1man hour.", headers={"RateLimit": '"api";r=9;t=1'}),
+            r"The Hub said: Wait \x1b[1man hour.",
+        ),
+    ],
+)
+def test_a_rate_limit_stops_the_push_with_the_hubs_words(hub, folder, cli, route, fault, message):
+    hub.faults[route] = [fault] * 3
+    failed = cli("push", folder, "me/t")
+    assert (failed.code, hub.requests.count(route)) == (1, 1)
+    assert message in failed.stderr and "connection" not in failed.stderr
+
+
+@pytest.mark.parametrize(("fault", "seconds"), [(rate_limit(7), 7), (429, 0)])
+def test_a_short_or_unexplained_rate_limit_is_waited_out(hub, folder, monkeypatch, fault, seconds):
+    monkeypatch.setattr("time.sleep", (waits := []).append)
+    hub.faults["commit"] = [fault]
+    hcb.push(folder, "me/t")
+    assert (waits, set(hub.repo("me/t").files())) == ([seconds], UPLOADED)
+
+
+@pytest.mark.parametrize("route", ["preupload", "tree", "resolve"])
+def test_a_rate_limit_that_outlasts_the_clients_own_waits_is_named(hub, folder, monkeypatch, route):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    hub.add_repo("me/t", {"README.md": b""})
+    hub.faults[route] = [rate_limit(240)] * 50
+    with pytest.raises(hcb.UsageError, match="resets in 240 seconds"):
+        hcb.push(folder, "me/t")
 
 
 def test_a_lost_reply_opens_no_second_pull_request(hub, folder):

@@ -5,11 +5,13 @@ import shlex
 import sys
 
 import pytest
+from huggingface_hub import SpaceCard
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.bundle import bundle_metric
 from hf_compress_bpe.measures.load_metric import METRICS, metric_folder
 from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
+from tests.fake_hub_server import DROP_REPLY, Refusal, rate_limit
 from tests.test_hub_push import save_tokenizer
 
 pytestmark = pytest.mark.usefixtures("hub")
@@ -33,6 +35,7 @@ def test_pushed_metrics_and_their_app_work_without_this_package(local_metrics, h
         hcb.push_metric(name, f"me/{name}")
         expected[name] = metric.compute(data=DATA[name], tokenizer="me/tokenizer")
 
+    hub.subscribers.add("me")
     hcb.push_metric("unigram_entropy", "me/another-name")
     space = tmp_path / "space"
     space.mkdir()
@@ -49,6 +52,13 @@ scores = {{
     for name, data in {DATA!r}.items()
 }}
 renamed = evaluate.load("me/another-name").compute(data={TEXTS!r}, tokenizer="me/tokenizer")
+
+both = evaluate.combine(["me/unigram_entropy", "me/compression_ratio"])
+try:
+    both.add_batch(predictions=[[1, 2]])
+except ValueError:
+    both.add_batch(predictions={TEXTS!r})
+assert both.compute(tokenizer="me/tokenizer")["unigram_entropy_documents"] == 3
 
 def visit(app):
     client = gradio_client.Client(app.local_url, verbose=False)
@@ -81,7 +91,85 @@ def test_a_bundle_imports_only_what_its_space_installs(name):
     assert "hcb." not in files["README.md"]
 
 
+def metadata(repo, revision="main"):
+    return SpaceCard(repo.files(revision)["README.md"].decode()).data.to_dict()
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_a_free_account_gets_a_static_space(hub, cli, name):
+    outcome = cli("push-metric", name, name)
+    assert outcome.code == 0 and "static" in outcome.stderr
+    repo = hub.repo(f"me/{name}", "space")
+    settings, page = metadata(repo), repo.files()["index.html"].decode()
+    assert (settings["sdk"], settings["app_file"]) == ("static", "index.html")
+    assert "sdk_version" not in settings and "evaluate" in settings["tags"]
+    assert f'evaluate.load("me/{name}"' in page and settings["title"] in page
+    for repo_id in (name, f"me/{name}"):
+        assert hcb.push_metric(name, repo_id) == outcome.stdout.strip()
+
+
+@pytest.mark.parametrize("repo_id", ["entropy", "me/entropy"])
+@pytest.mark.parametrize(("first", "sdk"), [({"me"}, "gradio"), (set(), "static")])
+def test_a_space_keeps_its_kind_when_the_plan_changes(hub, repo_id, first, sdk):
+    for hub.subscribers in (first, first ^ {"me"}):
+        hcb.push_metric("unigram_entropy", repo_id)
+        assert metadata(hub.repo("me/entropy", "space"))["sdk"] == sdk
+
+
+def test_a_static_space_becomes_a_gradio_one_by_its_sdk(hub):
+    hcb.push_metric("unigram_entropy", "me/entropy")
+    repo = hub.repo("me/entropy", "space")
+    repo.files()["README.md"] = repo.files()["README.md"].replace(b"sdk: static", b"sdk: gradio")
+    hcb.push_metric("unigram_entropy", "me/entropy")
+    assert metadata(repo)["app_file"] == "app.py" and "sdk_version" in metadata(repo)
+
+
+def test_a_lost_reply_to_its_creation_still_gives_a_static_space(hub):
+    hub.faults["create"] = [None, DROP_REPLY]
+    hcb.push_metric("unigram_entropy", "me/entropy")
+    assert metadata(hub.repo("me/entropy", "space"))["app_file"] == "index.html"
+
+
+@pytest.mark.parametrize(
+    ("faults", "message"),
+    [
+        ([None, Refusal(402, message="Storage is full.")], "plan does not.*Storage is full"),
+        ([None, rate_limit(240)], "resets in 240 seconds"),
+    ],
+)
+def test_a_refusal_of_the_static_space_too_is_explained(hub, faults, message):
+    hub.faults["create"] = list(faults)
+    with pytest.raises(hcb.UsageError, match=message):
+        hcb.push_metric("unigram_entropy", "me/entropy")
+
+
+def test_a_space_pushed_again_keeps_their_metadata_and_gets_our_versions(hub):
+    hub.subscribers.add("me")
+    hcb.push_metric("unigram_entropy", "me/entropy")
+    repo = hub.repo("me/entropy", "space")
+    ours, readme = metadata(repo), repo.files()["README.md"].decode()
+    assert ours["title"] == "Unigram Entropy"
+    theirs = "---\ntitle: Mine\nsdk: gradio\nsdk_version: 4.0.0\npinned: true\ntags: [mine]\n---\n"
+    repo.files()["README.md"] = (theirs + SpaceCard(readme).text).encode()
+    hcb.push_metric("unigram_entropy", "me/entropy")
+    kept = {"title": "Mine", "pinned": True, "tags": ["mine", *ours["tags"]]}
+    assert metadata(repo) == ours | kept
+
+    repo.files()["README.md"] = (theirs + "My text").encode()
+    with pytest.warns(hcb.TokenizerWarning, match=f'sdk_version: "{ours["sdk_version"]}"'):
+        hcb.push_metric("unigram_entropy", "me/entropy")
+
+
+def test_a_metric_is_added_to_ones_own_pull_request_in_anothers_space(hub):
+    repo = hub.add_repo("stranger/m", {"README.md": b"---\nsdk: static\n---"}, kind="space")
+    hcb.push_metric("unigram_entropy", "stranger/m", create_pr=True)
+    hcb.push_metric("compression_ratio", "stranger/m", revision="refs/pr/1")
+    assert b"CompressionRatio" in repo.files("refs/pr/1")["m.py"]
+    assert (metadata(repo, "refs/pr/1")["sdk"], set(repo.files())) == ("static", {"README.md"})
+
+
 def test_command_replaces_the_placeholder_card_and_later_drops_stale_code(hub, cli):
+    hub.subscribers.add("me")
     url = cli("push-metric", "unigram_entropy", "unigram_entropy", "--private").stdout.strip()
     repo = hub.repo("me/unigram_entropy", "space")
     first = dict(repo.files())
@@ -103,11 +191,14 @@ def test_a_failed_push_names_the_command_that_finishes_it(hub, cli):
     assert "entropy.py" in hub.repo("me/entropy", "space").files()
 
 
-def test_someones_app_is_not_overwritten(hub):
-    repo = hub.add_repo("me/demo", {"app.py": b"mine"}, kind="space")
-    with pytest.raises(hcb.UsageError, match="holds another app"):
-        hcb.push_metric("unigram_entropy", "me/demo")
-    assert repo.files() == {"app.py": b"mine"}
+@pytest.mark.parametrize("repo_id", ["demo", "me/demo"])
+@pytest.mark.parametrize("app", ["app.py", "index.html", "Dockerfile", "src/main.py"])
+def test_someones_app_is_not_overwritten(hub, repo_id, app):
+    files = {app: b"mine", "README.md": b"---\napp_file: src/main.py\n---"}
+    repo = hub.add_repo("me/demo", dict(files), kind="space")
+    with pytest.raises(hcb.UsageError, match=f"holds another app. Delete its {app}"):
+        hcb.push_metric("unigram_entropy", repo_id)
+    assert repo.files() == files
 
 
 @pytest.mark.parametrize(

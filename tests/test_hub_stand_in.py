@@ -6,9 +6,11 @@ import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from huggingface_hub import HfFileSystem
+from huggingface_hub import HfApi, HfFileSystem
+from huggingface_hub.errors import HfHubHTTPError
 
 from tests.fake_hub import hub_fixture  # noqa: F401
+from tests.fake_hub_server import rate_limit
 
 CARD = """---
 configs:
@@ -61,3 +63,12 @@ def test_the_file_system_lists_and_reads(data_set):
     with files.open(f"{root}@refs/pr/1/train.txt", cache_type="none") as file:
         file.seek(3)
         assert file.read(4) == b"pose"
+
+
+def test_the_client_recognises_its_refusals(hub):
+    api = HfApi()
+    with pytest.raises(HfHubHTTPError, match="402"):
+        api.create_repo("me/app", repo_type="space", space_sdk="gradio")
+    hub.faults["create"] = [rate_limit(55)]
+    with pytest.raises(HfHubHTTPError, match=r"Retry after 55 seconds \(0/1000 requests"):
+        api.create_repo("me/model")

@@ -7,7 +7,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from tests.fake_hub import hub_fixture  # noqa: F401
-from tests.fake_hub_server import READ_TOKEN, WRITE_TOKEN
+from tests.fake_hub_server import READ_TOKEN, STRANGER_TOKEN, WRITE_TOKEN
 from tests.test_hub_push import UPLOADED, save_tokenizer
 
 pytestmark = pytest.mark.usefixtures("hub")
@@ -87,3 +87,27 @@ def test_an_adapted_tokenizer_is_compared_with_its_base(hub, real_text, tmp_path
     assert b"| This tokenizer | Base |" in files["README.md"]
     assert f"| Tokens | {ours:,} | {base:,} |".encode() in files["README.md"]
     assert tmp_path.name.encode() not in b"".join(files.values())
+
+
+@pytest.mark.parametrize(("operation", "size"), [("extend", 20), ("shrink", 260)])
+def test_a_base_from_a_pull_request_keeps_its_name(hub, real_text, tmp_path, operation, size):
+    save_tokenizer(tmp_path / "base")
+    hcb.push(tmp_path / "base", "me/model", create_pr=True)
+    getattr(hcb, operation)("me/model@refs/pr/1", real_text[:2], size).push_to_hub("me/t")
+    assert b"from `me/model@refs/pr/1`" in hub.repo("me/t").files()["README.md"]
+
+
+def test_train_adds_to_ones_own_pull_request_in_anothers_repository(hub, train_and_push, tmp_path):
+    repo = hub.add_repo("me/t")
+    save_tokenizer(tmp_path / "first")
+    hcb.push(tmp_path / "first", "me/t", create_pr=True, token=STRANGER_TOKEN)
+    assert train_and_push("--revision", "refs/pr/1", "--token", STRANGER_TOKEN).code == 0
+    assert b"400 tokens" in repo.files("refs/pr/1")["README.md"]
+
+
+def test_train_keeps_the_tokenizer_that_a_models_repository_refuses(hub, train_and_push, tmp_path):
+    repo = hub.add_repo("me/t", {"config.json": b'{"model_type": "llama", "vocab_size": 399}'})
+    failed = train_and_push()
+    assert failed.code == 1 and f"safe in {tmp_path / 'out'}" in failed.stderr
+    assert set(repo.files()) == {"config.json"}
+    assert (tmp_path / "out" / "tokenizer.json").exists()

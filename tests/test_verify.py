@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hf_compress_bpe import UsageError
+from hf_compress_bpe import TokenizerWarning, UsageError
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from tests import bases
@@ -54,4 +54,12 @@ def test_a_folder_that_does_not_load_is_a_usage_error(tokenizer, tmp_path):
     save(tmp_path, tokenizer)
     (tmp_path / "tokenizer.json").write_text("{")
     with pytest.raises(UsageError, match="cannot load"):
+        verify_folder(tmp_path, tokenizer)
+
+
+@pytest.mark.parametrize(("size", "message"), [(800, "needs 90"), (32_000, "another tokenizer")])
+def test_a_model_of_another_size_in_the_folder_gives_a_warning(tokenizer, tmp_path, size, message):
+    save(tmp_path, tokenizer)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "llama", "vocab_size": size}))
+    with pytest.warns(TokenizerWarning, match=message):
         verify_folder(tmp_path, tokenizer)

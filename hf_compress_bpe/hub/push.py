@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.hub.card import render_card
+from hf_compress_bpe.hub.model_fit import require_fit, warn_of_local_model
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.hub.repository import Repository
@@ -20,6 +21,7 @@ from hf_compress_bpe.tokenizer.folder import (
     json_bytes,
 )
 from hf_compress_bpe.tokenizer.loading import read_pipeline
+from hf_compress_bpe.tokenizer.verify import MODEL_CONFIG_FILE
 
 SPARE_CARD_FILE = "TOKENIZER_CARD.md"
 
@@ -39,7 +41,7 @@ def push(
         folder: Where the tokenizer was saved. Its other files stay at home.
         repo_id: `OWNER/NAME`, or `NAME` in your own account. It is created if it is missing.
         private: Create the repository as private, and refuse one that is public.
-        revision: The branch to commit to, which is created if it is missing.
+        revision: The branch to commit to, which is created if it is missing, or `refs/pr/N`.
         create_pr: Open a pull request with the commit.
         token: A write token. The default is `HF_TOKEN`, and then that of `hf auth login`.
     """
@@ -48,7 +50,7 @@ def push(
         repo_id, private=private, revision=revision, create_pr=create_pr, token=token
     )
     files = _read_tokenizer_files(folder)
-    vocab_size = read_pipeline(folder / TOKENIZER_FILE).get_vocab_size()
+    tokenizer = read_pipeline(folder / TOKENIZER_FILE)
     record = {}
     if RECORD_FILE in files:
         record = public_record(files[RECORD_FILE], folder / RECORD_FILE)
@@ -65,11 +67,20 @@ def push(
     with repository.naming_the_command("push", str(folder), preface):
         repository.open()
         present = repository.file_names()
-        card = render_card(repository.repo_id, vocab_size, record, revision)
-        files |= place_card(card, repository, present, spare_name=SPARE_CARD_FILE)
-        stale = [n for n in (*TOKENIZER_FILES, SPARE_CARD_FILE) if n in present and n not in files]
-        if stale:
-            say(f"The commit removes files of the earlier tokenizer: {', '.join(stale)}")
+        readme = repository.read_text(CARD_FILE) if CARD_FILE in present else ""
+        config = repository.read_text(MODEL_CONFIG_FILE) if MODEL_CONFIG_FILE in present else None
+    # Outside that block, since the same command would only be refused again.
+    if config is None:
+        warn_of_local_model(tokenizer, files, folder)
+    else:
+        require_fit(tokenizer, files, config.encode(), repository.repo_id, folder)
+
+    card = render_card(repository.repo_id, tokenizer.get_vocab_size(), record, revision)
+    files |= place_card(card, readme, repository.repo_id, spare_name=SPARE_CARD_FILE)
+    stale = [n for n in (*TOKENIZER_FILES, SPARE_CARD_FILE) if n in present and n not in files]
+    if stale:
+        say(f"The commit removes files of the earlier tokenizer: {', '.join(stale)}")
+    with repository.naming_the_command("push", str(folder), preface):
         return repository.commit(files, "Upload tokenizer", delete=stale)
 
 

@@ -6,40 +6,45 @@ import warnings
 from collections.abc import Collection
 
 from hf_compress_bpe.errors import TokenizerWarning
-from hf_compress_bpe.hub.repository import Repository
+from hf_compress_bpe.hub.metadata import join_card, merged, split_card, value_of
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
-_METADATA = re.compile(r"\s*---[ \t]*\n(?:.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _STAMP = "<!-- Written by hf-compress-bpe, which replaces this text unless it was edited: {} -->"
 _NEW_SPACE_TEXT = re.compile(r"Check out the configuration reference at \S+")
+_NEW_SPACE_KEYS = ("title", "emoji", "colorFrom", "colorTo")  # which the Hub makes up
 
 
 def place_card(
-    card: str, repository: Repository, present: Collection[str], *, spare_name: str
+    card: str, readme: str, repo_id: str, *, spare_name: str, needed_keys: Collection[str] = ()
 ) -> dict[str, bytes]:
-    """The card as README.md, or as `spare_name` if a person wrote or edited the README."""
-    metadata, body = _split(card)
-    readme = repository.read_text(CARD_FILE) if CARD_FILE in present else ""
-    their_metadata, their_body = _split(readme)
-    name = CARD_FILE
-    if not their_body or their_body == _stamped(their_body.rpartition("\n")[0].strip()):
-        # The Hub's own forms put a licence, languages and tags here.
-        metadata = their_metadata or metadata
-    elif not _NEW_SPACE_TEXT.fullmatch(their_body):
-        name, metadata = spare_name, ""
-        warnings.warn(
-            f"{repository.repo_id} has a README.md that someone wrote or edited. It stays as it "
-            f"is, and the new card goes to {spare_name}.",
-            TokenizerWarning,
-            stacklevel=3,
-        )
-    return {name: f"{metadata}\n\n{_stamped(body)}\n".lstrip().encode()}
+    """The card as README.md, or as `spare_name` if a person wrote or edited `readme`.
+
+    `needed_keys` are the card's metadata that the other uploaded files depend on.
+    """
+    ours, text = split_card(card)
+    theirs, their_text = split_card(readme)
+    is_new_space = _NEW_SPACE_TEXT.fullmatch(their_text)
+    if is_new_space or their_text in ("", _stamped(their_text.rpartition("\n")[0].strip())):
+        ours_win = [*needed_keys, *(_NEW_SPACE_KEYS if is_new_space else ())]
+        metadata = merged(theirs, ours, ours_win=ours_win)
+        if their_text and join_card(metadata, "") == join_card(theirs, ""):
+            # Written anew, the metadata would lose its comments.
+            return {CARD_FILE: readme.replace(their_text, _stamped(text)).encode()}
+        return {CARD_FILE: join_card(metadata, _stamped(text)).encode()}
+    lacking = [
+        f'{key}: "{value}"'
+        for key in needed_keys
+        if (value := value_of(ours, key)) not in (None, value_of(theirs, key))
+    ]
+    warnings.warn(
+        f"{repo_id} has a README.md that someone wrote or edited. It stays as it is, and the new "
+        f"card goes to {spare_name}."
+        + (f" For the page to work, set in its metadata {', '.join(lacking)}." if lacking else ""),
+        TokenizerWarning,
+        stacklevel=3,
+    )
+    return {spare_name: join_card({}, _stamped(text)).encode()}
 
 
-def _split(card: str) -> tuple[str, str]:
-    end = found.end() if (found := _METADATA.match(card)) else 0
-    return card[:end].strip(), card[end:].strip()
-
-
-def _stamped(body: str) -> str:
-    return f"{body}\n\n{_STAMP.format(hashlib.sha256(body.encode()).hexdigest()[:16])}"
+def _stamped(text: str) -> str:
+    return f"{text}\n\n{_STAMP.format(hashlib.sha256(text.encode()).hexdigest()[:16])}"

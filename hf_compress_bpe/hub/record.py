@@ -15,6 +15,8 @@ from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
 # These hold text that is part of the tokenizer, however much it may look like a path.
 _LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|_tokens?$")
 _PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
+# A revision such as refs/pr/3 makes the name of a base on the Hub look like a path.
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
 
 
 def public_record(content: bytes, path: Path) -> dict[str, Any]:
@@ -37,11 +39,19 @@ def public_record(content: bytes, path: Path) -> dict[str, Any]:
 def _without_paths(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            _without_paths(key): item if _LITERAL_KEYS.search(key) else _without_paths(item)
+            _without_paths(key): item if _is_no_path(key, item) else _without_paths(item)
             for key, item in value.items()
         }
     if isinstance(value, list):
         return [_without_paths(item) for item in value]
-    if isinstance(value, str) and (_PATH.search(value) or os.path.lexists(value)):
+    if not isinstance(value, str) or value.startswith("hf://"):
+        return value
+    if _PATH.search(value) or os.path.lexists(value):
         return re.split(r"[/\\]", value.rstrip("/\\"))[-1]
     return value
+
+
+def _is_no_path(key: str, value: Any) -> bool:
+    if key == "base" and isinstance(value, str):
+        return bool(_HUB_NAME.fullmatch(value))
+    return bool(_LITERAL_KEYS.search(key))

@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,6 +42,8 @@ class Repository:
             ) from None
         self.repo_id, self.repo_type = repo_id, repo_type
         self.private, self.revision, self.create_pr = private, revision or None, create_pr
+        # Whether `open` made a static Space, because the account may not have a Gradio one.
+        self.made_static = False
         self._given_token = token
         self._token = ""
         self._api = HfApi()
@@ -127,13 +130,32 @@ class Repository:
         return with_retries(action, failure=f"Cannot push to {self.repo_id}", secret=self._token)
 
     def _create(self) -> None:
+        is_space = self.repo_type == "space"
+        try:
+            self._create_with("gradio" if is_space else None, exist_ok=True)
+        except HfHubHTTPError as error:
+            if not is_space or status_of(error) != HTTPStatus.PAYMENT_REQUIRED:
+                raise
+            self._create_static_space()
+
+    def _create_static_space(self) -> None:
+        try:
+            self._create_with("static", exist_ok=False)
+            self.made_static = True
+        except HfHubHTTPError as error:
+            # The client cannot look up a bare name, so it passes on a 402 even if the Space exists.
+            if status_of(error) != HTTPStatus.CONFLICT:
+                raise
+            self._create_with("static", exist_ok=True)
+
+    def _create_with(self, space_sdk: str | None, *, exist_ok: bool) -> None:
         # A bare name is given its owner here, and by no later call.
         self.repo_id = self._api.create_repo(
             self.repo_id,
             repo_type=self.repo_type,
             private=self.private,
-            exist_ok=True,
-            space_sdk="gradio" if self.repo_type == "space" else None,
+            exist_ok=exist_ok,
+            space_sdk=space_sdk,
         ).repo_id
 
     def _is_private(self) -> bool:
@@ -141,7 +163,9 @@ class Repository:
 
     def _prove_write_access(self) -> None:
         """`create_repo` succeeds for any repository that the token can read."""
-        if not self.create_pr and "write" in inspect.signature(HfApi.auth_check).parameters:
+        # The author of a pull request may write to it, though not to the repository.
+        proposes = self.create_pr or (self.revision or "").startswith("refs/pr/")
+        if not proposes and "write" in inspect.signature(HfApi.auth_check).parameters:
             try:
                 self._api.auth_check(self.repo_id, repo_type=self.repo_type, write=True)
             except HfHubHTTPError as error:

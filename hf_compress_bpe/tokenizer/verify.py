@@ -1,16 +1,21 @@
 """Checks that a saved folder, loaded the way users will load it, gives the ids it should."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.display import printable
+from hf_compress_bpe.errors import TokenizerWarning, UsageError
 
+MODEL_CONFIG_FILE = "config.json"
 MAX_TEXTS = 200
 MAX_TEXT_CHARS = 4000
+# Models pad their embeddings to a round size: by up to this many rows, or this share of them.
+MAX_PADDING_ROWS, MAX_PADDING_SHARE = 1024, 0.05
 
 # Each is treated differently by some common normalizer or split.
 PROBES = (
@@ -26,20 +31,34 @@ PROBES = (
 
 def verify_folder(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ()) -> None:
     """Raise UsageError unless AutoTokenizer loads `folder` as `tokenizer`, id for id."""
+    path = folder / MODEL_CONFIG_FILE
+    config = path.read_bytes() if path.is_file() else None
+    if fault := loading_fault(folder, tokenizer, texts):
+        advice = (
+            "Check that every special token in tokenizer_config.json is in the vocabulary."
+            if config is None
+            else f"{blame_model(config)} Load it with PreTrainedTokenizerFast.from_pretrained, or "
+            "save it to a folder without that file."
+        )
+        raise UsageError(f"The tokenizer was saved to {folder}, but {fault}. {advice}")
+    if config and (misfit := too_few_rows(config, tokenizer) or too_many_rows(config, tokenizer)):
+        warnings.warn(
+            f"In {folder}, {misfit}. Resize the model's embeddings before you use it.",
+            TokenizerWarning,
+            stacklevel=4,
+        )
+
+
+def loading_fault(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ()) -> str | None:
+    """Describe how AutoTokenizer fails to load `folder` as `tokenizer`."""
     from transformers import AutoTokenizer
 
     try:
         loaded = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False)
     except Exception as error:
-        raise UsageError(
-            f"The tokenizer was saved to {folder}, but AutoTokenizer cannot load it ({error}). "
-            + _advice(folder)
-        ) from error
-    if difference := find_difference(loaded, tokenizer, texts):
-        raise UsageError(
-            f"The tokenizer was saved to {folder}, but AutoTokenizer changes it when loading: "
-            f"{difference}. {_advice(folder)}"
-        )
+        return f"AutoTokenizer cannot load it ({printable(' '.join(str(error).split()))})"
+    difference = find_difference(loaded, tokenizer, texts)
+    return difference and f"AutoTokenizer changes it when loading: {difference}"
 
 
 def find_difference(loaded: Any, tokenizer: Tokenizer, texts: Sequence[str] = ()) -> str | None:
@@ -66,14 +85,44 @@ def find_difference(loaded: Any, tokenizer: Tokenizer, texts: Sequence[str] = ()
     return None
 
 
-def _advice(folder: Path) -> str:
-    if not (folder / "config.json").exists():
-        return "Check that every special token in tokenizer_config.json is in the vocabulary."
-    try:
-        model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
-    except (OSError, ValueError, KeyError, TypeError):
-        model_type = None
+def blame_model(config: bytes) -> str:
+    model_type = _fields(config).get("model_type")
+    return f"The likely cause is the {MODEL_CONFIG_FILE} beside it (model_type {model_type!r})."
+
+
+def too_few_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
+    """Describe it if the model that `config` belongs to has no embedding for some id."""
+    rows, needed = _embedding_rows(config), _id_count(tokenizer)
+    if rows is None or rows >= needed:
+        return None
+    return f"{MODEL_CONFIG_FILE} has vocab_size {rows:,}, and the tokenizer needs {needed:,}"
+
+
+def too_many_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
+    """Describe it if the model has more spare embeddings than padding explains."""
+    rows, needed = _embedding_rows(config), _id_count(tokenizer)
+    if rows is None or rows - needed <= max(MAX_PADDING_ROWS, MAX_PADDING_SHARE * rows):
+        return None
     return (
-        f"The likely cause is the config.json beside it (model_type {model_type!r}). Load it with "
-        "PreTrainedTokenizerFast.from_pretrained, or save it to a folder without that file."
+        f"{MODEL_CONFIG_FILE} has vocab_size {rows:,} and the tokenizer only {needed:,} ids, so "
+        "the model was probably trained with another tokenizer"
     )
+
+
+def _embedding_rows(config: bytes) -> int | None:
+    fields = _fields(config)
+    # A model that also takes images or sound keeps it one level down.
+    parts = (fields.get("text_config"), fields)
+    sizes = (part.get("vocab_size") for part in parts if isinstance(part, dict))
+    return next((size for size in sizes if isinstance(size, int)), None)
+
+
+def _id_count(tokenizer: Tokenizer) -> int:
+    return max(tokenizer.get_vocab().values(), default=-1) + 1
+
+
+def _fields(config: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(config))
+    except (TypeError, ValueError):
+        return {}
