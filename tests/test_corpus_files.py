@@ -189,7 +189,7 @@ def test_a_dotted_column_reaches_inside(read):
         ("a.parquet", parquet({"q": ["a"], "r": ["b"]}), "columns: 'q', 'r'.*text_column"),
         ("a.jsonl", '{"q": "a", "r": null}', "columns: 'q', 'r'.*text_column"),
         ("a.jsonl", '{"id": "x"}\n{"id": "y", "text": "a"}', "line 2 has a column 'text'"),
-        ("a.jsonl", '{"messages": [{"content": "a"}]}', "text_column='messages.content'"),
+        ("a.jsonl", '{"turns": [{"by": "x", "value": "a b"}]}', "text_column='turns.value'"),
         ("a.jsonl", '{"text": null}\n{"text": ""}', "every row is empty"),
         ("a.json", '{"lines": ["a", "b"]}', "columns: 'lines'"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 .*ends too early"),

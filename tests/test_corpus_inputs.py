@@ -186,37 +186,3 @@ def test_data_sets(datasets):
         read(dataset.rename_column("text", "answer"))
     with pytest.raises(UsageError, match="splits: a, b"):
         read(datasets.DatasetDict(a=dataset, b=dataset))
-
-
-@pytest.mark.parametrize(
-    ("suffix", "expected"),
-    [
-        ("", {}),
-        (":en", {"name": "en"}),
-        ("::test", {"split": "test"}),
-        ("@v1:en:test", {"revision": "v1", "name": "en", "split": "test"}),
-        ("/en/*.json.gz", {"data_files": "en/*.json.gz"}),
-    ],
-)
-def test_a_hub_address_is_streamed(datasets, monkeypatch, suffix, expected):
-    calls = []
-
-    def load_dataset(repo, **options):
-        calls.append((repo, {key: value for key, value in options.items() if value}))
-        stream = datasets.Dataset.from_dict({"text": ["a"]}).to_iterable_dataset()
-        return stream if options["split"] else datasets.IterableDatasetDict(train=stream)
-
-    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
-    source = Source(f"hf://datasets/me/corpus{suffix}")
-    assert not calls
-    assert list(source.texts()) == ["a"]
-    assert calls == [("me/corpus", {**expected, "streaming": True})]
-
-
-def test_a_hub_failure_is_one_message(datasets, monkeypatch):
-    def load_dataset(repo, **options):
-        raise ValueError("Config name is missing.\nPick one of ['en', 'de']")
-
-    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
-    with pytest.raises(UsageError, match="me/corpus: Config.*'de'.*:CONFIG:SPLIT"):
-        read("hf://datasets/me/corpus")

@@ -2,27 +2,20 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal, skipping
-from hf_compress_bpe.corpus.rows import Rows, named_column, no_column
+from hf_compress_bpe.corpus.headers import Header, find_header
+from hf_compress_bpe.corpus.reading import Part, Reading, skipping
+from hf_compress_bpe.corpus.rows import Rows
 from hf_compress_bpe.corpus.streams import decoded
-from hf_compress_bpe.errors import option
 
-_DELIMITERS = ",\t;|"
-_HEADER_LINES = 30  # a title or comments may stand above the header
-
-
-class _Header(NamedTuple):
-    cells: list[str]
-    column: int
-    delimiter: str
-    padded: bool  # a space follows each delimiter
-    lines: int  # up to and including the header
+# The csv module holds four bytes for each character of a cell, and the lines are held too.
+_BYTES_PER_CHARACTER = 12
+# A record's lines are joined in groups, since a short string costs far more than its text.
+_LINES_PER_GROUP = 1024
 
 
 def read_delimited(
@@ -31,48 +24,15 @@ def read_delimited(
     if not head.strip():
         return
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
-    header = _find_header(head, name, reading.options.text_column, delimiter)
+    header = find_header(head, name, reading, delimiter)
+    reading.current.format = "tsv" if header.delimiter == "\t" else "csv"
+    reading.current.column = header.cells[header.column].strip()
     with decoded(stream, newline="") as text:
         yield from Rows(name, "line", reading).parts(_cells(text, header, name, reading))
 
 
-def _find_header(head: bytes, name: str, wanted: str | None, usual: str) -> _Header:
-    """The first line that names the text column, under whichever delimiter makes it do so."""
-    lines = list(islice(io.StringIO(head.decode(errors="replace"), newline=""), _HEADER_LINES))
-    delimiters = usual + _DELIMITERS.replace(usual, "")
-    if stated := re.fullmatch(r'"?sep=([^"\r\n ])"?\s*', lines[0]):  # Excel's own hint
-        delimiters, lines[0] = stated[1], ""
-    widest: list[str] = []
-    for number, line in enumerate(lines, 1):
-        for delimiter in delimiters:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            column = named_column(cells, wanted)
-            # Below a wider line, a match is a cell of data that happens to say "text".
-            if column is not None and _filled(cells) > _filled(widest):
-                padded = 0 < line.count(delimiter) == line.count(delimiter + " ")
-                return _Header(cells, cells.index(column), delimiter, padded, number)
-        splits = (next(csv.reader([line], delimiter=each), []) for each in delimiters)
-        cells = max(splits, key=len)
-        if _filled(cells) > _filled(widest) and not _is_remark(line, cells, lines[number:]):
-            widest = cells
-    raise refusal(
-        f"{no_column(widest or [lines[0].strip()], wanted, name)}. "
-        f"Name one with {option('text_column')}; "
-        "if the file has no header row, add one."
-    )
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
-
-
-def _is_remark(line: str, cells: list[str], below: list[str]) -> bool:
-    set_apart = any(not other.strip(_DELIMITERS + " \r\n") for other in below[:3])
-    return line.startswith("#") or _filled(cells) < 2 or set_apart
-
-
 def _cells(
-    text: io.TextIOWrapper, header: _Header, name: str, reading: Reading
+    text: io.TextIOWrapper, header: Header, name: str, reading: Reading
 ) -> Iterator[tuple[int, str]]:
     """Each row's first line number and its text."""
     width = len(header.cells)
@@ -90,28 +50,30 @@ def _cells(
             )
 
 
-def _repeats(cells: list[str], header: _Header) -> bool:
+def _repeats(cells: list[str], header: Header) -> bool:
     """Joined files repeat the header. With one column, that cannot be told from text."""
     return len(cells) > 1 and [cell.lstrip("\ufeff") for cell in cells] == header.cells
 
 
 def _records(
-    text: io.TextIOWrapper, header: _Header, name: str, reading: Reading
+    text: io.TextIOWrapper, header: Header, name: str, reading: Reading
 ) -> Iterator[tuple[int, list[str]]]:
     number = header.lines + 1
-    raw: list[str] = []  # the lines of the current record
-    size = 0
+    raw: list[str] = []  # the text of the current record
+    size = count = 0
 
     def lines() -> Iterator[str]:
-        nonlocal size
+        nonlocal size, count
         for line in islice(iter(lambda: text.readline(limit + 1), ""), header.lines, None):
-            size += len(line)
+            size, count = size + len(line), count + 1
             if size > limit:
-                raise limits.row_too_large(f"{name}, line {number} (is a quote left open?)")
+                raise limits.row_too_large(f"{name}, line {number} (is a quote left open?)", limit)
             raw.append(line)
+            if count % _LINES_PER_GROUP == 0:
+                raw[-_LINES_PER_GROUP:] = ["".join(raw[-_LINES_PER_GROUP:])]
             yield line
 
-    limit = limits.MAX_ROW_BYTES
+    limit = limits.row_limit(reading.options, _BYTES_PER_CHARACTER)
     one_column = len(header.cells) == 1
     records = csv.reader(
         lines(), delimiter=header.delimiter, skipinitialspace=header.padded, strict=True
@@ -121,8 +83,7 @@ def _records(
             cells = next(records, None)
         except csv.Error as error:
             if header.delimiter == "\t":  # many TSV writers never quote, so a quote is text
-                for index, line in enumerate(raw):
-                    yield number + index, line.rstrip("\r\n").split("\t")
+                yield from enumerate(_as_written(raw, header), number)
             else:
                 reading.reject(
                     f"{name}, line {number} has a stray or unclosed quote ({error})",
@@ -133,7 +94,39 @@ def _records(
                 return
             if one_column and len(cells) > 1 and not raw[0].startswith('"'):
                 cells = ["".join(raw).rstrip("\r\n")]  # there is nothing to delimit
-            yield number, cells
-        number += len(raw)
+            if count > 1 and _are_rows(raw, header, f"{name}, line {number}", reading):
+                yield from enumerate(_as_written(raw, header), number)
+            else:
+                yield number, cells
+        number += count
         raw.clear()
-        size = 0
+        size = count = 0
+
+
+def _as_written(raw: list[str], header: Header) -> Iterator[list[str]]:
+    lines = (line for group in raw for line in io.StringIO(group, newline=""))
+    return (line.rstrip("\r\n").split(header.delimiter) for line in lines)
+
+
+def _are_rows(raw: list[str], header: Header, where: str, reading: Reading) -> bool:
+    """Whether lines that quotes join are rows that were never quoted. It warns of any doubt."""
+    width, is_tsv = len(header.cells), header.delimiter == "\t"
+    if width == 1 or raw[0].count(header.delimiter) < width - 1:
+        return False
+    all_filled = all_numbers = True
+    for cells in _as_written(raw, header):
+        if cells == [""]:
+            continue
+        if len(cells) != width:
+            return False
+        del cells[header.column]
+        all_filled &= all(cell.strip() and '"' not in cell for cell in cells)
+        all_numbers &= all(cell.isdigit() for cell in cells)
+    if is_tsv or all_numbers:
+        how = "as rows, with the quotes as text" if is_tsv and all_filled else "as one row"
+        reading.warn_once(
+            f"quote, {how}",
+            f"{where} opens a quote that a later line closes, yet each of these lines has a row's "
+            f"cells. They are read {how}. If that is wrong, save the rows as JSON Lines.",
+        )
+    return is_tsv and all_filled

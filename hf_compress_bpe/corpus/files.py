@@ -1,28 +1,35 @@
 """One file, or standard input, to the reader for its format."""
 
 import codecs
+import io
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import BinaryIO
 
-from hf_compress_bpe.corpus import limits
+from hf_compress_bpe.corpus import formats, limits
 from hf_compress_bpe.corpus.delimited import read_delimited
-from hf_compress_bpe.corpus.inputs import ARCHIVE_SUFFIXES, File
-from hf_compress_bpe.corpus.jsonfiles import read_json, starts_as_json_lines
+from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, FORMATS, File, suffix_of
+from hf_compress_bpe.corpus.jsonfiles import read_json
 from hf_compress_bpe.corpus.parquet import read_parquet
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal, skipping
-from hf_compress_bpe.corpus.streams import PARQUET_START, SIGNATURES, unwrap, why_not_text
+from hf_compress_bpe.corpus.reading import Part, Reading, Unusable, refusal, skipping
+from hf_compress_bpe.corpus.streams import (
+    HEAD_BYTES,
+    PARQUET_START,
+    SIGNATURES,
+    unwrap,
+    why_not_text,
+)
 from hf_compress_bpe.corpus.text import checked_chunks, divide
+from hf_compress_bpe.errors import option
 
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"(?:[^"\\\n]|\\.)*+"\s*,')
 
 
 def read_file(file: File, reading: Reading) -> Iterable[Part]:
-    if text := _small_plain_text(file):
+    text = _small_plain_text(file)
+    if text and _decide_format(file, text[:HEAD_BYTES], reading) == "text":
         return [(text, True)] if reading.options.documents == "file" else divide([text], reading)
     return _read_stream(file, reading)
 
@@ -48,17 +55,35 @@ def _read_stream(file: File, reading: Reading) -> Iterator[Part]:
     name = "standard input" if file.path == "-" else file.path
     with ExitStack() as stack:
         try:
-            if file.path == "-":
-                stream = sys.stdin.buffer
-            else:
-                stream = stack.enter_context(open(file.path, "rb"))  # noqa: PTH123
+            stream = stack.enter_context(_opened(file.path))
         except OSError as error:
-            reading.reject(f"Cannot read {name}: {error.strerror}")
+            reading.reject(f"Cannot read {name}: {error.strerror or error}")
             return
+        if size := file.size:
+            reading.current.share_read = lambda: stream.tell() / size
+            stack.callback(setattr, reading.current, "share_read", lambda: 1.0)
+        reading.current.standing = file.standing
+        read_before = reading.stats.bytes
         try:
             yield from _read_content(*unwrap(stream, name), file, name, reading)
         except OSError as error:
             raise refusal(f"Cannot read {name}: {error.strerror or error}.") from None
+        except Unusable as fault:
+            if reading.stats.bytes > read_before:
+                raise  # What was used of it cannot be taken back.
+            reading.leave_out_file(fault)
+
+
+def _opened(path: str) -> AbstractContextManager[BinaryIO]:
+    if path == "-":
+        if sys.stdin is None:
+            raise refusal("Standard input is closed. Pipe the text in, or name a file.")
+        return nullcontext(sys.stdin.buffer)
+    if path.startswith("hf://"):
+        from huggingface_hub import HfFileSystem
+
+        return io.BufferedReader(HfFileSystem().open(path))  # type: ignore[arg-type]
+    return open(path, "rb")  # noqa: PTH123
 
 
 def _read_content(
@@ -75,7 +100,7 @@ def _read_content(
     if what := why_not_text(head):
         reading.reject(f"{name} is {what}", f"Pass {skipping()} to leave such files out.")
         return []
-    kind = _guess_format(head, reading) if file.format == "unknown" else file.format
+    kind = _decide_format(file, head, reading)
     if kind in ("json", "jsonl"):
         return read_json(stream, head, name, reading, named_as_lines=kind == "jsonl")
     if kind in ("csv", "tsv"):
@@ -83,8 +108,26 @@ def _read_content(
     return divide(checked_chunks(stream, name, reading, offset), reading)
 
 
-def _guess_format(head: bytes, reading: Reading) -> str:
-    """For a pipe, or a file without an extension."""
-    if _JSON_START.match(head) or starts_as_json_lines(head):
-        return "json"
-    return "text" if reading.options.text_column is None else "csv"
+def _decide_format(file: File, head: bytes, reading: Reading) -> str:
+    """A table's suffix decides, then a named column. A doubtful file is text, with a warning."""
+    wanted, suffix = reading.options.text_column, suffix_of(file.path)
+    if file.format in formats.TEXT_TABLES:
+        return file.format
+    if file.format == "unknown" and (wanted or formats.starts_as_json(head)):
+        return "json" if formats.starts_as_json(head) else "csv"
+    # A notebook has keys such as "text", but is no table.
+    rows = None if suffix == "ipynb" else formats.format_of_rows(head, wanted)
+    if file.standing == "maybe rows" and (rows or FORMATS[suffix] == "jsonl"):
+        return FORMATS[suffix]
+    rows = formats.inner_format(file.path) or rows
+    if rows and wanted:
+        return rows
+    if rows or file.standing == "maybe rows":
+        name = "Standard input" if file.path == "-" else file.path
+        reading.warn_once(
+            "rows as text",
+            f"{name} looks like rows, but is read as plain text, with its syntax and all its "
+            f"columns. To read one column, name it with {option('text_column')}.",
+        )
+    reading.current.format = "source code" if file.standing else "text"
+    return "text"

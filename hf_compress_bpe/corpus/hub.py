@@ -1,17 +1,24 @@
-"""Data sets on the Hugging Face Hub, streamed through `datasets`."""
+"""Data sets on the Hugging Face Hub: a split through `datasets`, and files as local ones are."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from hf_compress_bpe.corpus.objects import read_object
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.corpus.account import HIDDEN
+from hf_compress_bpe.corpus.formats import FORMATS, File, suffix_of
+from hf_compress_bpe.corpus.objects import InMemory, training_split
+from hf_compress_bpe.corpus.reading import Reading, refusal
+from hf_compress_bpe.errors import TokenizerWarning, UsageError
 
 _ADDRESS = re.compile(
-    r"hf://datasets/(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w.-]+))?"
-    r"(?:/(?P<files>[^:]*)|:(?P<config>[^:]*)(?::(?P<split>[\w.-]+))?)?"
+    r"hf://datasets/(?P<repo>\w[\w.-]*/\w[\w.-]*)"
+    r"(?:@(?P<revision>refs/convert/[\w.-]+|refs/pr/\d+|[^/:]+))?"
+    r"(?:/(?P<files>.*)|:(?P<config>[^:]*)(?::(?P<split>[\w.-]+))?)?"
 )
+# Only `datasets` opens these.
+_CONTAINERS = {"arrow", "zip", "tar", "tgz", "lz4", "xml", "h5", "hdf5"}
 
 
 class HubDataset(NamedTuple):
@@ -30,24 +37,15 @@ def parse_hub_address(address: str) -> HubDataset:
             f"{address} is not a data set's address. Write hf://datasets/OWNER/NAME, and after it "
             ":CONFIG, :CONFIG:SPLIT, ::SPLIT or /FILES if needed."
         )
-    fields = match.groupdict()
-    return HubDataset(address, fields.pop("repo"), *(value or None for value in fields.values()))
+    repo, revision, *rest = (value or None for value in match.groups())
+    return HubDataset(address, str(repo), revision and unquote(revision), *rest)
 
 
-def read_hub_dataset(dataset: HubDataset, reading: Reading) -> Iterator[Part]:
-    import datasets
-
+@contextmanager
+def explaining_hub_errors(dataset: HubDataset) -> Iterator[None]:
     try:
-        stream = datasets.load_dataset(
-            dataset.repo,
-            name=dataset.config,
-            split=dataset.split,
-            revision=dataset.revision,
-            data_files=dataset.files,
-            streaming=True,
-        )
-        yield from read_object(stream, dataset.address, reading)
-    except UsageError:
+        yield
+    except (UsageError, TokenizerWarning):
         raise
     except Exception as error:  # the network, the Hub and each file format have their own
         cause = " ".join(str(error).split()) or type(error).__name__
@@ -55,3 +53,54 @@ def read_hub_dataset(dataset: HubDataset, reading: Reading) -> Iterator[Part]:
             f"Cannot read {dataset.address}: {cause} (A config and a split are named as in "
             f"hf://datasets/{dataset.repo}:CONFIG:SPLIT. Private data needs `hf auth login`.)"
         ) from error
+
+
+def hub_inputs(
+    dataset: HubDataset, reading: Reading, as_folder: Callable[[list[File]], list[File]]
+) -> Sequence[File | InMemory]:
+    files = _files_at(dataset.address, reading) if dataset.files else []
+    paths = (file.path for file in files if suffix_of(file.path) in _CONTAINERS)
+    packed = [str(parse_hub_address(path).files) for path in paths]
+    if packed or not files:
+        return _split_of(dataset, packed, reading)
+    return files if files[0].path == dataset.address else as_folder(files)
+
+
+def _files_at(address: str, reading: Reading) -> list[File]:
+    """A file, a folder or a glob, without hidden entries."""
+    from huggingface_hub import HfFileSystem
+
+    hub = HfFileSystem(skip_instance_cache=True)
+    matches: Any = hub.glob(address.rstrip("/"), detail=True)
+    sizes: dict[str, int] = {}
+    for match, details in matches.items():
+        inside: Any = (
+            {match: details} if details["type"] == "file" else hub.find(match, detail=True)
+        )
+        sizes |= {path: each["size"] for path, each in inside.items()}
+    named = address.removeprefix("hf://")
+    shown = {path: size for path, size in sizes.items() if path == named or "/." not in path}
+    reading.account.passed_over[HIDDEN] += len(sizes) - len(shown)
+    if not shown:
+        raise refusal(f"No file matches {address}.")
+    return [
+        File(f"hf://{path}", FORMATS.get(suffix_of(path), "text"), size)
+        for path, size in sorted(shown.items())
+    ]
+
+
+def _split_of(dataset: HubDataset, files: list[str], reading: Reading) -> Sequence[File | InMemory]:
+    import datasets
+
+    where = {"name": dataset.config, "revision": dataset.revision, "data_files": files or None}
+    stream = datasets.load_dataset(dataset.repo, split=dataset.split, streaming=True, **where)
+    if (split := dataset.split) is None:
+        split = training_split(list(map(str, stream)), dataset.address, reading)
+        stream = stream[split]
+    if stream.info.builder_name == "text":  # `datasets` drops the line ends.
+        builder = datasets.load_dataset_builder(dataset.repo, keep_linebreaks=True, **where)
+        paths = builder.config.data_files[split]
+        if _CONTAINERS.isdisjoint(map(suffix_of, paths)):
+            return [File(path, "text", None) for path in paths]
+        stream = builder.as_streaming_dataset(split)
+    return [InMemory(stream, dataset.address, split)]

@@ -6,20 +6,26 @@ Both use the standard library's decoder, so they agree on NaN, long numbers and 
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal
-from hf_compress_bpe.corpus.rows import Rows, named_column, unknown_column
+from hf_compress_bpe.corpus.columns import named_column, text_sizes, unknown_column
+from hf_compress_bpe.corpus.reading import Part, Reading, Unusable, excerpt
+from hf_compress_bpe.corpus.rows import Rows, warn_of_more_text
 from hf_compress_bpe.corpus.streams import decoded
+from hf_compress_bpe.errors import option
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
 _BETWEEN_VALUES = " \t\r\n\ufeff\x1a\x1e"  # BOMs from joined files, DOS's end mark, RFC 7464's
 _SPACE = re.compile(f"[{_BETWEEN_VALUES}]*")
 _TOO_DEEP = "is nested too deeply (up to 500 levels are always read)"
 _LISTS_OF_TEXT = ("data", "texts", "documents")
+# A text this short, in an object that holds ten times as much, is a title for that.
+_TITLE_CHARACTERS, _TITLE_SHARE = 200, 0.1
+_BYTES_PER_CHARACTER = 6
 _LONGEST_LITERAL = 16  # "-Infinity" or an escaped surrogate pair, cut off by the buffer's end
 
 
@@ -41,16 +47,17 @@ def read_json(
         by_line = not first_line.startswith(b"[") and first_line.strip() != b"{"
     else:
         by_line = starts_as_json_lines(head) and bool(rest.strip())
+    reading.current.format = "jsonl" if by_line else "json"
     with decoded(stream, newline=None if by_line else "") as text:
         rows = _lines(text, name, reading) if by_line else _Document(text, name, reading).rows()
         yield from Rows(name, "line" if by_line else "record", reading).parts(rows)
 
 
 def _lines(text: io.TextIOWrapper, name: str, reading: Reading) -> Iterator[tuple[int, Any]]:
-    limit = limits.MAX_ROW_BYTES
+    limit = limits.row_limit(reading.options, _BYTES_PER_CHARACTER)
     for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
         if len(line) > limit:
-            raise limits.row_too_large(f"{name}, line {number}")
+            raise limits.row_too_large(f"{name}, line {number}", limit)
         try:
             row, end = _decode(line)
         except (ValueError, RecursionError):
@@ -96,7 +103,8 @@ class _Document:
     """Walks the outer arrays and objects of a JSON file, so that only one row is in memory."""
 
     def __init__(self, text: io.TextIOWrapper, name: str, reading: Reading) -> None:
-        self._text, self._name = text, name
+        self._text, self._name, self._reading = text, name, reading
+        self._limit = limits.row_limit(reading.options, _BYTES_PER_CHARACTER)
         self._wanted = reading.options.text_column
         self._buffer = ""
         self._position = 0
@@ -122,6 +130,7 @@ class _Document:
         """An object is a row itself, or it wraps the rows, as `{"data": [...]}` does."""
         row: dict[str, Any] = {}
         wraps_rows = abridged = False
+        unread: Counter[str] = Counter()
         for _ in self._members("}"):
             if self._peek() != '"':
                 raise self._invalid("expecting a key in double quotes")
@@ -129,6 +138,8 @@ class _Document:
             self._expect(":")
             if self._peek() != "[":
                 row[key] = self._value()
+                if isinstance(row[key], dict):
+                    unread += text_sizes(row[key], key)
                 continue
             items = self._array_rows()
             row[key] = first = list(islice(items, 1))
@@ -140,12 +151,30 @@ class _Document:
             elif self._wanted is not None and self._wanted.startswith(f"{key}."):
                 first.extend(items)
             else:
-                abridged |= sum(1 for _ in items) > 0
-        has_text = named_column(row, self._wanted) is not None
+                unread += text_sizes(first, key)
+                for item in items:
+                    abridged = True
+                    unread.update(text_sizes(item, key))
+        column = named_column(row, self._wanted)
+        if (has_text := column is not None) and not wraps_rows:
+            self._check_title(row[column], column, unread)
         if abridged and not (wraps_rows or has_text or self._wanted):
             raise unknown_column(row, None, self._name)
         if has_text or not wraps_rows:
             yield row
+
+    def _check_title(self, cell: Any, column: str, unread: Counter[str]) -> None:
+        if self._wanted is not None:  # Then only the same key, further in, leaves a doubt.
+            unread = Counter({k: n for k, n in unread.items() if k.endswith(f".{self._wanted}")})
+        elif isinstance(cell, str) and len(cell) < _TITLE_CHARACTERS and unread:
+            inner, size = unread.most_common(1)[0]
+            if len(cell) < _TITLE_SHARE * size and self._reading.stats.bytes == 0:
+                raise Unusable(
+                    f"{self._name} holds a short {excerpt(column)}, and far more text in "
+                    f"{excerpt(inner)}",
+                    f"Choose one, as with {option('text_column', inner)}",
+                )
+        warn_of_more_text(cell, column, unread, self._name, self._reading)
 
     def _holds_rows(self, key: str, first: Any, row: dict[str, Any]) -> bool:
         column = named_column(row, self._wanted)
@@ -186,7 +215,7 @@ class _Document:
             try:
                 value, end = _decode(self._buffer, self._position)
             except RecursionError:
-                raise refusal(f"{self._where()} {_TOO_DEEP}. Flatten it.") from None
+                raise Unusable(f"{self._where()} {_TOO_DEEP}", "Flatten it") from None
             except json.JSONDecodeError as error:
                 cut_off = error.pos >= near_end or error.msg.startswith("Unterminated")
                 if not (cut_off and self._read_more()):
@@ -202,9 +231,9 @@ class _Document:
     def _read_more(self) -> bool:
         """Doubles what is held, so that a long row is decoded in linear time."""
         held = len(self._buffer) - self._position
-        room = limits.MAX_ROW_BYTES + 2 * _LONGEST_LITERAL - held
+        room = self._limit + 2 * _LONGEST_LITERAL - held
         if room <= 0:
-            raise limits.row_too_large(self._where())
+            raise limits.row_too_large(self._where(), self._limit)
         more = self._text.read(min(room, max(limits.PART_BYTES, held)))
         if more:
             self._lines_dropped += self._buffer.count("\n", 0, self._position)
@@ -218,4 +247,4 @@ class _Document:
     def _invalid(self, cause: str) -> Exception:
         near = self._buffer[self._position : self._position + 41]
         shown = f" at {excerpt(near)}" if near else ""
-        return refusal(f"{self._where()} is not valid JSON ({cause}{shown}). Correct the file.")
+        return Unusable(f"{self._where()} is not valid JSON ({cause}{shown})", "Correct the file")

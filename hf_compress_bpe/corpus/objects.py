@@ -1,13 +1,31 @@
 """Python objects that hold text: data sets, data frames, Arrow tables and plain iterables."""
 
+import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+from hf_compress_bpe.corpus.columns import choose_column
 from hf_compress_bpe.corpus.reading import Part, Reading, refusal
-from hf_compress_bpe.corpus.rows import Rows, choose_column
+from hf_compress_bpe.corpus.rows import Rows
 
 _BATCH_ROWS = 256
+
+
+class InMemory(NamedTuple):
+    data: Any
+    name: str = "the data"
+    split: str | None = None
+
+
+class Column:
+    """One column of a dict of lists, as rows."""
+
+    def __init__(self, name: Any, cells: Iterable[Any]) -> None:
+        self._name, self._cells = name, cells
+
+    def __iter__(self) -> Iterator[dict[Any, Any]]:
+        return ({self._name: cell} for cell in self._cells)
 
 
 def _is(value: object, module: str, *classes: str) -> bool:
@@ -25,17 +43,31 @@ def is_table(value: object) -> bool:
 
 
 def read_object(data: Any, name: str, reading: Reading) -> Iterator[Part]:
+    is_tabular = is_table(data) or isinstance(data, Column | Mapping)
+    reading.current.format = "table" if is_tabular else "iterable"
     return Rows(name, "row", reading).parts(enumerate(_rows(data, name, reading)))
+
+
+def read_saved_dataset(folder: str, reading: Reading) -> Iterator[Part]:
+    import datasets
+
+    try:
+        dataset = datasets.load_from_disk(folder)
+    except Exception as error:  # Arrow, JSON and `datasets` each have their own
+        raise refusal(f"Cannot read the data set in {folder}: {error}. Save it again.") from error
+    return read_object(dataset, folder, reading)
 
 
 def _rows(data: Any, name: str, reading: Reading) -> Iterable[Any]:
     if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
-        data = _training_split(data, name)
+        reading.current.split = split = training_split(list(map(str, data)), name, reading)
+        data = data[split]
     if _is(data, "datasets", "Dataset", "IterableDataset"):
+        reading.current.format = "data set"
         return _dataset_rows(data, name, reading)
     if _is(data, "pandas", "DataFrame"):
         may_be_text = {column: kind.kind in "OUS" for column, kind in data.dtypes.items()}
-        column = _choose(may_be_text, name, reading)
+        column = choose_column(may_be_text, reading.options.text_column, name)
         return ({column: cell} for cell in data.iloc[:, list(data.columns).index(column)])
     if _is(data, "polars", "DataFrame", "Series"):
         data = data.to_arrow()
@@ -48,12 +80,12 @@ def _rows(data: Any, name: str, reading: Reading) -> Iterable[Any]:
     return [data] if isinstance(data, Mapping) else data
 
 
-def _training_split(splits: Mapping[str, Any], name: str) -> Any:
-    if "train" in splits:
-        return splits["train"]
-    if len(splits) == 1:
-        return next(iter(splits.values()))
-    raise refusal(f"{name} has no train split. Pass one of its splits: {', '.join(splits)}.")
+def training_split(splits: Collection[str], name: str, reading: Reading) -> str:
+    if "train" not in splits and len(splits) != 1:
+        raise refusal(f"{name} has no train split. Pass one of its splits: {', '.join(splits)}.")
+    chosen = "train" if "train" in splits else next(iter(splits))
+    reading.account.passed_over.update(f"splits named {s!r}" for s in splits if s != chosen)
+    return chosen
 
 
 def _dataset_rows(dataset: Any, name: str, reading: Reading) -> Iterable[Any]:
@@ -67,13 +99,6 @@ def _dataset_rows(dataset: Any, name: str, reading: Reading) -> Iterable[Any]:
     return dataset.with_format(None)
 
 
-def _choose(may_be_text: Mapping[Any, bool], name: str, reading: Reading) -> Any:
-    wanted = reading.options.text_column
-    if wanted and wanted not in may_be_text and wanted.partition(".")[0] in may_be_text:
-        return wanted.partition(".")[0]  # the rest of the path is followed row by row
-    return choose_column(may_be_text, wanted, name)
-
-
 def arrow_column(schema: Any, name: str, reading: Reading) -> str:
     from pyarrow import types
 
@@ -81,7 +106,7 @@ def arrow_column(schema: Any, name: str, reading: Reading) -> str:
         field.name: not (types.is_primitive(field.type) or types.is_decimal(field.type))
         for field in schema
     }
-    return _choose(may_be_text, name, reading)
+    return choose_column(may_be_text, reading.options.text_column, name)
 
 
 def arrow_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
@@ -92,4 +117,20 @@ def arrow_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
             cells = column.to_pylist()
         except UnicodeDecodeError:  # Arrow trusts whoever wrote the strings
             cells = column.cast("large_binary").to_pylist()
+        if "arrow.json" in str(column.type):
+            cells = [_with_json_parsed(cell, column.type) for cell in cells]
         yield from ({name: cell} for cell in cells)
+
+
+def _with_json_parsed(value: Any, kind: Any) -> Any:
+    """`datasets` stores objects whose keys differ from row to row as strings of JSON."""
+    if value is not None and getattr(kind, "extension_name", None) == "arrow.json":
+        try:
+            return json.loads(value)
+        except ValueError:
+            return value
+    if isinstance(value, dict):
+        return {key: _with_json_parsed(item, kind[key].type) for key, item in value.items()}
+    if isinstance(value, list) and hasattr(kind, "value_type"):
+        return [_with_json_parsed(item, kind.value_type) for item in value]
+    return value

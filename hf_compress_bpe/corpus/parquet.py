@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.limits import PART_BYTES
@@ -34,12 +34,23 @@ def read_parquet(stream: BinaryIO, name: str, reading: Reading) -> Iterator[Part
             )
         column = arrow_column(file.schema_arrow, name, reading)
         batches = file.iter_batches(_batch_rows(file.metadata), columns=[column], use_threads=False)
-        yield from Rows(name, "row", reading).parts(enumerate(arrow_rows(batches)))
+        reading.current.format = "parquet"
+        rows = arrow_rows(_tracked(batches, file.metadata.num_rows, reading))
+        yield from Rows(name, "row", reading).parts(enumerate(rows))
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         cause = " ".join(str(error).split())
         raise refusal(
             f"The Parquet file {name} is damaged or truncated ({cause}). Fetch or write it again."
         ) from None
+
+
+def _tracked(batches: Iterable[Any], rows: int, reading: Reading) -> Iterator[Any]:
+    """The place in the file says little, since only one column is read."""
+    done = 0
+    reading.current.share_read = lambda: done / max(rows, 1)
+    for batch in batches:
+        done += len(batch)
+        yield batch
 
 
 def _batch_rows(metadata: Any) -> int:

@@ -1,11 +1,14 @@
 """What every reader shares: the options, the counts, and what happens to bad input."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from hf_compress_bpe.corpus.account import Account
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import UsageError, option, require_choice
-from hf_compress_bpe.progress import say
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 
 Part = tuple[bytes, bool]  # valid UTF-8, and whether it ends its document
 Documents = Literal["file", "paragraph", "line"]
@@ -22,6 +25,7 @@ class ReadOptions:
     text_column: str | None = None
     documents: Documents = "file"
     on_error: OnError = "stop"
+    max_memory: str | int = DEFAULT_MAX_MEMORY  # which bounds the length of a row
 
     def __post_init__(self) -> None:
         require_choice("documents", self.documents, get_args(Documents))
@@ -38,10 +42,25 @@ class ReadStats:
     skipped: int = 0  # rows, lines and files
     replaced: int = 0  # U+FFFD characters put in
 
-    def report(self, name: str) -> None:
-        for key, label in FAULTS.items():
-            if count := getattr(self, key):
-                say(f"{label} in {name}: {count:,}.")
+
+@dataclass
+class Current:
+    """What the readers make of the input that is being read."""
+
+    format: str = ""
+    column: str | None = None
+    split: str | None = None
+    # Whether the text files beside it make it doubtful, as in `File.standing`.
+    standing: str = ""
+    share_read: Callable[[], float] = lambda: 1.0
+
+
+class Unusable(UsageError):
+    """A fault of a whole input. A file that has it can be skipped, if none of it was used."""
+
+    def __init__(self, problem: str, fix: str | None = None) -> None:
+        super().__init__(printable(f"{problem}. {fix}.") if fix else problem)
+        self.problem, self.fix = problem, fix
 
 
 @dataclass
@@ -51,6 +70,18 @@ class Reading:
     options: ReadOptions
     stats: ReadStats = field(default_factory=ReadStats)
     first_skipped: str | None = None
+    account: Account = field(default_factory=Account)
+    current: Current = field(default_factory=Current)
+    warned_of: set[str] = field(default_factory=set)
+
+    def warn_once(self, kind: str, message: str) -> None:
+        if kind not in self.warned_of:
+            self.warned_of.add(kind)
+            warnings.warn(printable(message), TokenizerWarning, stacklevel=2)
+
+    def leave_out_file(self, fault: Unusable) -> None:
+        self.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to leave such files out.")
+        self.warn_once("file left out", f"{fault.problem}. Such files are left out.")
 
     def reject(self, problem: str, fix: str | None = None) -> None:
         """Stop at something that cannot be repaired or, if the user allows, count it as skipped."""

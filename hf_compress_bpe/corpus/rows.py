@@ -1,55 +1,27 @@
-"""Rows of any origin to documents: which column holds the text, and what a bad row is."""
+"""Rows of any origin to documents, and what a bad row is."""
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any
 
+from hf_compress_bpe.corpus.columns import (
+    USUAL_NAMES,
+    choose_column,
+    is_wordy,
+    named_column,
+    no_column,
+    plain,
+    text_sizes,
+    unknown_column,
+)
 from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal, remedies, skipping
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import option
 
-_USUAL_NAMES = ("content", "contents", "raw_content", "document", "body", "sentence")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_COLUMNS_LISTED = 30
 _ABSENT: Any = object()
-
-
-def _plain(name: object) -> str:
-    return str(name).strip().casefold()
-
-
-def named_column(names: Collection[Any], wanted: str | None) -> Any:
-    """The column that was asked for or, if none was, the one whose name says that it is text."""
-    if (exact := "text" if wanted is None else wanted) in names:
-        return exact
-    matches = [name for name in names if _plain(name) == _plain(exact)]
-    if not matches and wanted is None:
-        matches = [name for name in names if _plain(name) in _USUAL_NAMES]
-    return matches[0] if len(matches) == 1 else None
-
-
-def choose_column(may_be_text: Mapping[Any, bool], wanted: str | None, where: str) -> Any:
-    """`may_be_text` is false for each column of numbers, dates and the like."""
-    column = named_column(may_be_text, wanted)
-    if column is not None:
-        return column
-    candidates = [name for name in may_be_text if may_be_text[name]]
-    if wanted is None and len(candidates) == 1:
-        return candidates[0]
-    raise unknown_column(may_be_text, wanted, where)
-
-
-def unknown_column(names: Collection[Any], wanted: str | None, where: str) -> UsageError:
-    return refusal(f"{no_column(names, wanted, where)}. Name one with {option('text_column')}.")
-
-
-def no_column(names: Collection[Any], wanted: str | None, where: str) -> str:
-    listed = ", ".join(excerpt(name) for name in list(names)[:_COLUMNS_LISTED]) or "none"
-    more = ", ..." if len(names) > _COLUMNS_LISTED else ""
-    if wanted is None:
-        return f"Cannot tell which column of {where} holds the text. Its columns: {listed}{more}"
-    return f"{where} has no column {wanted!r}. Its columns: {listed}{more}"
 
 
 def _is_missing(value: object) -> bool:
@@ -103,17 +75,10 @@ class Rows:
                 yield from self._document(item, f"{where}, item {index}")
 
     def _cell(self, row: Mapping[Any, Any], where: str) -> Any:
-        wanted = self._reading.options.text_column
+        wanted, current = self._reading.options.text_column, self._reading.current
         if self._column is _ABSENT and wanted is None:
-            may_be_text = {
-                name: _is_missing(value) or not isinstance(value, Number)
-                for name, value in row.items()
-            }
-            self._column = choose_column(may_be_text, None, where)
-            if _plain(self._column) != "text":
-                guessed = _plain(self._column) not in _USUAL_NAMES
-                better = ("text", *_USUAL_NAMES) if guessed else ("text",)
-                self._better_names = frozenset(better).difference(row)
+            self._guess_column(row, where)
+        current.column = current.column or wanted
         if better_names := sorted(self._better_names.intersection(row)):
             raise refusal(
                 f"{where} has a column {better_names[0]!r}, which the first row lacks; "
@@ -121,7 +86,11 @@ class Rows:
                 f"Name the right one with {option('text_column')}."
             )
         if self._column in row:
-            return row[self._column]
+            cell = row[self._column]
+            if wanted is None and (key := _key_of_messages(cell)):
+                current.column = f"{self._column}.{key}"
+                return _nested({"": cell}, f".{key}")
+            return cell
         wanted = str(self._column) if wanted is None else wanted
         if (column := named_column(row, wanted)) is not None:
             self._column = column
@@ -135,6 +104,31 @@ class Rows:
             )
         return cell
 
+    def _guess_column(self, row: Mapping[Any, Any], where: str) -> None:
+        may_be_text = {
+            name: _is_missing(value) or not isinstance(value, Number) for name, value in row.items()
+        }
+        self._column = column = choose_column(may_be_text, None, where)
+        self._reading.current.column = str(column)
+        cell, by_type = row[column], plain(column) not in ("text", *USUAL_NAMES)
+        if plain(column) != "text":
+            better = ("text", *USUAL_NAMES) if by_type else ("text",)
+            self._better_names = frozenset(better).difference(row)
+        if by_type and (standing := self._reading.current.standing) in ("metadata", "beside text"):
+            if standing == "metadata" or (isinstance(cell, str) and not is_wordy(cell)):
+                raise unknown_column(row, None, where)
+            self._reading.warn_once(
+                "beside text",
+                f"Beside the text files, the column {excerpt(column)} of {self._name} is read. If "
+                "it only describes them, pass a glob that leaves it out. If it is text, name it "
+                f"with {option('text_column')}.",
+            )
+        nested: Counter[str] = Counter()
+        for name, value in row.items():
+            if name != column and isinstance(value, list | dict):
+                nested += text_sizes(value, str(name))
+        warn_of_more_text(cell, str(column), nested, where, self._reading)
+
     def _document(self, value: Any, where: str) -> Iterator[Part]:
         if isinstance(value, bytes):
             value = value.decode(errors="surrogateescape")
@@ -145,12 +139,17 @@ class Rows:
         elif isinstance(value, Mapping):
             self._reading.reject(
                 f"{where} holds an object with the keys {excerpt(', '.join(map(str, value)), 80)}",
-                f"Name the one with the text as in {option('text_column', 'messages.content')}.",
+                f"Name the one with the text, as in {option('text_column', self._inside(value))}.",
             )
         elif not isinstance(value, str):
             self._reading.reject(f"{where} holds {_describe(value)}, not text")
         elif data := self._encode(value, where):
             yield data, True
+
+    def _inside(self, value: Mapping[Any, Any]) -> str:
+        outer = self._reading.current.column or "messages"
+        likeliest = text_sizes(value, outer).most_common(1)
+        return likeliest[0][0] if likeliest else f"{outer}.{next(iter(value), 'content')}"
 
     def _encode(self, text: str, where: str) -> bytes | None:
         """Bad bytes in a file arrive here as surrogates too, from the surrogateescape handler."""
@@ -170,6 +169,24 @@ class Rows:
             fault, fix = f"has half a surrogate pair (U+{code:04X}", "Correct it"
         self._reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {remedies('row')}.")
         return None
+
+
+def warn_of_more_text(
+    cell: Any, column: str, nested: Counter[str], where: str, reading: Reading
+) -> None:
+    """`nested` is the text in the row's other lists and objects, which may be the real rows."""
+    if isinstance(cell, str) and nested and (most := nested.most_common(1)[0])[1] > len(cell):
+        reading.warn_once(
+            "more text",
+            f"Of {where}, only {excerpt(column)} is read, although {excerpt(most[0])} holds more "
+            f"text. To read that instead, pass {option('text_column', most[0])}.",
+        )
+
+
+def _key_of_messages(cell: Any) -> str | None:
+    """The key with the text, if the cell is a list of objects such as a chat's messages."""
+    is_list = isinstance(cell, list) and cell and isinstance(cell[0], Mapping)
+    return named_column(cell[0], None) if is_list else None
 
 
 def _nested(row: Mapping[Any, Any], path: str) -> Any:

@@ -1,18 +1,23 @@
 """Whatever the user calls a corpus, as a stream of UTF-8 documents."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from hf_compress_bpe.corpus.account import Account, account_lines, account_record
 from hf_compress_bpe.corpus.files import read_file
-from hf_compress_bpe.corpus.hub import HubDataset, read_hub_dataset
-from hf_compress_bpe.corpus.inputs import ARCHIVE_SUFFIXES, File, InMemory, resolve
-from hf_compress_bpe.corpus.objects import read_object
-from hf_compress_bpe.corpus.reading import Part, Reading, ReadOptions, ReadStats, refusal
+from hf_compress_bpe.corpus.folders import SavedDataset, glob_for
+from hf_compress_bpe.corpus.forecast import Forecast
+from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
+from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_inputs
+from hf_compress_bpe.corpus.inputs import Input, Resolver
+from hf_compress_bpe.corpus.objects import InMemory, read_object, read_saved_dataset
+from hf_compress_bpe.corpus.reading import FAULTS, Current, Part, Reading, ReadOptions, refusal
 from hf_compress_bpe.errors import option
+from hf_compress_bpe.progress import say
 
 _DEFAULTS = ReadOptions()
 
@@ -26,18 +31,30 @@ class Source:
 
     def __init__(self, data: Any, options: ReadOptions = _DEFAULTS) -> None:
         self.data, self.options = data, options
-        self.stats = ReadStats()
-        self.inputs = self._resolve(data)
+        self._resolver = Resolver(has_column=options.text_column is not None)
+        self.inputs = self._resolver.resolve(data)
+        self._start()
+
+    @staticmethod
+    def joining(sources: Sequence["Source"]) -> "Source":
+        first, *others = sources
+        for other in others:
+            first.inputs += other.inputs
+            first._resolver.warnings += other._resolver.warnings
+            first._resolver.passed_over += other._resolver.passed_over
+            first._resolver.unnamed |= other._resolver.unnamed
+        return first
 
     @cached_property
     def files(self) -> list[Path]:
         """The regular local files, sorted. Pipes are left out: a look at one would consume it."""
-        return [Path(file.path) for file in self._regular_files()]
+        return sorted(Path(file.path) for file in self._regular_files())
 
     @cached_property
     def parquet_files(self) -> list[Path]:
         """Those of `files` that are named as Parquet; far cheaper for a tree of source code."""
-        return [Path(file.path) for file in self._regular_files() if file.format == "parquet"]
+        paths = sorted(file.path for file in self._regular_files() if file.format == "parquet")
+        return list(map(Path, paths))
 
     @cached_property
     def size_hint(self) -> int | None:
@@ -51,16 +68,28 @@ class Source:
             total += item.size
         return total
 
+    def expected_bytes(self) -> float:
+        """While reading: the text in all of the files, going by those read so far."""
+        return self._forecast.text_bytes(self.stats.bytes, self._reading.current.share_read())
+
+    def reads(self, path: Path) -> bool:
+        """Whether this file is one of the inputs, under any name."""
+        if not path.is_file():
+            return False
+        status, folders = path.stat(), path.resolve().parents
+        return any(
+            item.identity == (status.st_dev, status.st_ino)
+            if isinstance(item, File)
+            else isinstance(item, SavedDataset) and Path(item.path).resolve() in folders
+            for item in self.inputs
+        )
+
     def parts(self) -> Iterator[Part]:
         """Pairs of non-empty, valid UTF-8 and whether it ends a document."""
-        reading = Reading(self.options)
-        self.stats = stats = reading.stats
-        for item in self.inputs:
-            for part in self._read(item, reading):
-                stats.bytes += len(part[0])
-                stats.documents += part[1]
-                yield part
-        if not stats.bytes:
+        reading = self._start()
+        yield from self._read_all(self.inputs, reading)
+        reading.account.passed_over += self._resolver.passed_over
+        if not reading.stats.bytes:
             raise refusal(self._why_no_text(reading))
 
     def texts(self) -> Iterator[str]:
@@ -73,27 +102,81 @@ class Source:
                 held.clear()
                 yield text
 
+    def report(self, name: str) -> None:
+        """Say on stderr what the last pass read as what."""
+        lines = [f"Read for {name}:", *account_lines(account_record((None, self.account)))]
+        counts = ((label, getattr(self.stats, key)) for key, label in FAULTS.items())
+        lines += [f"{label} in {name}: {count:,}." for label, count in counts if count]
+        for line in lines:
+            say(line.replace("\n", r"\n"))
+
+    def _start(self) -> Reading:
+        self._reading, self._forecast = Reading(self.options), Forecast(self._regular_files)
+        self.stats = self._reading.stats
+        self.account: Account = self._reading.account
+        return self._reading
+
     def _regular_files(self) -> list[File]:
-        return sorted(
-            item for item in self.inputs if isinstance(item, File) and item.size is not None
-        )
+        return [item for item in self.inputs if isinstance(item, File) and item.size is not None]
 
-    def _resolve(self, data: Any) -> list[File | HubDataset | InMemory]:
-        return resolve(data, has_column=self.options.text_column is not None)
+    def _read_all(self, inputs: Sequence[Input], reading: Reading) -> Iterator[Part]:
+        for warning in self._resolver.warnings:
+            reading.warn_once(warning, warning)
+        as_text: list[str] = []
+        as_rows: list[str] = []
+        for item in inputs:
+            if isinstance(item, InMemory) and isinstance(item.data, Iterator):
+                first = list(islice(item.data, 1))
+                item = item._replace(data=chain(first, item.data))
+                if first and isinstance(first[0], os.PathLike):  # as from Path.glob
+                    yield from self._read_all(self._resolver.resolve(list(item.data)), reading)
+                    continue
+            if isinstance(item, HubDataset):
+                with explaining_hub_errors(item):
+                    found = hub_inputs(item, reading, self._resolver.found_together)
+                    yield from self._read_all(found, reading)
+                continue
+            yield from self._read(item, reading)
+            if isinstance(item, File) and (format := reading.current.format):
+                (as_text if format in ("text", "source code") else as_rows).append(item.path)
+        self._warn_of_text_files(as_text, as_rows)
 
-    def _read(self, item: File | HubDataset | InMemory, reading: Reading) -> Iterable[Part]:
+    def _read(self, item: File | SavedDataset | InMemory, reading: Reading) -> Iterator[Part]:
+        stats, before = reading.stats, reading.stats.bytes
+        reading.current = current = Current()
+        self._forecast.begin(item, before)
         if isinstance(item, File):
-            return read_file(item, reading)
-        if isinstance(item, HubDataset):
-            return read_hub_dataset(item, reading)
-        data = item.data
-        if isinstance(data, Iterator):
-            first = list(islice(data, 1))
-            data = chain(first, data)
-            if first and isinstance(first[0], os.PathLike):  # as from Path.glob
-                found = self._resolve(list(data))
-                return chain.from_iterable(self._read(each, reading) for each in found)
-        return read_object(data, "the data", reading)
+            parts = read_file(item, reading)
+        elif isinstance(item, SavedDataset):
+            parts = read_saved_dataset(item.path, reading)
+        else:
+            current.split = item.split
+            parts = read_object(item.data, item.name, reading)
+        for part in parts:
+            stats.bytes += len(part[0])
+            stats.documents += part[1]
+            yield part
+        if stats.bytes > before:
+            reading.account.add(current.format, stats.bytes - before, current.column, current.split)
+        else:
+            current.format = ""
+
+    def _warn_of_text_files(self, as_text: list[str], as_rows: list[str]) -> None:
+        if as_text and not as_rows and (column := self.options.text_column) is not None:
+            self._reading.warn_once(
+                "no column",
+                f"{option('text_column', column)} does not apply to {as_text[0]}, which shows no "
+                "such column and is read as plain text. If it holds rows, give it their suffix, "
+                "such as .jsonl or .csv.",
+            )
+        beside = self._resolver.unnamed.intersection(as_text if as_rows else ())
+        if others := sorted(path for path in beside if suffix_of(path) != "txt"):
+            more = f" and {len(others) - 1:,} more files are" if others[1:] else " is"
+            self._reading.warn_once(
+                "text beside rows",
+                f"Beside the rows, {others[0]}{more} read as plain text. To read the rows alone, "
+                f"pass a glob in quotes, such as '{glob_for(as_rows)}'.",
+            )
 
     def _why_no_text(self, reading: Reading) -> str:
         names = [item[0] for item in self.inputs if not isinstance(item, InMemory)]

@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, BinaryIO
@@ -18,8 +18,9 @@ _ARCHIVES = {
         b"BZh%d%s" % (level, block) for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8")
     ),
     "xz": (b"\xfd7zXZ\0",),
-    "zstd": (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),  # pzstd starts with a skippable frame
+    "zstd": (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % skippable for skippable in range(80, 96))),
 }
+_PADDING = b"\0 \r\n"
 _BOMS = (  # UTF-32's first, since one of them starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -32,7 +33,7 @@ _NOT_TEXT = {
     b"%PDF-": "a PDF file (extract its text first)",
     b"\x89PNG": "an image",
     b"\xff\xd8\xff": "an image",
-    b"\xff\xff\xff\xff": "an Arrow file (open it with `datasets` and pass the Dataset)",
+    b"\xff\xff\xff\xff": "an Arrow file (pass a Dataset, or the folder that save_to_disk wrote)",
     b"version https://git-lfs.github.com/spec/": "a Git LFS pointer (run `git lfs pull`)",
 }
 PARQUET_START = b"PAR1\x15"
@@ -94,13 +95,33 @@ def _unpack(stream: BinaryIO, kind: str, name: str) -> Iterator[bytes]:
     import zstandard
     from zlib_ng import gzip_ng, zlib_ng
 
-    openers: dict[str, Any] = {"gzip": gzip_ng.open, "bzip2": bz2.open, "xz": lzma.open}
     faults: Any = (EOFError, OSError, lzma.LZMAError, zlib_ng.error, zstandard.ZstdError)
     try:
-        yield from _unpack_zstd(stream) if kind == "zstd" else _chunks(openers[kind](stream))
+        if kind == "gzip":
+            yield from _chunks(gzip_ng.open(stream))
+        elif kind == "zstd":
+            yield from _unpack_zstd(stream)
+        else:
+            start = bz2.BZ2Decompressor if kind == "bzip2" else lzma.LZMADecompressor
+            yield from _unpack_joined(stream, start)
     except faults as error:
         fault = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
         raise refusal(f"The {kind} archive {name} is {fault}. Fetch or write it again.") from None
+
+
+def _unpack_joined(stream: BinaryIO, start: Callable[[], Any]) -> Iterator[bytes]:
+    """`bz2.open` and `lzma.open` end without a word at padding, or at a damaged later stream."""
+    member = start()
+    for data in _chunks(stream, HEAD_BYTES):
+        while data or not (member.eof or member.needs_input):
+            if member.eof:
+                if not (data := data.lstrip(_PADDING)):
+                    break
+                member = start()
+            yield member.decompress(data, PART_BYTES)
+            data = member.unused_data if member.eof else b""
+    if not member.eof:
+        raise EOFError
 
 
 def _unpack_zstd(stream: BinaryIO) -> Iterator[bytes]:

@@ -16,12 +16,12 @@ _REPLACEMENT = "\ufffd".encode()
 
 def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -> Iterator[bytes]:
     """Valid UTF-8 in pieces of about `PART_BYTES`. `offset` is where the stream now stands."""
-    carried = b""
+    carried, longest = b"", limits.row_limit(reading.options, bytes_per_character=10)
     while chunk := carried + (fresh := stream.read(limits.PART_BYTES)):
         may_go_on = bool(fresh)
         if reading.options.on_error == "skip" and not chunk.endswith(b"\n"):
-            rest = stream.readline(limits.MAX_ROW_BYTES)  # a line is dropped whole or not at all
-            chunk, may_go_on = chunk + rest, len(rest) == limits.MAX_ROW_BYTES
+            rest = stream.readline(longest)  # a line is dropped whole or not at all
+            chunk, may_go_on = chunk + rest, len(rest) == longest
         try:
             end = codecs.utf_8_decode(chunk, "strict", not may_go_on)[1]
         except UnicodeDecodeError:

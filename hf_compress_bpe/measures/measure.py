@@ -1,6 +1,7 @@
 """Any tokenizers by any data sets."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from hf_compress_bpe.corpus.named import named_sources
@@ -68,13 +69,17 @@ def measure(
     return run_measurement(locals()).rows
 
 
-def run_measurement(keywords: Mapping[str, Any]) -> Measurement:
-    """`keywords` are all those of `measure`."""
+def run_measurement(keywords: Mapping[str, Any], outputs: Iterable[Path] = ()) -> Measurement:
+    """`keywords` are all those of `measure`. None of the `outputs` may be an input."""
     metrics, settings = _chosen(keywords["metrics"]), picked(MetricSettings, keywords)
     threads, reference = keywords["threads"], keywords["reference_language"]
     threads = None if threads is None else require_int("threads", threads)
     budget = parse_size(keywords["max_memory"])
-    sources = named_sources(keywords["data"], picked(ReadOptions, keywords), "data")
+    names = [reference] if isinstance(reference, str) else []
+    sources = named_sources(keywords["data"], picked(ReadOptions, keywords), "data", names)
+    for path in outputs:
+        if any(source.reads(path) for source in sources.values()):
+            raise UsageError(f"{path} is also an input, and would be lost. Name another file.")
     if not sources:
         raise UsageError("data is empty; pass at least one data set.")
     if reference is not None:
@@ -118,13 +123,13 @@ def _add_rows(
             read += sum(batch.sizes)
             advance(sum(batch.sizes))
             if scorer.keeps_ids:
-                _check_memory(name, scorer, (source.size_hint or 0) / read, budget)
+                _check_memory(name, scorer, source.expected_bytes() / read, budget)
         others = [{"baseline": names[0], **each} for each in units.differences()] if units else []
         for tokenizer, encoder, difference in zip(names, encoders, [None, *others], strict=True):
             row = {"tokenizer": tokenizer, "data": name, **scorer.row(encoder)}
             result.rows.append({**row, "bytes_per_token_difference": difference})
     if show:
-        source.stats.report(name)
+        source.report(name)
 
 
 def _named_encoders(tokenizers: Any) -> dict[str, Encoder]:
@@ -142,12 +147,13 @@ def _named_encoders(tokenizers: Any) -> dict[str, Encoder]:
 
 
 def _check_memory(name: str, scorer: Scorer, scale: float, budget: int) -> None:
-    """The corpus is `scale` times what was read, or 0 if its size is not known."""
+    """The corpus is `scale` times what was read, as far as can be told."""
     needed, forecast = (memory_needed(scorer.counters.values(), by) for by in (1, max(scale, 1)))
     if needed > budget or forecast > budget * _FORECAST_MARGIN:
+        roughly = "about" if scale > _FORECAST_MARGIN else "at least"
         raise UsageError(
             f"Conditional entropy holds every token of {name}, which takes "
-            f"{'about' if scale else 'at least'} {human_bytes(forecast)}, and the budget is "
+            f"{roughly} {human_bytes(forecast)}, and the budget is "
             f"{human_bytes(budget)}. Raise {option('max_memory')}, pass less text or fewer "
             f"tokenizers, or leave that metric out, as with {option('metrics', 'basic')}."
         )

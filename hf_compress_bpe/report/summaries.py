@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from hf_compress_bpe.corpus.account import account_lines
 from hf_compress_bpe.corpus.reading import FAULTS
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import option
@@ -17,6 +18,8 @@ def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     else:
         corpus = corpus_lines({**record["corpus"], "sources": ()})
         lines = [_headline(record), *corpus, *_effects(record["changes"])]
+    if seen := record["corpus"].get("held_out_seen_share"):
+        lines.append(f"{seen:.0%} of that text was also trained on, so it is not truly held out.")
     if not record["held_out"]:
         asking = f"{option('holdout', 0.02)} or {option('eval_data')}"
         lines.append(f"No text was held out. For held-out figures, pass {asking}.")
@@ -69,6 +72,7 @@ def _roles(config: Mapping[str, Any]) -> Iterator[str]:
 def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
     documents = f"{corpus['documents']:,} document{'' if corpus['documents'] == 1 else 's'}"
     yield f"Read {human_bytes(corpus['bytes'])} in {documents}."
+    yield from account_lines(corpus)
     yield from (f"{label}: {corpus[key]:,}." for key, label in FAULTS.items() if corpus.get(key))
     if corpus.get("count_threshold") is not None:
         yield (

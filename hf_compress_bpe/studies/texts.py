@@ -28,7 +28,7 @@ def sample_blocks(source: Source, max_bytes: int, name: str, *, show_progress: b
             sample.offer(block)
             advance(len(block))
     if show_progress:
-        source.stats.report(name)
+        source.report(name)
     return [block for block, _ in sample.blocks()]
 
 

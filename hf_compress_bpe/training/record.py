@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 from tokenizers import Tokenizer
 
+from hf_compress_bpe.corpus.account import ReadAs
 from hf_compress_bpe.counting.sample import Sample, texts_of
 from hf_compress_bpe.measures.prompt_ends import ends_inside_tokens
 from hf_compress_bpe.measures.streams import gzip_size
@@ -34,7 +35,12 @@ class CorpusRecord(TypedDict):
     empty_rows: int
     skipped: int
     replaced: int
+    read_as: list[ReadAs]
+    # How many things of each kind were left out, such as hidden files or a data set's other splits.
+    passed_over: dict[str, int]
     held_out_bytes: int
+    # The share of `eval_data` that is also training text, if it is notable.
+    held_out_seen_share: NotRequired[float]
     validation_bytes: int
     distinct_words: int
     # Words counted less often than this did not fit in memory.

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -52,8 +53,10 @@ def command(
     csv_to_stdout = str(csv) == "-"
     if csv_to_stdout and as_json:
         raise UsageError("--json and --csv - both need stdout; give --csv a file.")
-    _check_outputs([html, None if csv_to_stdout else csv], sum(corpora.values(), []))
-    result = run_measurement({"tokenizers": as_tokenizers(tokenizers), "data": corpora, **keywords})
+    named = as_tokenizers(tokenizers)
+    outputs = [path for path in (html, None if csv_to_stdout else csv) if path]
+    _check_outputs(outputs, named.values())
+    result = run_measurement({"tokenizers": named, "data": corpora, **keywords}, outputs)
     text = to_csv(result.rows).removesuffix("\n") if csv_to_stdout else comparison_text(result.rows)
     print_result(text, {"format_version": FORMAT_VERSION, "results": result.rows}, as_json=as_json)
     if csv and not csv_to_stdout:
@@ -62,11 +65,13 @@ def command(
         write_text(html, comparison_page(result))
 
 
-def _check_outputs(outputs: list[Path | None], inputs: list[str]) -> None:
+def _check_outputs(outputs: list[Path], tokenizers: Iterable[str]) -> None:
+    from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILES
     from hf_compress_bpe.tokenizer.saving import check_output_file
 
-    taken = {Path(item).resolve() for item in inputs}
-    for path in filter(None, outputs):
+    given = [Path(name).expanduser() for name in tokenizers]
+    taken = {(path / name).resolve() for path in given for name in ("", *TOKENIZER_FILES)}
+    for path in outputs:
         if path.resolve() in taken:
             raise UsageError(f"{path} is also an input or another output; name another file.")
         check_output_file(path, overwrite=True)

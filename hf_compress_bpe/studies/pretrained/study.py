@@ -72,7 +72,8 @@ def pretrained(
     threads = None if threads is None else require_int("threads", threads)
     options = ReadOptions(text_column, documents, on_error)
     domains = {} if data is None else named_sources(data, options, "data")
-    translations = {} if languages is None else named_sources(languages, options, "language")
+    names = list(languages) if isinstance(languages, Mapping) else []
+    translations = {} if languages is None else named_sources(languages, options, "language", names)
     if translations or reference_language is not None:
         reference_language = checked_reference(translations, reference_language)
     table = load_records(records)
@@ -83,6 +84,8 @@ def pretrained(
             for name, source in domains.items()
         }
         aligned = {name: list(map(str.encode, s.texts())) for name, s in translations.items()}
+        for name, source in translations.items() if show_progress else ():
+            source.report(name)
         check_aligned({name: len(each) for name, each in aligned.items()})
         written = {name: [text] for name, text in renderings(table).items()}
         texts = [

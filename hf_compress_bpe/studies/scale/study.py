@@ -8,9 +8,8 @@ from typing import Any
 
 import tokenizers
 
-from hf_compress_bpe.corpus.named import named_sources
+from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
-from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import (
     TokenizerWarning,
     UsageError,
@@ -80,13 +79,13 @@ def scale(
     limits = _checked_families(families, amounts[0])
     require_int("eval_bytes", eval_bytes, 1, MAX_EVAL_BYTES)
     resources = Resources.of(threads, max_memory)
-    options = ReadOptions(text_column, documents, on_error)
-    source = Source(data, options)
+    options = ReadOptions(text_column, documents, on_error, max_memory)
+    source = one_source(data, options)
     sources = {} if domains is None else named_sources(domains, options, "out-of-domain")
     if IN_DOMAIN in sources:
         raise UsageError(f"{IN_DOMAIN} names the held-out text. Give the domain another name.")
     if eval_data is not None:
-        sources = {IN_DOMAIN: Source(eval_data, options), **sources}
+        sources = {IN_DOMAIN: one_source(eval_data, options), **sources}
     if show_progress:
         announce_compiling()
 

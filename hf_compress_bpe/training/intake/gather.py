@@ -2,7 +2,9 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
+from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
@@ -19,6 +21,8 @@ from hf_compress_bpe.training.intake.tally import (
 
 # A validation stream that comes out of the training text takes at most this share of it.
 _MAX_VALIDATION_SHARE = 0.2
+# Some boilerplate is in any two samples of a corpus.
+_NOTABLE_OVERLAP = 0.05
 _MAX_WEIGHTED_BYTES = 2.0**62
 # Weights in a sample drawn by weight are rounded to this many steps.
 _SAMPLE_STEPS = 16
@@ -38,7 +42,8 @@ class Corpus:
     documents: list[int] | None
     validation: list[bytes]
     held_out: list[str]
-    stats: dict[str, int]
+    # The counts of the record, and what was read as what.
+    stats: dict[str, Any]
     sources: list[SourceTally]
 
 
@@ -65,6 +70,7 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
     keep_sample |= any([uses_stream, settings.splitting.superwords, keeping.min_documents])
     keep_sample |= is_weighted
     tally = Tally(counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0)
+    tally.unseen.update(block for block, _ in held_out)
     with tally.counter:
         tally.read(sources)
         if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
@@ -83,6 +89,7 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
             "No text is left to train on: all of it is held out, special tokens, or dropped by "
             "the pre-tokenizer. Pass more text."
         )
+    seen = _share_trained_on(held_out, tally.unseen)
     held_out = held_out or tally.held_out.blocks()
     if holdout and not held_out:
         message = f"The text is too short for {option('holdout', holdout)} to hold any of it out."
@@ -93,6 +100,10 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
         single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
     has_documents = not any(isinstance(source.content, dict) for source in sources)
+    others = {"eval_data": eval_source, "validation_data": validation_source}
+    accounts = [(source.name, source.account) for source in tally.sources]
+    accounts += [(name, source.account) for name, source in others.items() if source]
+    stats = {**tally.stats(), "held_out_bytes": tally.held_out_bytes, **account_record(*accounts)}
     return Corpus(
         selection,
         unit,
@@ -102,9 +113,24 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         [entry.document for entry in sample] if has_documents else None,
         [block for block, _ in validation],
         texts_of(held_out),
-        {**tally.stats(), "held_out_bytes": tally.held_out_bytes},
+        stats | ({"held_out_seen_share": seen} if seen else {}),
         tally.sources,
     )
+
+
+def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> float:
+    """0 if it is too little to warn of."""
+    seen = sum(len(block) for block, _ in held_out if block not in unseen)
+    share = seen / max(sum(len(block) for block, _ in held_out), 1)
+    if share < _NOTABLE_OVERLAP:
+        return 0.0
+    warnings.warn(
+        f"{share:.0%} of {option('eval_data')} is also training text, so the held-out figures are "
+        f"too good. Give it other text, or use {option('holdout', 0.02)} instead.",
+        TokenizerWarning,
+        stacklevel=3,
+    )
+    return round(share, 4)
 
 
 def _stream_sample(text_bytes: int) -> Sample:

@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_compress_bpe.corpus.named import is_word_counts, named_sources
+from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.shards import shard_header
@@ -43,19 +43,20 @@ class Inputs(NamedTuple):
     def of(cls, keywords: Mapping[str, Any]) -> "Inputs":
         """From a public function's keywords. A mistyped path fails here, before any work."""
         options = picked(ReadOptions, keywords)
-        sources = _weighted(named_sources(keywords["data"], options, None), keywords.get("weights"))
+        weights = keywords.get("weights")
+        if weights is not None and not isinstance(weights, Mapping):
+            raise UsageError(f"weights must map names of sources to numbers; got {weights!r}.")
+        sources = _weighted(named_sources(keywords["data"], options, None, weights or ()), weights)
         others = (keywords.get(name) for name in ("eval_data", "validation_data"))
-        return cls(sources, *(None if data is None else Source(data, options) for data in others))
+        return cls(sources, *(None if x is None else one_source(x, options) for x in others))
 
     def has_text_in(self, path: Path) -> bool:
         texts = [source.content for source in self.sources if isinstance(source.content, Source)]
-        files = (file for text in texts for file in text.files if file.suffix == path.suffix)
-        return path.exists() and any(map(path.samefile, files))
+        others = filter(None, (self.eval_source, self.validation_source))
+        return any(text.reads(path) for text in (*texts, *others))
 
 
 def _weighted(named: Mapping[Any, Source], weights: Any) -> list[WeightedSource]:
-    if weights is not None and not isinstance(weights, Mapping):
-        raise UsageError(f"weights must map names of sources to numbers; got {weights!r}.")
     steps = dict.fromkeys(named, WEIGHT_STEPS)
     for name, weight in (weights or {}).items():
         if name not in named:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from hf_compress_bpe.corpus.account import Account
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counter import WordCounter
@@ -68,6 +69,7 @@ class SourceTally:
     weight: float
     stats: Counter[str] = field(default_factory=Counter)
     sample: Sample = field(default_factory=lambda: Sample(_SOURCE_SAMPLE_BYTES))
+    account: Account = field(default_factory=Account)
 
 
 def word_counter(splitter: Splitter, resources: Resources, *, damp: bool) -> WordCounter:
@@ -86,6 +88,8 @@ class Tally:
         self.held_out = Sample(HELD_OUT_BYTES)
         self.held_out_bytes = 0
         self.sources: list[SourceTally] = []
+        # Blocks of the text to score on. Each is removed when the training text has it too.
+        self.unseen: set[bytes] = set()
 
     def read(self, sources: Sequence[WeightedSource]) -> None:
         for source in sources:
@@ -114,6 +118,8 @@ class Tally:
             self.held_out.offer(block)
             self.held_out_bytes += len(block)
             return False
+        if self.unseen:
+            self.unseen.discard(block)
         self.sample.offer(block, times * weight, document, weight)
         self.sources[-1].sample.offer(block)
         return True
@@ -123,6 +129,7 @@ class Tally:
         kept = (block for block, document in blocks if self._keep(block, document, weight))
         self.counter.add_blocks(kept, weight)
         self.sources[-1].stats.update(vars(source.stats))
+        self.sources[-1].account = source.account
 
     def _read_word_counts(self, counts: WordCounts, weight: int, advance: Advance) -> None:
         self.counter.add_weighted_blocks(
@@ -133,6 +140,7 @@ class Tally:
         )
         size = sum(len(word) * count for word, count in counts.items())
         self.sources[-1].stats.update(documents=sum(counts.values()), bytes=size)
+        self.sources[-1].account.add("word counts", size)
         advance(size)
 
     def _read_shards(self, shards: Shards, weight: int, advance: Advance) -> None:
@@ -155,6 +163,7 @@ class Tally:
             for (block, times), document in zip(sample.items(), origins, strict=True):
                 self._keep(block, document, weight, times)
             self.sources[-1].stats.update(header["corpus"])
+            self.sources[-1].account.add("shard", header["corpus"]["bytes"])
             advance(header["corpus"]["bytes"])
 
     def _check(self, shards: Shards) -> None:

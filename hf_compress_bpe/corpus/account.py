@@ -1,0 +1,76 @@
+"""What was read as what. It is published with the record, so it holds no path."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+from hf_compress_bpe.display import human_bytes
+
+_FILE_FORMATS = {
+    "text": "text",
+    "source code": "text, being JSON or CSV in a folder of source code",
+    "jsonl": "JSON Lines",
+    "json": "JSON",
+    "csv": "CSV",
+    "tsv": "TSV",
+    "parquet": "Parquet",
+    "shard": "word counts",
+}
+_MOST_LINES = 12
+HIDDEN = "hidden files and folders"
+
+
+class ReadAs(TypedDict):
+    # The source's name, or for text that is not trained on, the option that gave it.
+    source: NotRequired[str | None]
+    # A file's format, or `data set`, `table`, `iterable` or `word counts`.
+    format: str
+    column: str | None
+    split: str | None
+    inputs: int
+    bytes: int
+
+
+@dataclass
+class Account:
+    read: dict[tuple[str, str | None, str | None], ReadAs] = field(default_factory=dict)
+    # How many of each kind of thing were left out, although nothing is wrong with them.
+    passed_over: Counter[str] = field(default_factory=Counter)
+
+    def add(
+        self, format: str, size: int, column: str | None = None, split: str | None = None
+    ) -> None:
+        new = ReadAs(format=format, column=column, split=split, inputs=0, bytes=0)
+        entry = self.read.setdefault((format, column, split), new)
+        entry["inputs"] += 1
+        entry["bytes"] += size
+
+
+def account_record(*named: tuple[str | None, Account]) -> dict[str, Any]:
+    passed_over = sum((account.passed_over for _, account in named), Counter[str]())
+    read = [
+        {"source": name, **entry}
+        for name, account in named
+        for _, entry in sorted(account.read.items(), key=lambda item: str(item[0]))
+    ]
+    return {"read_as": read, "passed_over": dict(sorted(passed_over.items()))}
+
+
+def account_lines(record: Mapping[str, Any]) -> Iterator[str]:
+    entries = sorted(record.get("read_as", ()), key=lambda entry: -entry["bytes"])
+    for entry in entries[:_MOST_LINES]:
+        source = f"{entry['source']}: " if entry["source"] else ""
+        where = "".join(f", {key} {entry[key]!r}" for key in ("split", "column") if entry[key])
+        yield f"  {source}{_counted(entry)}{where}: {human_bytes(entry['bytes'])}"
+    if rest := entries[_MOST_LINES:]:
+        inputs, size = (sum(entry[key] for entry in rest) for key in ("inputs", "bytes"))
+        yield f"  {inputs:,} more inputs: {human_bytes(size)}"
+    for what, count in record.get("passed_over", {}).items():
+        yield f"Left out, {what}: {count:,}."
+
+
+def _counted(entry: ReadAs) -> str:
+    count, label = entry["inputs"], _FILE_FORMATS.get(entry["format"])
+    noun = "file" if label else entry["format"].replace("word counts", "table of word counts")
+    return f"{count:,} {noun}{'' if count == 1 else 's'}" + (f" as {label}" if label else "")

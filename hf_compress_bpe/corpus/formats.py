@@ -1,0 +1,84 @@
+"""What a file's name, or its first bytes, say of its format."""
+
+import os
+import re
+from typing import Literal, NamedTuple
+
+from hf_compress_bpe.corpus.columns import named_column
+from hf_compress_bpe.corpus.jsonfiles import starts_as_json_lines
+
+ARCHIVE_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
+FORMATS = {
+    "": "unknown",
+    "txt": "text",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "jsonlines": "jsonl",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "tsv",
+    "tab": "tsv",
+    "parquet": "parquet",
+    "pq": "parquet",
+}
+TEXT_TABLES = ("jsonl", "json", "csv", "tsv")
+
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"(?:[^"\\\n]|\\.)*+"\s*,')
+_JSON_KEY = re.compile(rb'"([^"\n]{1,100})"\s*:')
+_NEXT_OBJECT = re.compile(rb"\s*[^\n]+\n\s*\{")
+_HEADER = re.compile(rb'[\w "./()#,;|\t\x80-\xff-]{1,2000}(?=[\r\n])')
+_INNER_SUFFIX = re.compile(rf"\.({'|'.join(TEXT_TABLES)}|ndjson)(?![a-z])")
+
+# What the other files of its folder make of a file.
+Standing = Literal[
+    "",
+    "source code",  # named as a table, but read as text
+    "maybe rows",  # the same, unless its content shows rows
+    "beside text",  # a table, which may only describe the text files
+    "metadata",  # such a table that is also named as if it does
+]
+
+
+class File(NamedTuple):
+    path: str  # "-" is standard input
+    format: str  # a value of FORMATS; "unknown" lets the content decide
+    size: int | None  # None for a pipe
+    identity: object = None  # the same for every path to one file
+    standing: Standing = ""
+
+
+def suffix_of(path: str) -> str:
+    """`"a/b.JSONL.gz"` gives `"jsonl"`. String methods, since pathlib is slow on 80,000 files."""
+    _, dot, suffix = name_of(path).rpartition(".")
+    return suffix if dot else ""
+
+
+def name_of(path: str) -> str:
+    """In lower case, and without the suffix of a compression."""
+    name = path.rpartition(os.sep)[2].rpartition("/")[2].lower()
+    return name.rpartition(".")[0] if name.endswith(ARCHIVE_SUFFIXES) else name
+
+
+def inner_format(path: str) -> str | None:
+    """The format of a part or a copy, such as `train.jsonl.00`."""
+    found = suffix_of(path) not in FORMATS and _INNER_SUFFIX.search(name_of(path))
+    return FORMATS[found[1]] if found else None
+
+
+def starts_as_json(head: bytes) -> bool:
+    return bool(_JSON_START.match(head)) or starts_as_json_lines(head)
+
+
+def format_of_rows(head: bytes, wanted: str | None) -> str | None:
+    """The format, if the content is plainly rows: JSON Lines, or a table with a text column."""
+    if head[:64].lstrip().startswith((b"{", b"[")) and starts_as_json(head):
+        if starts_as_json_lines(head) and _NEXT_OBJECT.match(head):
+            return "jsonl"
+        keys = {key.decode(errors="replace") for key in _JSON_KEY.findall(head)}
+        columns = [wanted, wanted.partition(".")[0]] if wanted else [None]
+        return "json" if any(named_column(keys, each) for each in columns) else None
+    if header := _HEADER.match(head):
+        cells = re.split("[,;|\t]", header[0].decode(errors="replace").replace('"', ""))
+        if (wanted or len(cells) > 1) and named_column(cells, wanted):
+            return "csv"
+    return None
