@@ -1,9 +1,11 @@
 """Progress on stderr: bars in terminals and notebooks, plain lines in logs."""
 
+import io
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, suppress
+from typing import Any, TextIO
 
 from hf_compress_bpe.display import printable
 
@@ -12,19 +14,58 @@ SECONDS_BETWEEN_LOG_LINES = 10.0
 Advance = Callable[[int], object]
 
 
+class ForgivingStream:
+    """Drops what a closed or full stream refuses, since no message is worth a run's result."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        # Runs that overlap in threads would otherwise leave ever more layers on `sys.stderr`.
+        stream = stream._stream if isinstance(stream, ForgivingStream) else stream
+        self._stream: TextIO = io.StringIO() if stream is None else stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(OSError, ValueError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError, ValueError):
+            self._stream.flush()
+
+    def isatty(self) -> bool:
+        with suppress(OSError, ValueError):
+            return self._stream.isatty()
+        return False
+
+
+def forgiving_stderr() -> AbstractContextManager[object]:
+    """The same for warnings and other libraries' bars, which find stderr for themselves."""
+    return redirect_stderr(ForgivingStream(sys.stderr))
+
+
 def say(message: str) -> None:
-    print(printable(message, keep="\n"), file=sys.stderr, flush=True)
+    print(printable(message, keep="\n"), file=ForgivingStream(sys.stderr), flush=True)
 
 
 @contextmanager
 def progress(label: str, total: int | None, unit: str, *, show: bool = True) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done. The unit `B` is bytes."""
+    stderr = ForgivingStream(sys.stderr)
     if not show:
         yield lambda amount: None
-    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
+    elif stderr.isatty() or "ipykernel" in sys.modules:
         from tqdm import tqdm
 
-        with tqdm(desc=label, total=total, unit=unit, unit_scale=unit == "B") as bar:
+        with tqdm(
+            desc=label,
+            total=total,
+            unit=unit,
+            unit_scale=unit == "B",
+            file=stderr,
+            dynamic_ncols=True,
+        ) as bar:
             yield bar.update
     else:
         yield from _log_lines(label, total, "bytes" if unit == "B" else unit.strip())

@@ -1,5 +1,6 @@
 """The arguments that commands share, and from what was typed to what a function takes."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable
@@ -49,9 +50,14 @@ def as_data_sets(inputs: Iterable[str] | None) -> dict[str, Any]:
 def as_tokenizers(specs: Iterable[str] | None) -> dict[str, str]:
     named: dict[str, str] = {}
     for label, spec in map(_name_and_path, specs or ()):
-        if (name := label or spec) in named:
-            raise UsageError(f"Two tokenizers are called {name}; write LABEL=TOKENIZER for one.")
-        named[name] = spec
+        # Windows shells leave a pattern to the program.
+        matches = [] if label or os.path.lexists(spec) else sorted(glob.glob(spec))  # noqa: PTH207
+        for each in matches or [spec]:
+            if (name := label or each) in named:
+                raise UsageError(
+                    f"Two tokenizers are called {name}; write LABEL=TOKENIZER for one."
+                )
+            named[name] = each
     return named
 
 

@@ -2,15 +2,18 @@
 
 import inspect
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from typer import Option
 from typer.core import TyperCommand
+from typer.models import OptionInfo
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import flag_for
+from hf_compress_bpe.errors import UsageError, flag_for
 
 # What a command prints: a text for a person, or with --json a document.
 Printed = tuple[str, Any]
@@ -63,9 +66,17 @@ def choice(choices: Any, default: Any, help: str) -> Flag:
 
 
 def print_result(text: str, document: Any, *, as_json: bool) -> None:
-    print(
+    text = (
         json.dumps(document, indent=2, allow_nan=False) if as_json else printable(text, keep="\n")
     )
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        pass  # The reader, such as `head`, has all that it wants.
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to stdout: {error.strerror or error}. Any saved files are whole."
+        ) from error
 
 
 def takes(**flags: Flag) -> Callable[[Callable[..., Any]], Callable[..., None]]:
@@ -76,9 +87,11 @@ def takes(**flags: Flag) -> Callable[[Callable[..., Any]], Callable[..., None]]:
 
     def decorate(function: Callable[..., Any]) -> Callable[..., None]:
         own = inspect.signature(function).parameters
+        paths: dict[str, Any] = {}
 
         def command(**typed: Any) -> None:
             as_json = typed["as_json"] if "as_json" in own else typed.pop("as_json")
+            typed |= {name: _as_path(typed[name], each, name) for name, each in paths.items()}
             typed |= {name: flag.convert(typed[name]) for name, flag in flags.items()}
             unset = {name for name, flag in flags.items() if flag.open and typed[name] is None}
             if printed := function(**{k: v for k, v in typed.items() if k not in unset}):
@@ -87,12 +100,26 @@ def takes(**flags: Flag) -> Callable[[Callable[..., Any]], Callable[..., None]]:
         added = {"as_json": switch("Print one JSON document.", name="--json"), **flags}
         parameters = [each for name, each in own.items() if name not in ("as_json", "keywords")]
         parameters += [flag.parameter(name) for name, flag in added.items()]
+        for index, each in enumerate(parameters):
+            kind, declared = get_args(each.annotation)
+            # typer would make the current folder of "", which is what an unset variable gives.
+            if kind in (Path, Path | None):
+                paths[each.name] = declared
+                parameters[index] = each.replace(annotation=Annotated[str | None, declared])
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in parameters}
         command.__name__, command.__doc__ = function.__name__, function.__doc__
         return command
 
     return decorate
+
+
+def _as_path(text: str | None, declared: Any, keyword: str) -> Path | None:
+    if text == "":
+        name = flag_for(keyword) if isinstance(declared, OptionInfo) else declared.metavar
+        raise UsageError(f"{name} is empty. Give a path; the current folder is '.'.")
+    # Not every shell expands ~, and Path.expanduser raises on an unknown user.
+    return None if text is None else Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 class HeadedCommand(TyperCommand):

@@ -11,6 +11,7 @@ import typer
 
 from hf_compress_bpe.cli import commands
 from hf_compress_bpe.cli.flag import HeadedCommand
+from hf_compress_bpe.cli.streams import standard_streams
 from hf_compress_bpe.errors import UsageError, naming_flags
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.version import __version__
@@ -52,12 +53,12 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     try:
-        run()
+        with standard_streams():
+            run()
     except SystemExit as stopped:
         if stopped.code != _INTERRUPTED:
             raise
         # Files are cleaned up by now. A normal exit would wait for threads that are compiling.
-        sys.stdout.flush()
         os._exit(_INTERRUPTED)
 
 
@@ -66,7 +67,8 @@ def run() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:
         with naming_flags():
-            build_app()(prog_name="hf-compress-bpe")
+            # On Windows, typer would expand the * and $X in a regex or a special token.
+            build_app()(prog_name="hf-compress-bpe", windows_expand_args=False)
     except (UsageError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(1)

@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Argument
@@ -45,8 +46,15 @@ def command(
 
 
 def _valid_text(argument: str) -> str:
-    data = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
+    data = _read_stdin() if argument == "-" else os.fsencode(argument)
     try:
         return data.decode()
     except UnicodeDecodeError as error:
         raise UsageError(f"The text is not UTF-8 at byte {error.start}; convert it.") from None
+
+
+def _read_stdin() -> bytes:
+    if sys.stdin is not None:
+        with suppress(OSError, ValueError):
+            return sys.stdin.buffer.read()
+    raise UsageError("- stands for stdin, which is closed. Pipe the text in, or give it as TEXT.")
