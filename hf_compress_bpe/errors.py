@@ -1,5 +1,6 @@
 """Telling users what to change: the errors, the checks that raise them, and the options' names."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -11,6 +12,11 @@ Group = TypeVar("Group")
 
 # A flag that is repeated to give a list is named for one item.
 _REPEATED = {"special_tokens", "weights", "domains", "languages"}
+_SWITCHES = {
+    *("add_bos", "create_pr", "damp", "exact", "fim", "keep_ascii", "overwrite", "private"),
+    *("resume", "sample_by_weight", "show_progress", "skip_repeats", "standard"),
+    "whole_characters",
+}
 # Not a context variable, since threads that read and count must see it too.
 _on_command_line = False
 
@@ -116,6 +122,17 @@ def require_ints(
     return sorted(
         {require_int(each or f"Each of {option(name)}", value, low, high) for value in listed}
     )
+
+
+def warn_of_text_switches(keywords: Mapping[str, Any], stacklevel: int = 3) -> None:
+    """A setting from a config file or the environment is often a string, and "false" is true."""
+    for name, value in keywords.items():
+        if name in _SWITCHES and isinstance(value, str | bytes):
+            warnings.warn(
+                f"{name}={value!r} is text, so it counts as {bool(value)}. Pass True or False.",
+                TokenizerWarning,
+                stacklevel=stacklevel,
+            )
 
 
 def as_list(value: Any) -> list:

@@ -1,10 +1,11 @@
 """The memory budget and how the stages of training share it."""
 
 import ctypes
+import math
 import os
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, option, require_int
@@ -14,6 +15,9 @@ MIN_TRAINING_MEMORY = 800_000_000
 
 # The interpreter, numba while it compiles, the sample and read buffers.
 _RESERVED = 450_000_000
+# What a base tokenizer can take without crowding out words: part of the reserve is free by the
+# time of merging, and the engine stays a little below its own share.
+_SPARE_BYTES, _SPARE_SHARE = 180_000_000, 0.1
 # The merge engine's arrays on text that repeats very little, such as base64.
 _BYTES_PER_SYMBOL = 48
 # The engine addresses symbols with 32 bits.
@@ -34,6 +38,7 @@ def parse_size(size: str | int) -> int:
 class Resources:
     threads: int
     max_memory: int
+    reserved: int = _RESERVED
 
     @classmethod
     def of(cls, threads: int | None, max_memory: str | int) -> "Resources":
@@ -46,15 +51,27 @@ class Resources:
             )
         return cls(threads, size)
 
+    def beside(self, base_bytes: int, name: str) -> "Resources":
+        """What is left for words while the tokenizer `name` takes `base_bytes`."""
+        room = self.max_memory - self.reserved
+        if base_bytes > room:
+            needed = math.ceil((self.reserved + base_bytes) / 1e8) * 100
+            raise UsageError(
+                f"{name} is too large for a budget of {human_bytes(self.max_memory)}. "
+                f"Pass {option('max_memory', f'{needed}MB')} or more."
+            )
+        spare = _SPARE_BYTES + round(_SPARE_SHARE * room)
+        return replace(self, reserved=self.reserved + max(base_bytes - spare, 0))
+
     @property
     def counting_bytes(self) -> int:
         """For the hash tables. Growing, spilling and selecting take as much again."""
-        return (self.max_memory - _RESERVED) // 2
+        return (self.max_memory - self.reserved) // 2
 
     @property
     def max_symbols(self) -> int:
         """How many symbols, plus one for each word, the merge stage may hold."""
-        return min((self.max_memory - _RESERVED) // _BYTES_PER_SYMBOL, _MAX_SYMBOLS)
+        return min((self.max_memory - self.reserved) // _BYTES_PER_SYMBOL, _MAX_SYMBOLS)
 
 
 def release_free_memory() -> None:

@@ -1,4 +1,5 @@
 import errno
+import io
 import itertools
 import json
 import os
@@ -6,7 +7,9 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -136,6 +139,38 @@ except UsageError as error:
 """
     (tmp_path / "locked").mkdir(mode=0o555)
     assert "Cannot write to out: Permission denied" in run_python(code, tmp_path / "locked")
+
+
+@pytest.mark.parametrize("check", [check_output, check_output_file])
+def test_on_windows_a_denied_folder_is_tried_once(tmp_path, monkeypatch, check):
+    # There `os.access` allows any folder, so `tempfile` takes a denial for a name that is in use.
+    tried = []
+
+    def deny(path, *_, **__):
+        tried.append(path)
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="Access is denied"):
+        patch.setattr(io, "open", lambda path, *rest, opener=deny, **_: opener(path, 0))
+        patch.setattr(tempfile, "_os", SimpleNamespace(**{**vars(os), "name": "nt", "open": deny}))
+        check(tmp_path / "out", overwrite=False)
+    assert len(tried) == 1
+
+
+def test_a_race_s_loser_is_kept_even_where_the_parent_is_denied(tmp_path, monkeypatch):
+    folder, spare = fill(tmp_path / "denied" / "out", OLD), fill(tmp_path / "spare", {})
+    make = os.mkdir
+
+    def mkdir(path, *rest):
+        if Path(path).parent == folder.parent:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        make(path, *rest)
+
+    monkeypatch.setattr(os, "mkdir", mkdir)
+    monkeypatch.setattr(tempfile, "tempdir", str(spare))
+    with pytest.raises(UsageError, match="saved to .*spare"):
+        write_folder(folder, NEW, overwrite=False)
+    assert_holds_only(*spare.iterdir(), NEW)
 
 
 @pytest.mark.parametrize("links", [True, False])

@@ -250,6 +250,32 @@ def test_saving_never_overwrites_unasked(default_result, tmp_path):
     assert json.loads((tmp_path / "training_record.json").read_text())["vocab_size"] == 260
 
 
+def test_a_refused_save_leaves_nothing_beside_the_folder(default_result, tmp_path):
+    default_result.save_pretrained(tmp_path / "out")
+    for result in (default_result, hcb.shrink(default_result, ["text"], 300, show_progress=False)):
+        with pytest.raises(hcb.UsageError, match="already holds a tokenizer.*overwrite=True"):
+            result.save_pretrained(tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
+
+
+@pytest.mark.parametrize("operation", ["train", "extend", "shrink"])
+def test_a_run_that_loses_a_race_keeps_its_result(default_result, tmp_path, operation):
+    def texts():
+        default_result.save_pretrained(tmp_path / "out")
+        yield "zqzq zqzq"
+
+    arguments = {
+        "train": (texts(), 260),
+        "extend": (default_result, texts(), 1),
+        "shrink": (default_result, texts(), 260),
+    }[operation]
+    with pytest.raises(hcb.UsageError, match="saved to .* instead"):
+        getattr(hcb, operation)(*arguments, output=tmp_path / "out", show_progress=False)
+    records = [path / "training_record.json" for path in sorted(tmp_path.iterdir())]
+    sizes = [json.loads(path.read_text())["vocab_size"] for path in records]
+    assert sizes == [3000, 3001 if operation == "extend" else 260]
+
+
 def test_a_smaller_baseline_is_pointed_out():
     result = train(["red fish blue fish\n"], 300, eval_data=["old fish\n"])
     size = result.record["held_out"]["classic_bpe"]["vocab_size"]

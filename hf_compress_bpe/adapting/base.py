@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
+from hf_compress_bpe.adapting.base_memory import memory_for
 from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer, load_tokenizer
@@ -41,14 +43,17 @@ class Base(NamedTuple):
     config: dict[str, Any]
     name: str | None  # a Hub name or a bare folder name, safe to publish
     origin: str  # of the pipeline
+    resources: Resources  # what it leaves of the budget
 
 
-def load_base(spec: Any, action: str) -> Base:
+def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int) -> Base:
     loaded = load_tokenizer(spec)
     require_plain_bpe(loaded.tokenizer, loaded.name, action)
     tokenizer = loaded.tokenizer
+    resources = resources.beside(memory_for(tokenizer, kept_tokens), loaded.name)
     config = _portable(loaded.config)
     _add_configured_tokens(tokenizer, loaded.config.get("added_tokens_decoder") or {}, config)
+    release_free_memory()
     if (auto := _through_own_class(loaded)) is not None:
         # A class can supply special tokens that no file names, as GPT-2's does.
         known = tokenizer.get_vocab()
@@ -62,12 +67,14 @@ def load_base(spec: Any, action: str) -> Base:
                 f"{difference}. The result follows {TOKENIZER_FILE}. To follow AutoTokenizer, "
                 "pass the object that it returns.",
                 TokenizerWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
+    del auto
+    release_free_memory()
     bpe = Anatomy(tokenizer)
     if (bpe.document["pre_tokenizer"] or {}).get("add_prefix_space"):
         config["add_prefix_space"] = True  # or transformers 4 turns it off
-    return Base(bpe, config, _public_name(spec, loaded), loaded.origin)
+    return Base(bpe, config, _public_name(spec, loaded), loaded.origin, resources)
 
 
 def _through_own_class(loaded: LoadedTokenizer) -> Any:

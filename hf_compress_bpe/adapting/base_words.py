@@ -38,8 +38,10 @@ def tokens_for(bpe: Anatomy, *texts: Words) -> list[str]:
 
 def encode_words(bpe: Anatomy, words: Words, tokens: list[str], threads: int) -> Sequences:
     """The words after the base's merges, as positions in `tokens`."""
+    if not len(words.counts):  # as a validation stream mostly is; an encoder is costly to build
+        return Sequences(np.empty(0, np.int32), words.bounds, words.counts)
     ids = {token: index for index, token in enumerate(tokens)}
-    vocabulary = _as_learned(bpe, tokens) if len(words.counts) else None
+    vocabulary = _as_learned(bpe, tokens)
     if vocabulary is None:
         return _encode_with_tokenizers(words, bpe.merger(ids, bpe.merges), bpe.byte_level)
     starting = to_sequences(words, vocabulary.tokens, byte_level=bpe.byte_level)

@@ -1,8 +1,8 @@
 """`extend`: more merges for an existing tokenizer, learned from where its own leave off."""
 
+import gc
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.adapting.base import load_base
@@ -10,11 +10,14 @@ from hf_compress_bpe.adapting.extension import Extension
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import require_int
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
+from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import unreachable
-from hf_compress_bpe.tokenizer.saving import check_output
+from hf_compress_bpe.tokenizer.saving import check_output, output_path
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
+from hf_compress_bpe.training.option_checks import warn_of_options
+from hf_compress_bpe.training.result import save_to_checked_folder
 from hf_compress_bpe.training.settings import (
     EXTEND_OBJECTIVE,
     MAX_VOCAB_SIZE,
@@ -68,17 +71,36 @@ def extend(
     keywords = dict(locals())
     new_tokens = require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)
     settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
-    if output is not None:
-        check_output(Path(output).expanduser(), overwrite=overwrite)
-    base = load_base(tokenizer, "extended")
-    settings = replace(settings.under_rules_of(base.config), vocab_size=base.bpe.size + new_tokens)
+    warn_of_options(keywords, settings)
+    folder = None if output is None else output_path(output)
+    if folder:
+        check_output(folder, overwrite=overwrite)
+    with forgiving_stderr():
+        result = _extended(tokenizer, inputs, settings, new_tokens, keep_ascii)
+        gc.collect()  # the blueprint holds the base, and refers to itself
+        release_free_memory()
+        added = result.record["vocab_size"] - result.record["changes"]["base_vocab_size"]
+        warn_if_short(added, new_tokens, "Leaving ASCII alone, added" if keep_ascii else "Added")
+        if folder:
+            save_to_checked_folder(result, folder, overwrite=overwrite)
+    return result
+
+
+def _extended(
+    tokenizer: Any, inputs: Inputs, settings: TrainSettings, new_tokens: int, keep_ascii: bool
+) -> AdaptedResult:
+    """The base and the corpus end with this call, which leaves their memory for saving."""
+    base = load_base(tokenizer, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
+    settings = settings.under_rules_of(base.config)
+    settings = replace(settings, vocab_size=base.bpe.size + new_tokens, resources=base.resources)
     blueprint = Extension(base.bpe, keep_ascii, settings.resources.threads)
     job = Job.reading(inputs, blueprint, settings)
     draft = learn(job)
 
     added, merges = draft.vocabulary.tokens[len(base.bpe.vocab) :], draft.vocabulary.merges
-    warn_if_short(len(added), new_tokens, "Leaving ASCII alone, added" if keep_ascii else "Added")
+    release_free_memory()
     extended = blueprint.build(draft)
+    release_free_memory()
     changes = {
         "merges_added": len(merges),
         "characters_added": len(added) - len(merges),
@@ -91,7 +113,4 @@ def extend(
         **settings.rules(),
         "max_memory": settings.resources.max_memory,
     }
-    result = AdaptedResult("extend", base, extended, job.corpus, recorded, changes)
-    if output is not None:
-        result.save_pretrained(output, overwrite=overwrite)
-    return result
+    return AdaptedResult("extend", base, extended, job.corpus, recorded, changes)

@@ -8,7 +8,8 @@ from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base import load_base
 from hf_compress_bpe.adapting.base_words import splitter_of
-from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
+from hf_compress_bpe.memory import Resources, release_free_memory
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.verify import verify_folder
@@ -17,14 +18,18 @@ from hf_compress_bpe.training.settings import SpecialTokens
 from hf_compress_bpe.training.special_tokens import further_specials
 
 
-def blueprint_like(tokenizer: Any, given: SpecialTokens) -> Blueprint:
+def blueprint_like(tokenizer: Any, given: SpecialTokens, resources: Resources) -> Blueprint:
     """Added tokens and fallback bytes take the first ids, in the order that the base has them."""
-    bpe, config, *_ = load_base(tokenizer, "imitated")
+    bpe, config, *_ = load_base(tokenizer, "imitated", resources, kept_tokens=0)
     adds_bos = bpe.tokenizer.encode("").tokens[:1] == [config.get("bos_token")]
     further, config = further_specials(given, config, bpe.added, adds_bos=adds_bos)
-    first_tokens = list(
-        dict.fromkeys([*sorted(bpe.structural, key=bpe.vocab.__getitem__), *further])
-    )
+    structural = sorted(bpe.structural, key=bpe.vocab.__getitem__)
+    first_tokens = list(dict.fromkeys([*structural, *further]))
+    alphabet = ALPHABET if bpe.byte_level else {bpe.space} & bpe.vocab.keys()
+    markers, splitter = [*bpe.added, *further], splitter_of(bpe)
+    # The old vocabulary would take memory from training, which needs only the pipeline.
+    bpe = Anatomy(bpe.rebuild({token: index for index, token in enumerate(structural)}, []))
+    release_free_memory()
 
     def assemble(vocab: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
         built = bpe.rebuild(vocab, merges)
@@ -35,6 +40,4 @@ def blueprint_like(tokenizer: Any, given: SpecialTokens) -> Blueprint:
             verify_folder(Path(folder), built)
         return built
 
-    alphabet = ALPHABET if bpe.byte_level else {bpe.space} & bpe.vocab.keys()
-    markers, splitter = [*bpe.added, *further], splitter_of(bpe)
     return Blueprint(splitter, markers, first_tokens, alphabet, assemble, config, (), bpe.bytes_of)

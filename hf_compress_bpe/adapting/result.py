@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.base import Base
 from hf_compress_bpe.counting.sample import texts_of
+from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE, json_bytes
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.intake.gather import Corpus
@@ -66,6 +67,7 @@ class AdaptedResult(TrainResult):
         super().__init__(tokenizer, base.config, record, extra_files=files)
 
     def _verify(self, folder: Path) -> None:
+        release_free_memory()
         verify_folder(folder, self.tokenizer, self._texts)
 
 

@@ -1,7 +1,7 @@
 """`shrink`: the tokens of an existing tokenizer that a corpus needs most."""
 
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.adapting.base import load_base
@@ -10,12 +10,15 @@ from hf_compress_bpe.adapting.keeping import best_tokens, required_tokens
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
-from hf_compress_bpe.tokenizer.saving import check_output
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
+from hf_compress_bpe.progress import forgiving_stderr
+from hf_compress_bpe.tokenizer.saving import check_output, output_path
 from hf_compress_bpe.training.blueprint import require_room
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.intake.tally import Counting
+from hf_compress_bpe.training.option_checks import warn_of_options
+from hf_compress_bpe.training.result import save_to_checked_folder
 from hf_compress_bpe.training.settings import TrainSettings
 from hf_compress_bpe.training.symbols import token_uses
 
@@ -51,10 +54,22 @@ def shrink(
     """
     keywords = dict(locals())
     settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
-    if output is not None:
-        check_output(Path(output).expanduser(), overwrite=overwrite)
-    base = load_base(tokenizer, "shrunk")
-    bpe = base.bpe
+    warn_of_options(keywords, settings)
+    folder = None if output is None else output_path(output)
+    if folder:
+        check_output(folder, overwrite=overwrite)
+    with forgiving_stderr():
+        result = _shrunk(tokenizer, inputs, settings)
+        if folder:
+            save_to_checked_folder(result, folder, overwrite=overwrite)
+    return result
+
+
+def _shrunk(tokenizer: Any, inputs: Inputs, settings: TrainSettings) -> AdaptedResult:
+    """The base and the corpus end with this call, which leaves their memory for saving."""
+    base = load_base(tokenizer, "shrunk", settings.resources, kept_tokens=settings.vocab_size)
+    settings = replace(settings, resources=base.resources)
+    bpe, vocab_size = base.bpe, settings.vocab_size
     if vocab_size > len(bpe.vocab):
         raise UsageError(
             f"{option('vocab_size')} is {vocab_size:,}, but the tokenizer has only "
@@ -65,17 +80,16 @@ def shrink(
     words = corpus.selection.words
     tokens = tokens_for(bpe, words)
     uses = token_uses(encode_words(bpe, words, tokens, settings.resources.threads), len(tokens))
-    kept = best_tokens(bpe, dict(zip(tokens, uses.tolist(), strict=True)), settings.vocab_size)
+    kept = best_tokens(bpe, dict(zip(tokens, uses.tolist(), strict=True)), vocab_size)
+    release_free_memory()
 
     merges = [(a, b) for a, b in bpe.merges if a in kept and b in kept and a + b in kept]
     in_order = sorted(kept, key=bpe.vocab.__getitem__)
     shrunk = bpe.rebuild({token: index for index, token in enumerate(in_order)}, merges)
+    release_free_memory()
     changes = {
         "tokens_removed": len(bpe.vocab) - len(kept),
         "merges_removed": len(bpe.merges) - len(merges),
     }
     recorded = {"max_memory": settings.resources.max_memory}
-    result = AdaptedResult("shrink", base, shrunk, corpus, recorded, changes)
-    if output is not None:
-        result.save_pretrained(output, overwrite=overwrite)
-    return result
+    return AdaptedResult("shrink", base, shrunk, corpus, recorded, changes)

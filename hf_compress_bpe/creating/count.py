@@ -3,15 +3,20 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.shards import write_shard
-from hf_compress_bpe.errors import UsageError, picked
+from hf_compress_bpe.errors import UsageError, picked, warn_of_text_switches
 from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
-from hf_compress_bpe.tokenizer.saving import atomic_file, check_output_file, explaining_write_errors
+from hf_compress_bpe.progress import forgiving_stderr
+from hf_compress_bpe.tokenizer.saving import (
+    atomic_file,
+    check_output_file,
+    explaining_write_errors,
+    output_path,
+)
 from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.intake.sources import Inputs, WeightedSource
@@ -53,7 +58,7 @@ def count(
         How many `documents` and `bytes` were read, and how many faults were met.
     """
     keywords = dict(locals())
-    path = Path(output).expanduser()
+    path = output_path(output)
     if path.suffix != ".parquet":
         raise UsageError(f"A shard's name must end in .parquet; got {path}.")
     counting, inputs = shard_counting(keywords), Inputs.of(keywords)
@@ -62,11 +67,12 @@ def count(
         raise UsageError(f"{path} is also text to count. Choose another path for the shard.")
     if show_progress:
         announce_compiling()
-    with atomic_file(path) as temporary, temporary.open("wb") as file:
+    with forgiving_stderr(), atomic_file(path) as temporary, temporary.open("wb") as file:
         return count_into(file, str(path), inputs.sources, counting)
 
 
 def shard_counting(keywords: Mapping[str, Any]) -> Counting:
+    warn_of_text_switches(keywords, stacklevel=4)
     keywords = with_preset(keywords)
     settings = TrainSettings.of(keywords, splitting=SplitSettings.of(keywords))
     blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
 from tokenizers import Tokenizer
@@ -16,10 +15,10 @@ from hf_compress_bpe.creating.split_checks import (
     warn_of_unmatched_text,
 )
 from hf_compress_bpe.errors import UsageError, option, picked
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
-from hf_compress_bpe.progress import say
+from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
+from hf_compress_bpe.progress import forgiving_stderr, say
 from hf_compress_bpe.tokenizer.folder import RECORD_FILE, RULES_KEY
-from hf_compress_bpe.tokenizer.saving import check_output
+from hf_compress_bpe.tokenizer.saving import check_output, output_path
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import record
 from hf_compress_bpe.training.blueprint import (
@@ -32,8 +31,9 @@ from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
+from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
-from hf_compress_bpe.training.result import TrainResult
+from hf_compress_bpe.training.result import TrainResult, require_repository, save_to_checked_folder
 from hf_compress_bpe.training.resuming import CHECKPOINT_FILE, checkpoint_in
 from hf_compress_bpe.training.settings import (
     END_TOKEN,
@@ -172,7 +172,9 @@ def train(
     settings = TrainSettings.of(keywords, splitting=splitting)
     require_room(settings.vocab_size, blueprint.min_vocab_size)
     inputs = Inputs.of(keywords)
-    folder = None if output is None else Path(output).expanduser()
+    has_word_counts = any(isinstance(source.content, dict) for source in inputs.sources)
+    warn_of_options(keywords, settings, has_word_counts=has_word_counts)
+    folder = None if output is None else output_path(output)
     if folder:
         check_output(folder, overwrite=overwrite)
         if any(inputs.has_text_in(folder / name) for name in (RECORD_FILE, CHECKPOINT_FILE)):
@@ -181,13 +183,17 @@ def train(
                 "Move that folder out of the input."
             )
     hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
-    if push_to_hub:
+    if push_to_hub or push_to_hub == "":
         from hf_compress_bpe.hub.repository import Repository
 
+        require_repository("push_to_hub", push_to_hub)
         Repository(push_to_hub, **hub).open()
 
     slow = settings.merging.method.uses_stream
-    with checkpoint_in(folder, needed=slow, resume=resume, overwrite=overwrite) as checkpoint:
+    with (
+        forgiving_stderr(),
+        checkpoint_in(folder, needed=slow, resume=resume, overwrite=overwrite) as checkpoint,
+    ):
         corpus = gather(inputs, blueprint.counting(settings))
         if split_regex is not None:
             # Should the regex give up on the held-out text, let that be before the long part.
@@ -204,7 +210,7 @@ def train(
             warn_of_joined_words(map(blueprint.text_of, learned))
         result = _result(job, draft, picked(SpecialTokens, keywords))
         if folder:
-            result.save_pretrained(folder, overwrite=overwrite)
+            save_to_checked_folder(result, folder, overwrite=overwrite)
     if push_to_hub:
         url = result.push_to_hub(push_to_hub, **hub)
         if show_progress:
@@ -227,7 +233,8 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
             f"With {option('like')}, the pipeline and the tokens' roles are the base's, and there "
             f"are no superwords. Leave out {', '.join(map(option, clashing))}."
         )
-    blueprint = blueprint_like(keywords["like"], specials)
+    resources = Resources.of(keywords["threads"], keywords["max_memory"])
+    blueprint = blueprint_like(keywords["like"], specials, resources)
     if keywords.get("prune") and not blueprint.splitter.byte_level:
         raise UsageError(
             "Pruning needs a base that splits text into words, as byte-level ones do. "

@@ -10,13 +10,16 @@ from typing import Any
 from tokenizers import AddedToken, Tokenizer, models
 
 from hf_compress_bpe.counting.splitters import splitter_for
-from hf_compress_bpe.errors import UsageError, require_int
+from hf_compress_bpe.errors import UsageError, as_list, require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
+from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.settings import KeepSettings, MergeSettings, TrainSettings
+from hf_compress_bpe.training.special_tokens import is_text
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
 
 _UNSUPPORTED = ("limit_alphabet", "continuing_subword_prefix", "end_of_word_suffix")
@@ -63,19 +66,25 @@ class CompressionBpeTrainer:
         for name, value in unsupported.items():
             if name not in _UNSUPPORTED or value not in (None, ""):
                 raise UsageError(f"CompressionBpeTrainer does not support {name}. Leave it out.")
-        if isinstance(special_tokens, str) or not all(map(str, special_tokens)):
+        self._special_tokens = as_list(special_tokens)
+        if isinstance(special_tokens, str) or not all(map(_is_token, self._special_tokens)):
             raise UsageError("special_tokens must be a list of non-empty strings or AddedTokens.")
+        self._alphabet = _characters(initial_alphabet)
         longest = None
         if max_token_length is not None:
             # BpeTrainer never refuses a pair of two starting symbols.
             longest = max(require_int("max_token_length", max_token_length) - 1, 2)
         self._settings = TrainSettings.of(keywords, max_token_bytes=longest)
-        self._special_tokens = list(special_tokens)
-        self._alphabet = {item[0] for item in initial_alphabet if item}
+        warn_of_options(keywords, self._settings)
 
     def train(self, tokenizer: Tokenizer, files: Sequence[str | PathLike[str]]) -> None:
         """Train `tokenizer` on `files`. Each line is a document, as it is for BpeTrainer."""
-        paths = [files] if isinstance(files, str | PathLike) else files
+        paths = as_list(files)
+        if not all(isinstance(path, str | PathLike) for path in paths):
+            raise UsageError(
+                f"files must be a list of paths; got {files!r:.60}. For texts, use "
+                "train_from_iterator."
+            )
         self._train(tokenizer, data=list(map(Path, paths)), documents="line")
 
     def train_from_iterator(
@@ -87,8 +96,9 @@ class CompressionBpeTrainer:
 
     def _train(self, tokenizer: Tokenizer, **reading: Any) -> None:
         blueprint, settings = self._blueprint(tokenizer), self._settings
-        draft = learn(Job.reading(Inputs.of(reading), blueprint, settings))
-        warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
+        with forgiving_stderr():
+            draft = learn(Job.reading(Inputs.of(reading), blueprint, settings))
+            warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
         # Assigning only the model would leave the added tokens on their old ids.
         tokenizer.__setstate__(blueprint.build(draft).__getstate__())
 
@@ -107,6 +117,18 @@ class CompressionBpeTrainer:
         first = list(dict.fromkeys([*map(str, self._special_tokens), *added]))
         assemble = partial(_with_model, template)
         return Blueprint(splitter_for(template), first, first, self._alphabet, assemble)
+
+
+def _characters(alphabet: Any) -> set[str]:
+    """Of a longer item, BpeTrainer takes the first character."""
+    items = list(filter(None, alphabet if isinstance(alphabet, Iterable) else [alphabet]))
+    if not all(map(is_text, items)):
+        raise UsageError("initial_alphabet must be a list of characters, each as a string.")
+    return {item[0] for item in items}
+
+
+def _is_token(token: object) -> bool:
+    return is_text(token.content if isinstance(token, AddedToken) else token)
 
 
 def _with_model(

@@ -15,7 +15,12 @@ from hf_compress_bpe.progress import say
 from hf_compress_bpe.report.tables import to_csv
 from hf_compress_bpe.studies.result import FORMAT_VERSION, StudyResult
 from hf_compress_bpe.tokenizer.locks import working_on
-from hf_compress_bpe.tokenizer.saving import check_output_file, how_to_replace, write_text
+from hf_compress_bpe.tokenizer.saving import (
+    check_output_file,
+    how_to_replace,
+    output_path,
+    write_text,
+)
 from hf_compress_bpe.version import __version__
 
 JOURNAL_FILE = "points.jsonl"
@@ -66,7 +71,7 @@ def journal_in(
     if output is None:
         yield Journal()
         return
-    folder = Path(output).expanduser()
+    folder = output_path(output)
     for name in (JOURNAL_FILE, CSV_FILE, PAGE_FILE):
         check_output_file(folder / name, overwrite=True)
     is_new = not folder.exists()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.tokenizer.bytelevel import unspell
@@ -49,7 +49,9 @@ class Anatomy:
         self.tokenizer = tokenizer
         self.document: dict[str, Any] = json.loads(tokenizer.to_str())
         self.model: dict[str, Any] = self.document["model"]
-        self.merges: list[SpelledMerge] = [(left, right) for left, right in self.model["merges"]]
+        self.merges: list[SpelledMerge] = [
+            (left, right) for left, right in self.model.pop("merges")
+        ]
         self.added: dict[str, int] = {
             token["content"]: token["id"] for token in self.document["added_tokens"]
         }
@@ -93,8 +95,7 @@ class Anatomy:
 
     def merger(self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge]) -> Tokenizer:
         """The model alone, with no dropout: it takes words as the pre-tokenizer spells them."""
-        model = {**self.model, "vocab": vocab, "merges": list(merges), "dropout": None}
-        return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model}))
+        return Tokenizer(self._model(vocab, merges, dropout=None))
 
     def rebuild(self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge]) -> Tokenizer:
         """The same pipeline around another vocabulary, which must hold the structural tokens.
@@ -106,7 +107,7 @@ class Anatomy:
             **self.document,
             "post_processor": copy.deepcopy(self.document["post_processor"]),
         }
-        document["model"] = {**self.model, "vocab": vocab, "merges": list(merges)}
+        document["model"] = {**self.model, "vocab": vocab, "merges": []}
         document["added_tokens"] = [
             {**token, "id": vocab[token["content"]]} for token in self.document["added_tokens"]
         ]
@@ -114,7 +115,17 @@ class Anatomy:
         for holder, key in _id_slots(document["post_processor"]):
             if holder[key] in by_id:
                 holder[key] = vocab[by_id[holder[key]]]
-        return Tokenizer.from_str(json.dumps(document))
+        rebuilt = Tokenizer.from_str(json.dumps(document))
+        rebuilt.model = self._model(vocab, merges)
+        return rebuilt
+
+    def _model(
+        self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge], **changes: Any
+    ) -> models.BPE:
+        """Parsing the merges from JSON would take several times the memory."""
+        settings = {**self.model, "vocab": dict(vocab), "merges": list(merges), **changes}
+        del settings["type"]
+        return models.BPE(**{key: value for key, value in settings.items() if value is not None})
 
 
 def unreachable(tokenizer: Tokenizer, tokens: Iterable[str]) -> list[str]:
@@ -132,10 +143,13 @@ def missing_joins(tokenizer: Tokenizer, tokens: Iterable[str]) -> list[SpelledMe
 
 def _merged(tokenizer: Tokenizer, tokens: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
     model = tokenizer.model
-    if model.ignore_merges or model.dropout:
-        model = copy.copy(model)
-        model.ignore_merges, model.dropout = False, None
-    return ((token, [part.value for part in model.tokenize(token)]) for token in tokens)
+    # Changed in place, since a copy of a large model takes hundreds of megabytes.
+    before = model.ignore_merges, model.dropout
+    model.ignore_merges, model.dropout = False, None
+    try:
+        yield from ((token, [part.value for part in model.tokenize(token)]) for token in tokens)
+    finally:
+        model.ignore_merges, model.dropout = before
 
 
 def _space_marker(pipeline: list[Any]) -> str:

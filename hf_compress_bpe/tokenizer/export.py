@@ -2,14 +2,19 @@
 
 import os
 import warnings
-from pathlib import Path
 from typing import Any, Literal, get_args
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice
+from hf_compress_bpe.errors import (
+    TokenizerWarning,
+    UsageError,
+    option,
+    require_choice,
+    warn_of_text_switches,
+)
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle
-from hf_compress_bpe.tokenizer.saving import check_output_file
+from hf_compress_bpe.tokenizer.saving import check_output_file, output_path
 from hf_compress_bpe.tokenizer.to_gguf import write_gguf
 from hf_compress_bpe.tokenizer.to_tiktoken import settings_path, write_tiktoken
 
@@ -36,7 +41,8 @@ def export(
         `split`, `vocab_size`, any `exceptions`, and the `converter_command` for a model.
     """
     require_choice("format", format, get_args(ExportFormat))
-    path = Path(output).expanduser()
+    warn_of_text_switches({"overwrite": overwrite})
+    path = output_path(output)
     check_output_file(path, overwrite=overwrite)
     if format == "tiktoken":
         check_output_file(settings_path(path), overwrite=overwrite)

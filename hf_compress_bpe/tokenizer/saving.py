@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, TOKENIZER_FILES
@@ -14,10 +15,24 @@ from hf_compress_bpe.tokenizer.locks import locked
 
 _STAGE = ".hcb-saving"
 _LOCK = ".hcb-saving.lock"
+_PROBE = "probe"
 
 
 def how_to_replace() -> str:
     return f"Choose another path, or pass {option('overwrite', True)} to replace it."
+
+
+def output_path(given: Any, keyword: str = "output") -> Path:
+    """Where a user wants a result. `Path` alone would read "" as the current folder."""
+    try:
+        path = Path(given).expanduser()
+        if given != "" and b"\0" not in os.fsencode(path):
+            return path
+    except (TypeError, UnicodeEncodeError):
+        pass
+    except RuntimeError:
+        raise UsageError(f"Cannot find the home folder in {given}. Give the full path.") from None
+    raise UsageError(f"{option(keyword)} must be a path, such as 'out' or '.'; got {given!r}.")
 
 
 def check_output(folder: Path, *, overwrite: bool) -> None:
@@ -65,7 +80,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
-    """Put `files` in place of the folder's tokenizer, all or none. Its other files stay."""
+    """Put `files` in place of the folder's tokenizer, all or none. Its other files stay.
+
+    Call `check_output` first. A tokenizer that is in the way after that is from a run that won a
+    race, so `files` are saved beside it rather than lost.
+    """
     check_output(folder, overwrite=True)
     target = _real(folder)
     with explaining_write_errors(folder):
@@ -144,6 +163,9 @@ def _replace_without_links(folder: Path, names: list[str]) -> None:
 
 def _settle(folder: Path) -> None:
     """Finish or undo a save, this run's or a killed one's, leaving plain files."""
+    for probe in folder.glob(f".saving-*-{_PROBE}"):
+        with suppress(OSError):
+            probe.unlink()
     stage = folder / _STAGE
     if not stage.exists():
         return
@@ -176,9 +198,13 @@ def _link(path: Path, target: str, stage: Path) -> bool:
 
 def _keep_elsewhere(folder: Path, files: Mapping[str, bytes]) -> Path:
     name = f"{folder.name[:40]}-{secrets.token_hex(4)}"
-    parent = folder.parent if os.access(folder.parent, os.W_OK) else Path(tempfile.gettempdir())
-    _create(parent / name, files)
-    return parent / name
+    kept = folder.parent / name
+    try:
+        _create(kept, files)
+    except OSError:
+        kept = Path(tempfile.gettempdir(), name)
+        _create(kept, files)
+    return kept
 
 
 def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -208,9 +234,14 @@ def _check_writable(folder: Path, *file_names: str) -> None:
         raise UsageError(f"{nearest} is a file, not a folder. Choose another path.")
     for name in (*folder.relative_to(nearest).parts, *file_names):
         _is_present(nearest / name)
-    # Permission bits say nothing of quotas, read-only mounts or full disks, so try it.
-    with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
-        probe.write(b"?")
+    # Permission bits say nothing of quotas, read-only mounts or full disks, so try it. Not with
+    # `tempfile`, which on Windows answers a denial by trying other names, billions of times.
+    probe = _temporary_beside(nearest / _PROBE)
+    try:
+        probe.write_bytes(b"?")
+    finally:
+        with suppress(OSError):
+            probe.unlink()
 
 
 def _is_present(path: Path) -> bool:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
+from hf_compress_bpe.errors import UsageError, option, warn_of_text_switches
+from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.report.summaries import summarize
 from hf_compress_bpe.tokenizer.folder import TRACE_FILE, folder_files, full_config, json_bytes
-from hf_compress_bpe.tokenizer.saving import write_folder
+from hf_compress_bpe.tokenizer.saving import check_output, output_path, write_folder
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
 
@@ -68,10 +70,10 @@ class TrainResult:
             folder: Where to save. Files that are no part of a tokenizer stay.
             overwrite: Replace a tokenizer that is already there.
         """
-        path = Path(folder).expanduser()
-        write_folder(path, self._files(), overwrite=overwrite)
-        self._folder = path.absolute()
-        self._verify(path)
+        warn_of_text_switches({"overwrite": overwrite})
+        path = output_path(folder, "folder")
+        check_output(path, overwrite=overwrite)
+        save_to_checked_folder(self, path, overwrite=overwrite)
 
     def push_to_hub(
         self,
@@ -89,15 +91,22 @@ class TrainResult:
         """
         from hf_compress_bpe.hub.push import push
 
+        require_repository("repo_id", repo_id)
         files = self._files()
         folder = self._folder
         if folder is None or not _holds(folder, files):
             # Kept if the push fails, since the error's advice is to push this folder.
             folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
             write_folder(folder, files, overwrite=False)
-        url = push(
-            folder, repo_id, private=private, revision=revision, create_pr=create_pr, token=token
-        )
+        with forgiving_stderr():
+            url = push(
+                folder,
+                repo_id,
+                private=private,
+                revision=revision,
+                create_pr=create_pr,
+                token=token,
+            )
         if folder != self._folder:
             shutil.rmtree(folder)
         return url
@@ -113,6 +122,18 @@ class TrainResult:
             document = {"format_version": TRACE_FORMAT_VERSION, "merges": self.trace}
             files[TRACE_FILE] = json_bytes(document, indent=None)
         return files
+
+
+def save_to_checked_folder(result: TrainResult, folder: Path, *, overwrite: bool) -> None:
+    """For a run that checked `folder` when it began. To refuse it now would lose the result."""
+    write_folder(folder, result._files(), overwrite=overwrite)
+    result._folder = folder.absolute()
+    result._verify(folder)
+
+
+def require_repository(keyword: str, name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise UsageError(f"{option(keyword)} must name a repository, as OWNER/NAME; got {name!r}.")
 
 
 def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:

@@ -95,6 +95,8 @@ class SplitSettings:
         split, regex, digits = given.split, given.split_regex, given.digits
         if split is not None and regex is not None:
             raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
+        if not isinstance(regex, str | None):
+            raise UsageError(f"{option('split_regex')} must be a pattern's text; got {regex!r}.")
         by_words = split is not None or regex is not None or keywords.get("prune")
         share = _superword_share(given.superwords, automatic=0.0 if by_words else AUTO_SUPERWORDS)
         require_choice("superword_span", given.superword_span, get_args(SuperwordSpan))

@@ -88,6 +88,11 @@ def further_specials(
     )
 
 
+def is_text(value: object) -> bool:
+    """Whether it is a non-empty string that UTF-8 can hold."""
+    return isinstance(value, str) and bool(value) and not re.search("[\ud800-\udfff]", value)
+
+
 def _listed(given: SpecialTokens) -> Sequence[str]:
     listed = given.special_tokens
     if isinstance(listed, str) or not isinstance(listed, Sequence):
@@ -130,7 +135,7 @@ def _completed(
 
 def _checked(tokens: Sequence[Any]) -> list[str]:
     for token in tokens:
-        if not isinstance(token, str) or not token or any("\ud800" <= c <= "\udfff" for c in token):
+        if not is_text(token):
             raise UsageError(f"A special token must be a non-empty string of text; got {token!r}.")
         if token in ALPHABET:
             raise UsageError(f"The special token {token!r} already stands for a byte. Lengthen it.")

@@ -10,6 +10,7 @@ from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import UsageError, as_list, option, picked, require_choice, require_ints
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.studies import defaults
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.result import StudyResult
@@ -22,6 +23,7 @@ from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
+from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
 from hf_compress_bpe.training.settings import (
     MAX_VOCAB_SIZE,
@@ -98,8 +100,9 @@ def size(
     sizes = require_ints("vocab_sizes", vocab_sizes, blueprint.min_vocab_size, MAX_VOCAB_SIZE)
     points = [Point(size, each.superwords) for each in splittings for size in sizes]
     inputs = Inputs.of(keywords)
+    warn_of_options(keywords, settings)
 
-    with journal_in(output, "size", overwrite=overwrite) as journal:
+    with forgiving_stderr(), journal_in(output, "size", overwrite=overwrite) as journal:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The text is too short for")
             corpus = gather(inputs, blueprint.counting(settings), keep_sample=True)
