@@ -122,7 +122,9 @@ def _decide_format(file: File, head: bytes, reading: Reading) -> str:
     rows = formats.inner_format(file.path) or rows
     if rows and wanted:
         return rows
-    if rows or file.standing == "maybe rows":
+    # Schemas and settings in source code often have a key such as "text".
+    is_settings = file.standing == "source code" and rows == "json"
+    if (rows and not is_settings) or file.standing == "maybe rows":
         name = "Standard input" if file.path == "-" else file.path
         reading.warn_once(
             "rows as text",

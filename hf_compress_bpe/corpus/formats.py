@@ -26,7 +26,8 @@ TEXT_TABLES = ("jsonl", "json", "csv", "tsv")
 _JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"(?:[^"\\\n]|\\.)*+"\s*,')
 _JSON_KEY = re.compile(rb'"([^"\n]{1,100})"\s*:')
 _NEXT_OBJECT = re.compile(rb"\s*[^\n]+\n\s*\{")
-_HEADER = re.compile(rb'[\w "./()#,;|\t\x80-\xff-]{1,2000}(?=[\r\n])')
+_HEADER_AND_ROW = re.compile(rb'([\w "./()#,;|\t\x80-\xff-]{1,2000}+)[\r\n]+([^\r\n]+)')
+_DELIMITER = re.compile(rb"[,;|\t]")
 _INNER_SUFFIX = re.compile(rf"\.({'|'.join(TEXT_TABLES)}|ndjson)(?![a-z])")
 
 # What the other files of its folder make of a file.
@@ -61,8 +62,8 @@ def name_of(path: str) -> str:
 
 def inner_format(path: str) -> str | None:
     """The format of a part or a copy, such as `train.jsonl.00`."""
-    found = suffix_of(path) not in FORMATS and _INNER_SUFFIX.search(name_of(path))
-    return FORMATS[found[1]] if found else None
+    found = _INNER_SUFFIX.search(name_of(path))
+    return FORMATS[found[1]] if found and suffix_of(path) not in FORMATS else None
 
 
 def starts_as_json(head: bytes) -> bool:
@@ -77,8 +78,11 @@ def format_of_rows(head: bytes, wanted: str | None) -> str | None:
         keys = {key.decode(errors="replace") for key in _JSON_KEY.findall(head)}
         columns = [wanted, wanted.partition(".")[0]] if wanted else [None]
         return "json" if any(named_column(keys, each) for each in columns) else None
-    if header := _HEADER.match(head):
-        cells = re.split("[,;|\t]", header[0].decode(errors="replace").replace('"', ""))
-        if (wanted or len(cells) > 1) and named_column(cells, wanted):
+    if lines := _HEADER_AND_ROW.match(head):
+        header, row = (_DELIMITER.split(line) for line in lines.groups())
+        # A quoted cell may go on in the next line.
+        is_table = len(header) > 1 and (len(row) >= len(header) or lines[2].count(b'"') % 2)
+        cells = (cell.decode(errors="replace").strip(' "') for cell in header)
+        if (wanted or is_table) and named_column(list(cells), wanted):
             return "csv"
     return None

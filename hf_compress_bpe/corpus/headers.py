@@ -57,7 +57,8 @@ def find_header(head: bytes, name: str, reading: Reading, usual: str) -> Header:
         cells = max(splits, key=len)
         if _filled(cells) > _filled(widest) and not _is_remark(line, cells, lines[number:]):
             widest = cells
-    if lone and wanted is None and not any(_is_table(lines[1:], each) for each in delimiters):
+    is_table = any(_is_table(lines[1:], delimiter) for delimiter in delimiters)
+    if lone and wanted is None and not is_table:
         if widest:
             reading.warn_once(
                 "one column",
@@ -65,9 +66,12 @@ def find_header(head: bytes, name: str, reading: Reading, usual: str) -> Header:
                 f"as text. To confirm or correct that, name it with {option('text_column')}.",
             )
         return Header([lone[1]], 0, usual, False, 1)
-    first = f", or {lone[1]!r} if line 1 is the header" if lone and widest else ""
+    first = ""
+    if widest and (lone or not is_table):
+        top = [line.strip() for line in lines[:_HEADER_LINES] if line.strip()][: 1 if lone else 4]
+        first = f", or {' or '.join(map(excerpt, top))} if it has only one"
     raise Unusable(
-        no_column(widest or [lines[0].strip()], wanted, name) + first,
+        no_column(widest or [next(filter(None, map(str.strip, lines)), "")], wanted, name) + first,
         f"Name one with {option('text_column')}; if the file has no header row, add one, and if "
         "it is plain text, end its name in .txt",
     )

@@ -139,7 +139,7 @@ class _Document:
             if self._peek() != "[":
                 row[key] = self._value()
                 if isinstance(row[key], dict):
-                    unread += text_sizes(row[key], key)
+                    unread.update(text_sizes(row[key], key))
                 continue
             items = self._array_rows()
             row[key] = first = list(islice(items, 1))
@@ -151,7 +151,7 @@ class _Document:
             elif self._wanted is not None and self._wanted.startswith(f"{key}."):
                 first.extend(items)
             else:
-                unread += text_sizes(first, key)
+                unread.update(text_sizes(first, key))
                 for item in items:
                     abridged = True
                     unread.update(text_sizes(item, key))

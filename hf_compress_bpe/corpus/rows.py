@@ -126,7 +126,7 @@ class Rows:
         nested: Counter[str] = Counter()
         for name, value in row.items():
             if name != column and isinstance(value, list | dict):
-                nested += text_sizes(value, str(name))
+                nested.update(text_sizes(value, str(name)))
         warn_of_more_text(cell, str(column), nested, where, self._reading)
 
     def _document(self, value: Any, where: str) -> Iterator[Part]:
