@@ -10,7 +10,9 @@ import pytest
 
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from tests.fake_hub import hub_fixture  # noqa: F401
+from tests.fake_hub_server import rate_limit
 from tests.reading import advised_glob, jsonl, read, write_fixture  # noqa: F401
 
 CARD = """---
@@ -111,3 +113,16 @@ def test_datasets_unpacks_what_our_readers_do_not(hub):
         hub.add_dataset(name, {"all.zip": packed.getvalue()})
     assert read("hf://datasets/o/a/*.zip") == ["a", "b"]
     assert read("hf://datasets/o/b") == ["a\n", "b\n"]
+
+
+@pytest.mark.parametrize(
+    ("reader", "name"),
+    [(read, "hf://datasets/o/n"), (read, "hf://datasets/o/n/en"), (load_tokenizer, "o/tokenizer")],
+)
+def test_a_rate_limit_is_named(hub, data_set, monkeypatch, reader, name):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    hub.add_repo("o/tokenizer", {"tokenizer.json": b"{}"})
+    hub.faults.update({route: [rate_limit(240)] * 99 for route in ("info", "tree", "resolve")})
+    with pytest.raises(UsageError, match="resets in 240 seconds") as refused:
+        reader(name)
+    assert "connection" not in str(refused.value)

@@ -11,22 +11,11 @@ from hf_compress_bpe.corpus.inputs import as_inputs
 from hf_compress_bpe.corpus.reading import ReadOptions, ReadStats
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
+from tests.reading import write_fixture  # noqa: F401
 
 
 def read(data, **options):
     return list(Source(data, ReadOptions(**options)).texts())
-
-
-@pytest.fixture
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def files(contents):
-        for name, content in contents.items():
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_text(content)
-
-    return files
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ from datatrove.executor import LocalPipelineExecutor, RayPipelineExecutor  # noq
 from datatrove.io import get_datafolder  # noqa: E402
 from datatrove.pipeline.readers import CSVReader  # noqa: E402
 
+from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.datatrove import CountWords  # noqa: E402
 
 OPTIONS = {"damp": True, "special_tokens": ["<s>"]}
@@ -99,7 +100,7 @@ def test_a_local_job_killed_and_run_again(tmp_path, expected):
     leftover, finished = names_in(shards)
     assert finished == SHARDS[0]
     assert (shards / leftover).read_bytes().endswith(b"PAR1")
-    of_first_task = trained_files(tmp_path / "text" / "0.csv", tmp_path / "out")
+    of_first_task = trained_files(Source(tmp_path / "text" / "0.csv").texts(), tmp_path / "out")
     for data in (shards, f"{shards}/*", list(shards.glob("*.parquet"))):
         with pytest.warns(hcb.TokenizerWarning, match="2 of a job's 3 shards are missing"):
             assert trained_files(data, tmp_path / "out") == of_first_task

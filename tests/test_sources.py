@@ -12,6 +12,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.hub.card import render_card
 from tests.reading import jsonl, with_warnings, write_fixture  # noqa: F401
 
 QUIET = {"show_progress": False}
@@ -106,7 +107,7 @@ def test_measure_says_that_it_scores_every_split(trained):
         rows = hcb.measure(trained, splits, metrics="basic", **QUIET)
     assert [(row["data"], row["bytes"]) for row in rows] == [("train", size(A)), ("test", size(B))]
     summary = hcb.train(splits, 260, **QUIET).summary()
-    assert "1 data set, split 'train', column 'text'" in summary
+    assert "  data set, split 'train', column 'text'" in summary
     assert "Left out, splits named 'test': 1." in summary
 
 
@@ -131,6 +132,7 @@ def test_the_summary_and_the_record_say_what_was_read_as_what(cli, write):
     for command in (
         "measure o --metrics basic --data private",
         "count private --output a.parquet",
+        "train a.parquet --vocab-size 260 --output from-shard",
         "extend o private --new-tokens 2 --output longer",
         "shrink o private --vocab-size 259 --output shorter",
         "study size private --vocab-sizes 260 --eval-data e.csv --output size",
@@ -171,6 +173,7 @@ def test_training_text_is_not_passed_off_as_held_out(write, trained):
         result = hcb.train("books", 260, eval_data="half.jsonl", **QUIET)
     assert result.record["corpus"]["held_out_seen_share"] == 0.5
     assert "not truly held out" in result.summary()
+    assert "50% of it was also trained on" in render_card("me/it", 260, result.record)
     with pytest.warns(hcb.TokenizerWarning, match="100% of eval_data"):
         hcb.extend(trained, "books", 2, eval_data=A, **QUIET)
     clean, messages = with_warnings(lambda: hcb.train("books", 260, eval_data=B, **QUIET))
@@ -195,3 +198,29 @@ def test_measure_does_not_overwrite_its_input(cli, write, trained, flag, data, o
     outcome = cli("measure", "o", "--data", data, flag, output)
     assert outcome.code == 1 and "is also an input" in outcome.stderr
     assert Path(output).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "victim"),
+    [
+        ("train mine --vocab-size 260 --output mine", "mine/vocab.txt"),
+        ("train a.txt --eval-data mine/merges.txt --output mine", "mine/merges.txt"),
+        ("extend o mine --new-tokens 2 --output mine", "mine/vocab.txt"),
+        ("shrink o x=mine --vocab-size 259 --output mine", "mine/vocab.txt"),
+        ("study size mine --output mine", "mine/results.csv"),
+        ("study scale a.txt --eval-data mine --output mine", "mine/results.csv"),
+        ("study pretrained o --data mine --output mine", "mine/results.csv"),
+        ("study pretrained o --records mine/results.csv --output mine", "mine/results.csv"),
+        ("export o --output o/tokenizer.json", "o/tokenizer.json"),
+        ("export o --output o/tokenizer", "o/tokenizer.json"),
+        ("export o/tokenizer.json --format gguf --output o/tokenizer.json", "o/tokenizer.json"),
+    ],
+)
+def test_no_command_replaces_its_input(cli, write, trained, command, victim):
+    text = "\n".join(["text", *A])
+    write(dict.fromkeys(["a.txt", "mine/vocab.txt", "mine/merges.txt", "mine/results.csv"], text))
+    trained.save_pretrained("o")
+    before = Path(victim).read_bytes()
+    outcome = cli(*command.split(), "--overwrite")
+    assert outcome.code == 1 and "would replace" in outcome.stderr
+    assert Path(victim).read_bytes() == before

@@ -142,7 +142,7 @@ def test_an_interrupted_study_continues_where_it_stopped(
 
 def test_a_folder_in_use_or_with_other_results_is_refused(texts, tmp_path, trained):
     with (
-        journal_in(tmp_path, "size", overwrite=False),
+        journal_in(tmp_path, "size", [], overwrite=False),
         pytest.raises(hcb.UsageError, match="Another run"),
     ):
         study(texts, output=tmp_path)

@@ -299,7 +299,7 @@ def test_numpy_numbers_can_be_saved(tmp_path):
 def test_an_earlier_result_inside_the_input_is_not_trained_on(tmp_path):
     (tmp_path / "text.txt").write_text("some text")
     train(tmp_path, 260, output=tmp_path / "out")
-    with pytest.raises(hcb.UsageError, match="earlier run's files"):
+    with pytest.raises(hcb.UsageError, match="from an earlier run"):
         train(tmp_path, 260, output=tmp_path / "out", overwrite=True)
 
 

@@ -13,7 +13,6 @@ from hf_compress_bpe.errors import require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import unreachable
-from hf_compress_bpe.tokenizer.saving import check_output, output_path
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
@@ -72,9 +71,7 @@ def extend(
     new_tokens = require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)
     settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
     warn_of_options(keywords, settings)
-    folder = None if output is None else output_path(output)
-    if folder:
-        check_output(folder, overwrite=overwrite)
+    folder = inputs.checked_folder(output, overwrite=overwrite)
     with forgiving_stderr():
         result = _extended(tokenizer, inputs, settings, new_tokens, keep_ascii)
         gc.collect()  # the blueprint holds the base, and refers to itself

@@ -12,7 +12,6 @@ from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
 from hf_compress_bpe.progress import forgiving_stderr
-from hf_compress_bpe.tokenizer.saving import check_output, output_path
 from hf_compress_bpe.training.blueprint import require_room
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
@@ -55,9 +54,7 @@ def shrink(
     keywords = dict(locals())
     settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
     warn_of_options(keywords, settings)
-    folder = None if output is None else output_path(output)
-    if folder:
-        check_output(folder, overwrite=overwrite)
+    folder = inputs.checked_folder(output, overwrite=overwrite)
     with forgiving_stderr():
         result = _shrunk(tokenizer, inputs, settings)
         if folder:

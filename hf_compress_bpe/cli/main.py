@@ -1,5 +1,7 @@
 """The entry point: finds the commands, and turns a user's mistake into one message."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -52,6 +54,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # numba and a vocabulary are very many lasting objects, which each collection would walk.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         with standard_streams():
             run()

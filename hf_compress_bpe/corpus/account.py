@@ -28,7 +28,8 @@ class ReadAs(TypedDict):
     format: str
     column: str | None
     split: str | None
-    inputs: int
+    # Python objects count as 0, so that dividing them among shards changes nothing.
+    files: int
     bytes: int
 
 
@@ -41,10 +42,21 @@ class Account:
     def add(
         self, format: str, size: int, column: str | None = None, split: str | None = None
     ) -> None:
-        new = ReadAs(format=format, column=column, split=split, inputs=0, bytes=0)
-        entry = self.read.setdefault((format, column, split), new)
-        entry["inputs"] += 1
+        entry = self._entry(format, column, split)
+        entry["files"] += format in _FILE_FORMATS
         entry["bytes"] += size
+
+    def add_record(self, record: Mapping[str, Any]) -> None:
+        """What an earlier run read, as `account_record` gave it."""
+        for earlier in record["read_as"]:
+            entry = self._entry(earlier["format"], earlier["column"], earlier["split"])
+            entry["files"] += earlier["files"]
+            entry["bytes"] += earlier["bytes"]
+        self.passed_over.update(record["passed_over"])
+
+    def _entry(self, format: str, column: str | None, split: str | None) -> ReadAs:
+        new = ReadAs(format=format, column=column, split=split, files=0, bytes=0)
+        return self.read.setdefault((format, column, split), new)
 
 
 def account_record(*named: tuple[str | None, Account]) -> dict[str, Any]:
@@ -64,13 +76,11 @@ def account_lines(record: Mapping[str, Any]) -> Iterator[str]:
         where = "".join(f", {key} {entry[key]!r}" for key in ("split", "column") if entry[key])
         yield f"  {source}{_counted(entry)}{where}: {human_bytes(entry['bytes'])}"
     if rest := entries[_MOST_LINES:]:
-        inputs, size = (sum(entry[key] for entry in rest) for key in ("inputs", "bytes"))
-        yield f"  {inputs:,} more inputs: {human_bytes(size)}"
+        yield f"  and more: {human_bytes(sum(entry['bytes'] for entry in rest))}"
     for what, count in record.get("passed_over", {}).items():
         yield f"Left out, {what}: {count:,}."
 
 
 def _counted(entry: ReadAs) -> str:
-    count, label = entry["inputs"], _FILE_FORMATS.get(entry["format"])
-    noun = "file" if label else entry["format"].replace("word counts", "table of word counts")
-    return f"{count:,} {noun}{'' if count == 1 else 's'}" + (f" as {label}" if label else "")
+    count, label = entry["files"], _FILE_FORMATS.get(entry["format"])
+    return f"{count:,} file{'' if count == 1 else 's'} as {label}" if label else entry["format"]

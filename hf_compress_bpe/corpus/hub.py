@@ -11,6 +11,7 @@ from hf_compress_bpe.corpus.formats import FORMATS, File, suffix_of
 from hf_compress_bpe.corpus.objects import InMemory, training_split
 from hf_compress_bpe.corpus.reading import Reading, refusal
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.hub_replies import rate_limit
 
 _ADDRESS = re.compile(
     r"hf://datasets/(?P<repo>\w[\w.-]*/\w[\w.-]*)"
@@ -48,6 +49,8 @@ def explaining_hub_errors(dataset: HubDataset) -> Iterator[None]:
     except (UsageError, TokenizerWarning):
         raise
     except Exception as error:  # the network, the Hub and each file format have their own
+        if limit := rate_limit(error):
+            raise refusal(f"Cannot read {dataset.address}: {limit}") from error
         cause = " ".join(str(error).split()) or type(error).__name__
         raise refusal(
             f"Cannot read {dataset.address}: {cause} (A config and a split are named as in "

@@ -1,7 +1,7 @@
 """Whatever the user calls a corpus, as a stream of UTF-8 documents."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -190,3 +190,12 @@ class Source:
             column = option("text_column")
             return f"There is no text in {where}: every row is empty. Check {column}."
         return f"There is no text in {where}: it is empty. Pass at least one non-empty document."
+
+
+def refuse_inputs_among(outputs: Iterable[Path], sources: Collection[Source]) -> None:
+    for path in outputs:
+        if any(source.reads(path) for source in sources):
+            raise refusal(
+                f"The input includes {path}, which this run would replace. Choose another output, "
+                "or if it is from an earlier run, move that out of the input."
+            )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from os import PathLike
 from typing import Any, BinaryIO
 
+from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.errors import UsageError, picked, warn_of_text_switches
@@ -68,7 +69,10 @@ def count(
     if show_progress:
         announce_compiling()
     with forgiving_stderr(), atomic_file(path) as temporary, temporary.open("wb") as file:
-        return count_into(file, str(path), inputs.sources, counting)
+        stats = count_into(file, str(path), inputs.sources, counting)
+    if show_progress:
+        inputs.report("counting")
+    return stats
 
 
 def shard_counting(keywords: Mapping[str, Any]) -> Counting:
@@ -91,6 +95,7 @@ def count_into(
     with tally.counter:
         tally.read(sources)
         header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
+        header["read"] = account_record(*((None, source.account) for source in tally.sources))
         documents = None
         if counting.settings.keeping.min_documents:
             documents = [entry.document for entry in tally.sample.entries()]

@@ -17,8 +17,7 @@ from hf_compress_bpe.creating.split_checks import (
 from hf_compress_bpe.errors import UsageError, option, picked
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
 from hf_compress_bpe.progress import forgiving_stderr, say
-from hf_compress_bpe.tokenizer.folder import RECORD_FILE, RULES_KEY
-from hf_compress_bpe.tokenizer.saving import check_output, output_path
+from hf_compress_bpe.tokenizer.folder import RULES_KEY
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import record
 from hf_compress_bpe.training.blueprint import (
@@ -34,7 +33,7 @@ from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
 from hf_compress_bpe.training.result import TrainResult, require_repository, save_to_checked_folder
-from hf_compress_bpe.training.resuming import CHECKPOINT_FILE, checkpoint_in
+from hf_compress_bpe.training.resuming import checkpoint_in
 from hf_compress_bpe.training.settings import (
     END_TOKEN,
     ChatFormat,
@@ -174,14 +173,7 @@ def train(
     inputs = Inputs.of(keywords)
     has_word_counts = any(isinstance(source.content, dict) for source in inputs.sources)
     warn_of_options(keywords, settings, has_word_counts=has_word_counts)
-    folder = None if output is None else output_path(output)
-    if folder:
-        check_output(folder, overwrite=overwrite)
-        if any(inputs.has_text_in(folder / name) for name in (RECORD_FILE, CHECKPOINT_FILE)):
-            raise UsageError(
-                f"The input includes {folder}, which holds an earlier run's files. "
-                "Move that folder out of the input."
-            )
+    folder = inputs.checked_folder(output, overwrite=overwrite)
     hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
     if push_to_hub or push_to_hub == "":
         from hf_compress_bpe.hub.repository import Repository

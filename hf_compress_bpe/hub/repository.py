@@ -15,7 +15,8 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RevisionNo
 from huggingface_hub.utils import validate_repo_id
 
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.hub.faults import status_of, with_retries
+from hf_compress_bpe.hub.faults import with_retries
+from hf_compress_bpe.hub_replies import status_of
 from hf_compress_bpe.progress import say
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 """A study's folder: the points finished so far, and the files written at the end."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
+from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.progress import say
@@ -66,14 +67,16 @@ class Journal(dict[str, Row]):
 
 @contextmanager
 def journal_in(
-    output: str | PathLike[str] | None, study: str, *, overwrite: bool
+    output: str | PathLike[str] | None, study: str, inputs: Collection[Source], *, overwrite: bool
 ) -> Iterator[Journal]:
     if output is None:
         yield Journal()
         return
     folder = output_path(output)
-    for name in (JOURNAL_FILE, CSV_FILE, PAGE_FILE):
-        check_output_file(folder / name, overwrite=True)
+    paths = [folder / name for name in (JOURNAL_FILE, CSV_FILE, PAGE_FILE)]
+    refuse_inputs_among(paths, inputs)
+    for path in paths:
+        check_output_file(path, overwrite=True)
     is_new = not folder.exists()
     with working_on(folder / JOURNAL_FILE):
         _claim(folder, study, overwrite)

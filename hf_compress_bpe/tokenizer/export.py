@@ -14,7 +14,7 @@ from hf_compress_bpe.errors import (
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle
-from hf_compress_bpe.tokenizer.saving import check_output_file, output_path
+from hf_compress_bpe.tokenizer.saving import check_output_file, files_of, output_path
 from hf_compress_bpe.tokenizer.to_gguf import write_gguf
 from hf_compress_bpe.tokenizer.to_tiktoken import settings_path, write_tiktoken
 
@@ -43,12 +43,13 @@ def export(
     require_choice("format", format, get_args(ExportFormat))
     warn_of_text_switches({"overwrite": overwrite})
     path = output_path(output)
-    check_output_file(path, overwrite=overwrite)
-    if format == "tiktoken":
-        check_output_file(settings_path(path), overwrite=overwrite)
-        if path.suffix == ".gguf":
-            advice = f"{path} will be a tiktoken file. For GGUF, pass {option('format', 'gguf')}."
-            warnings.warn(advice, TokenizerWarning, stacklevel=2)
+    for each in (path, settings_path(path)) if format == "tiktoken" else (path,):
+        if each.is_file() and each.resolve() in files_of(tokenizer):
+            raise UsageError(f"The export would replace the tokenizer's {each}. Name another file.")
+        check_output_file(each, overwrite=overwrite)
+    if format == "tiktoken" and path.suffix == ".gguf":
+        advice = f"{path} will be a tiktoken file. For GGUF, pass {option('format', 'gguf')}."
+        warnings.warn(advice, TokenizerWarning, stacklevel=2)
     loaded = load_tokenizer(tokenizer)
     require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
     bpe = Anatomy(loaded.tokenizer)

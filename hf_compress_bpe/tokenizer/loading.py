@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, rust_errors_as
+from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, RULES_KEY, TOKENIZER_FILE
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\S+))?", re.ASCII)
@@ -112,6 +113,8 @@ def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
             unreachable = isinstance(error, LocalEntryNotFoundError)
             if isinstance(error, EntryNotFoundError) and not (unreachable and required):
                 return None
+            if limit := rate_limit(error):
+                raise UsageError(f"Cannot download {name}: {limit}") from error
             raise UsageError(
                 f"{name} is not a local path, and the Hub did not serve it "
                 f"({type(error).__name__}). Check the name, the revision, the connection and, "

@@ -56,6 +56,14 @@ def check_output_file(path: Path, *, overwrite: bool) -> None:
         _check_writable(_real(path).parent, path.name)
 
 
+def files_of(tokenizer: Any) -> set[Path]:
+    """The real paths that a tokenizer given as a file or folder may be loaded from."""
+    if not isinstance(tokenizer, str | os.PathLike):
+        return set()
+    path = Path(os.path.expanduser(tokenizer))  # noqa: PTH111 (Path.expanduser raises on "~typo")
+    return {_real(path / name) for name in ("", *TOKENIZER_FILES)}
+
+
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` in one step if the block succeeds."""

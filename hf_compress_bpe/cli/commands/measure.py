@@ -66,11 +66,9 @@ def command(
 
 
 def _check_outputs(outputs: list[Path], tokenizers: Iterable[str]) -> None:
-    from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILES
-    from hf_compress_bpe.tokenizer.saving import check_output_file
+    from hf_compress_bpe.tokenizer.saving import check_output_file, files_of
 
-    given = [Path(name).expanduser() for name in tokenizers]
-    taken = {(path / name).resolve() for path in given for name in ("", *TOKENIZER_FILES)}
+    taken = {path for tokenizer in tokenizers for path in files_of(tokenizer)}
     for path in outputs:
         if path.resolve() in taken:
             raise UsageError(f"{path} is also an input or another output; name another file.")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError, require_int
 from hf_compress_bpe.measures.encoders import Encoder, load_encoder
 from hf_compress_bpe.measures.parity import add_parity, check_aligned, checked_reference
 from hf_compress_bpe.measures.stats import Row, ratio
-from hf_compress_bpe.progress import progress
+from hf_compress_bpe.progress import forgiving_stderr, progress
 from hf_compress_bpe.studies import defaults
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
 from hf_compress_bpe.studies.pretrained.records import CSV, load_records, renderings
@@ -78,7 +79,12 @@ def pretrained(
         reference_language = checked_reference(translations, reference_language)
     table = load_records(records)
 
-    with journal_in(output, "pretrained", overwrite=overwrite) as journal:
+    inputs = [*domains.values(), *translations.values()]
+    inputs += [Source(records)] if isinstance(records, str | PathLike) else []
+    with (
+        forgiving_stderr(),
+        journal_in(output, "pretrained", inputs, overwrite=overwrite) as journal,
+    ):
         sampled = {
             name: sample_blocks(source, eval_bytes, name, show_progress=show_progress)
             for name, source in domains.items()

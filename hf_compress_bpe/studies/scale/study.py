@@ -23,7 +23,7 @@ from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.measures.encoders import load_encoder
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
-from hf_compress_bpe.progress import progress
+from hf_compress_bpe.progress import forgiving_stderr, progress
 from hf_compress_bpe.studies import defaults
 from hf_compress_bpe.studies.defaults import FAMILIES, FamilyName
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
@@ -89,7 +89,8 @@ def scale(
     if show_progress:
         announce_compiling()
 
-    with journal_in(output, "scale", overwrite=overwrite) as journal:
+    inputs = [source, *sources.values()]
+    with forgiving_stderr(), journal_in(output, "scale", inputs, overwrite=overwrite) as journal:
         scored = {
             name: sample_blocks(each, eval_bytes, name, show_progress=show_progress)
             for name, each in sources.items()

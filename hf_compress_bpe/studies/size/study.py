@@ -102,10 +102,13 @@ def size(
     inputs = Inputs.of(keywords)
     warn_of_options(keywords, settings)
 
-    with forgiving_stderr(), journal_in(output, "size", overwrite=overwrite) as journal:
+    texts = [text for _, text in inputs.texts()]
+    with forgiving_stderr(), journal_in(output, "size", texts, overwrite=overwrite) as journal:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The text is too short for")
             corpus = gather(inputs, blueprint.counting(settings), keep_sample=True)
+        if show_progress:
+            inputs.report("training")
         if not corpus.held_out:
             raise UsageError(
                 f"The text is too short for {option('holdout', holdout)} to hold any of it out. "

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source
 from hf_compress_bpe.corpus.reading import ReadOptions
-from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.shards import shard_header
 from hf_compress_bpe.errors import UsageError, is_command_line, picked, require_number
+from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILES
+from hf_compress_bpe.tokenizer.saving import check_output, output_path
+from hf_compress_bpe.training.resuming import CHECKPOINT_FILE
 
 # Weights are rounded to thousandths, so that counts stay whole numbers.
 WEIGHT_STEPS = 1000
@@ -51,9 +54,27 @@ class Inputs(NamedTuple):
         return cls(sources, *(None if x is None else one_source(x, options) for x in others))
 
     def has_text_in(self, path: Path) -> bool:
-        texts = [source.content for source in self.sources if isinstance(source.content, Source)]
-        others = filter(None, (self.eval_source, self.validation_source))
-        return any(text.reads(path) for text in (*texts, *others))
+        return any(text.reads(path) for _, text in self.texts())
+
+    def texts(self) -> list[tuple[str | None, Source]]:
+        """Each source that is text, with its name or its use."""
+        named = [(source.name, source.content) for source in self.sources]
+        others = [("scoring", self.eval_source), ("validation", self.validation_source)]
+        return [(name, each) for name, each in (*named, *others) if isinstance(each, Source)]
+
+    def report(self, unnamed: str) -> None:
+        for name, text in self.texts():
+            text.report(name or unnamed)
+
+    def checked_folder(self, output: Any, *, overwrite: bool) -> Path | None:
+        """Where a tokenizer can be saved without replacing any of the text."""
+        if output is None:
+            return None
+        folder = output_path(output)
+        texts = [text for _, text in self.texts()]
+        refuse_inputs_among([folder / name for name in (*TOKENIZER_FILES, CHECKPOINT_FILE)], texts)
+        check_output(folder, overwrite=overwrite)
+        return folder
 
 
 def _weighted(named: Mapping[Any, Source], weights: Any) -> list[WeightedSource]:

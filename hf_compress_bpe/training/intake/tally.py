@@ -163,7 +163,10 @@ class Tally:
             for (block, times), document in zip(sample.items(), origins, strict=True):
                 self._keep(block, document, weight, times)
             self.sources[-1].stats.update(header["corpus"])
-            self.sources[-1].account.add("shard", header["corpus"]["bytes"])
+            if "read" in header:
+                self.sources[-1].account.add_record(header["read"])
+            else:
+                self.sources[-1].account.add("shard", header["corpus"]["bytes"])
             advance(header["corpus"]["bytes"])
 
     def _check(self, shards: Shards) -> None:
