@@ -13,6 +13,7 @@ import json
 import random
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -23,7 +24,7 @@ import zstandard
 from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import TokenizerWarning, UsageError
 
 PIECES = [*"ab7 \t\n\n\r,;|\"'\\{}[]:é日😀\ufffd\u2028\x85\x1a", "\r\n", "\n\n", "NA", "text"]
 BAD_BYTES = [b"\xe9", b"\x80", b"\xf0\x9f", b"\xe6\x97", b"\xed\xa0\xbd", b"\xc0\xaf"]
@@ -166,6 +167,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", TokenizerWarning)
     deadline = time.monotonic() + arguments.seconds
     seed = arguments.first_seed
     with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """`hf://` inputs, through the real `datasets` and `HfFileSystem` and a stand-in Hub."""
 
+import bz2
 import gzip
 import io
 import zipfile
@@ -37,7 +38,9 @@ def parquet(text):
 @pytest.fixture
 def data_set(hub):
     names = ("en/train-0", "en/train-1", "en/test-0", "tr/deep/a")
-    hub.add_dataset("o/n", {"README.md": CARD, **{f"{n}.jsonl": jsonl([n]) for n in names}})
+    hub.add_dataset(
+        "o/n", {"README.md": CARD, **{f"{n}.jsonl": jsonl([n.replace("/", " ")]) for n in names}}
+    )
     hub.add_dataset("o/n", {"new/a.jsonl": jsonl(["proposed"])}, revision="refs/pr/1")
     converted = {"en/train/0.parquet": parquet("converted")}
     hub.add_dataset("o/n", converted, revision="refs/convert/parquet")
@@ -46,15 +49,15 @@ def data_set(hub):
 @pytest.mark.parametrize(
     ("ending", "texts"),
     [
-        ("", ["en/train-0", "en/train-1"]),
-        ("/", ["en/train-0", "en/train-1"]),
-        (":tr", ["tr/deep/a"]),
-        ("::test", ["en/test-0"]),
-        ("@main:en:test", ["en/test-0"]),
-        ("/en/train-*", ["en/train-0", "en/train-1"]),
-        ("/en/test-0.jsonl", ["en/test-0"]),
-        ("/tr", ["tr/deep/a"]),
-        ("@main/tr/deep/", ["tr/deep/a"]),
+        ("", ["en train-0", "en train-1"]),
+        ("/", ["en train-0", "en train-1"]),
+        (":tr", ["tr deep a"]),
+        ("::test", ["en test-0"]),
+        ("@main:en:test", ["en test-0"]),
+        ("/en/train-*", ["en train-0", "en train-1"]),
+        ("/en/test-0.jsonl", ["en test-0"]),
+        ("/tr", ["tr deep a"]),
+        ("@main/tr/deep/", ["tr deep a"]),
         ("@refs/pr/1", ["proposed"]),
         ("@refs/pr/1/new", ["proposed"]),
         ("@refs%2Fpr%2F1/**/a.jsonl", ["proposed"]),
@@ -84,10 +87,10 @@ def test_a_wrong_address_is_one_message(data_set, ending, message):
 def test_the_split_is_said(data_set):
     source = Source("hf://datasets/o/n")
     list(source.parts())
-    assert list(source.account.read) == [("data set", "text", "train")]
+    assert list(source.account.read) == [("jsonl", "text", "train")]
     assert source.account.passed_over == {"splits named 'test'": 1}
     assert len(read("hf://datasets/o/n/en", "several splits")) == 3
-    assert read(advised_glob("hf://datasets/o/n/en")) == ["en/train-0", "en/train-1"]
+    assert read(advised_glob("hf://datasets/o/n/en")) == ["en train-0", "en train-1"]
 
 
 @pytest.mark.parametrize("documents", ["file", "paragraph", "line"])
@@ -126,3 +129,29 @@ def test_a_rate_limit_is_named(hub, data_set, monkeypatch, reader, name):
     with pytest.raises(UsageError, match="resets in 240 seconds") as refused:
         reader(name)
     assert "connection" not in str(refused.value)
+
+
+def test_a_split_is_read_as_its_files_are(hub):
+    third = bz2.compress(jsonl("abc").encode())
+    hub.add_dataset("o/damaged", {"train.jsonl.bz2": third + b"\xaa" + third[1:] + third})
+    with pytest.raises(UsageError, match="damaged"):
+        read("hf://datasets/o/damaged")
+    hub.add_dataset("o/commas", {"train.csv": "text\nHello, big world\nNA\n"})
+    assert read("hf://datasets/o/commas") == ["Hello, big world", "NA"]
+    hub.add_dataset("o/quotes", {"train.tsv": 'text\tn\n"I went.\t1\nso\t0\nit ended."\t1\n'})
+    assert read("hf://datasets/o/quotes", "as rows") == ['"I went.', "so", 'it ended."']
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "setting"),
+    [
+        ("a.csv", "review,stars\nso good,5\n", ""),
+        ("a.csv", "so good,5\n", "column_names: [text, stars]"),
+        ("a.csv", "text:stars\nso good:5\n", "sep: ':'"),
+        ("a.json", '{"old": [{"text": "so bad"}], "new": [{"text": "so good"}]}', "field: new"),
+    ],
+)
+def test_types_and_the_settings_of_a_card_still_count(hub, name, content, setting):
+    card = f"---\nconfigs:\n- config_name: default\n  data_files: {name}\n  {setting}\n---\n"
+    hub.add_dataset("o/n", {"README.md": card, name: content})
+    assert read("hf://datasets/o/n") == ["so good"]

@@ -9,7 +9,7 @@ from hf_compress_bpe.display import human_bytes
 
 _FILE_FORMATS = {
     "text": "text",
-    "source code": "text, being JSON or CSV in a folder of source code",
+    "source code": "text, being JSON or CSV among source code or prose",
     "jsonl": "JSON Lines",
     "json": "JSON",
     "csv": "CSV",

@@ -18,6 +18,7 @@ from hf_compress_bpe.corpus.streams import (
     HEAD_BYTES,
     PARQUET_START,
     SIGNATURES,
+    TAR,
     unwrap,
     why_not_text,
 )
@@ -97,7 +98,8 @@ def _read_content(
     while head.startswith(codecs.BOM_UTF8, offset):
         offset += len(stream.read(len(codecs.BOM_UTF8)))
     head = head[offset:]
-    if what := why_not_text(head):
+    what = TAR if formats.is_named_as_tar(file.path) else why_not_text(head)
+    if what:
         reading.reject(f"{name} is {what}", f"Pass {skipping()} to leave such files out.")
         return []
     kind = _decide_format(file, head, reading)
@@ -113,18 +115,23 @@ def _decide_format(file: File, head: bytes, reading: Reading) -> str:
     wanted, suffix = reading.options.text_column, suffix_of(file.path)
     if file.format in formats.TEXT_TABLES:
         return file.format
-    if file.format == "unknown" and (wanted or formats.starts_as_json(head)):
-        return "json" if formats.starts_as_json(head) else "csv"
-    # A notebook has keys such as "text", but is no table.
-    rows = None if suffix == "ipynb" else formats.format_of_rows(head, wanted)
+    if file.format == "unknown" and formats.starts_as_json(head):
+        return "json"
+    # A notebook has keys such as "text", and Markdown has tables, but neither is rows.
+    is_prose = suffix in formats.PROSE_SUFFIXES
+    rows = None if is_prose else formats.format_of_rows(head, wanted)
+    if file.format == "unknown" and wanted:
+        return rows or "csv"
     if file.standing == "maybe rows" and (rows or FORMATS[suffix] == "jsonl"):
         return FORMATS[suffix]
-    rows = formats.inner_format(file.path) or rows
+    rows = None if is_prose else formats.inner_format(file.path) or rows
     if rows and wanted:
         return rows
-    # Schemas and settings in source code often have a key such as "text".
+    # Schemas and settings in source code often have a key such as "text", but are not packed.
+    is_packed = file.standing and file.path.endswith(ARCHIVE_SUFFIXES)
     is_settings = file.standing == "source code" and rows == "json"
-    if (rows and not is_settings) or file.standing == "maybe rows":
+    is_json = suffix == "txt" and not wanted and formats.starts_as_json(head)
+    if (rows and not is_settings) or file.standing == "maybe rows" or is_packed or is_json:
         name = "Standard input" if file.path == "-" else file.path
         reading.warn_once(
             "rows as text",

@@ -4,12 +4,14 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.formats import (
     ARCHIVE_SUFFIXES,
     FORMATS,
+    PROSE_SUFFIXES,
     TEXT_TABLES,
     File,
     Standing,
@@ -23,12 +25,14 @@ _MEDIA_SUFFIXES = {
     *("tif", "tiff", "wav", "webm", "webp", "bin", "npy", "npz", "pt", "safetensors", "tar", "zip"),
     "arrow",
 }
-_PROSE_SUFFIXES = {"md", "markdown", "rst", "ipynb", "html", "log"}
 _ABOUT_THE_FOLDER = ("readme", "licen", "copying", "notice", "citation", "changelog")
 _TRAIN, _HELD_OUT = (
     re.compile(rf"(?<![a-z])(?:{names})(?![a-z])", re.IGNORECASE)
     for names in ("train|training", "test|testing|valid|validation|val|dev|eval")
 )
+# Whatever its suffix, a `train.*` of this size is no script.
+_CORPUS_BYTES = 200_000
+_RECORD_FILE = "training_record.json"
 _SAVED_FILES = ("state.json", "dataset_info.json", "dataset_dict.json")
 
 
@@ -46,7 +50,7 @@ def as_found_together(files: list[File], has_column: bool) -> list[File]:
     all_bytes = sum(size for size, suffix in sizes if suffix not in _MEDIA_SUFFIXES)
     if has_column or 2 * data_bytes >= all_bytes:
         return files
-    not_code = {*FORMATS, *_MEDIA_SUFFIXES, *_PROSE_SUFFIXES}
+    not_code = {*FORMATS, *_MEDIA_SUFFIXES, *PROSE_SUFFIXES, "log"}
     # A data set often comes with the script that made it.
     has_code = sum(suffix not in not_code for suffix in suffixes) > 1
     standing: Standing = "source code" if has_code else "maybe rows"
@@ -89,6 +93,8 @@ def with_saved_datasets(inputs: list[Any]) -> list[Any]:
         for name, needed in (("dataset_dict.json", ""), ("state.json", "dataset_info.json"))
         if name_of(mark) == name and mark.removesuffix(name) + (needed or name) in marks
     )
+    arrow = [path for path in paths if path.endswith(".arrow")] if roots else []
+    roots = [root for root in roots if any(path.startswith(root) for path in arrow)]
     if not roots:
         return inputs
     arranged: list[Any] = []
@@ -108,25 +114,53 @@ def mixed_splits(files: Sequence[File]) -> str | None:
     """A warning, if these files are a data set's training split and others too."""
     if any(file.standing == "source code" for file in files):
         return None
-    paths = [file.path for file in files if suffix_of(file.path) in FORMATS]
-    paths = [path for path in paths if not path.endswith(_SAVED_FILES)]
+    paths = [file.path for file in files if _may_be_a_split(file)]
     root = _common_folder(paths)
     held_out = [path for path in paths if _HELD_OUT.search(path[len(root) :])]
     others = (path[len(root) :] for path in paths if not _HELD_OUT.search(path[len(root) :]))
     train = next(filter(None, map(_TRAIN.search, others)), None) if held_out else None
     if not train:
         return None
-    pattern = f"{glob.escape(root)}**/*{train[0]}*"
+    advice = _advice([f"{glob.escape(root)}**/*{train[0]}*"], held_out)
     return (
         f"{root or 'The input'} holds several splits, and all are read, {held_out[0]} too. "
-        f"To take one split, pass a glob in quotes, such as '{pattern}'."
+        f"To take one split, {advice}."
     )
 
 
-def glob_for(paths: Sequence[str]) -> str:
-    """One that matches these files, if they all end as the first does."""
-    suffixes = PurePath(paths[0]).suffixes[-2 if paths[0].endswith(ARCHIVE_SUFFIXES) else -1 :]
-    return f"{glob.escape(_common_folder(paths))}**/*{''.join(suffixes)}"
+def saved_tokenizer(files: Sequence[File]) -> str | None:
+    """A warning, if an earlier run's output is among the files."""
+    records = (file.path for file in files if file.path.endswith(_RECORD_FILE))
+    if not (record := next(records, None)):
+        return None
+    return (
+        f"{PurePath(record).parent} holds a saved tokenizer, whose files are taken as input too. "
+        "Move it out of the input."
+    )
+
+
+def how_to_pass(wanted: Sequence[str], others: Sequence[str]) -> str:
+    """Advice that leads to the `wanted` files without the `others`."""
+    endings = {
+        "".join(PurePath(path).suffixes[-2 if path.endswith(ARCHIVE_SUFFIXES) else -1 :])
+        for path in wanted
+    }
+    root = glob.escape(_common_folder(wanted))
+    return _advice([f"{root}**/*{ending}" for ending in sorted(endings)], others)
+
+
+def _advice(patterns: list[str], unwanted: Sequence[str]) -> str:
+    for folder, _, name in (pattern.rpartition("**/") for pattern in patterns):
+        if any(fnmatchcase(path, folder + name) for path in unwanted):
+            return "name those files alone"
+    listed = " ".join(f"'{pattern}'" for pattern in patterns)
+    return f"pass {'globs' if patterns[1:] else 'a glob'} in quotes, such as {listed}"
+
+
+def _may_be_a_split(file: File) -> bool:
+    if (suffix := suffix_of(file.path)) in FORMATS:
+        return not file.path.endswith(_SAVED_FILES)
+    return (file.size or 0) >= _CORPUS_BYTES and suffix not in _MEDIA_SUFFIXES
 
 
 def _common_folder(paths: Sequence[str]) -> str:

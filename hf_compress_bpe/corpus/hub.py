@@ -1,12 +1,15 @@
-"""Data sets on the Hugging Face Hub: a split through `datasets`, and files as local ones are."""
+"""Data sets on the Hub: `datasets` finds a split, whose files are read as local ones."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
+from numbers import Number
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from hf_compress_bpe.corpus.account import HIDDEN
+from hf_compress_bpe.corpus.columns import named_column
 from hf_compress_bpe.corpus.formats import FORMATS, File, suffix_of
 from hf_compress_bpe.corpus.objects import InMemory, training_split
 from hf_compress_bpe.corpus.reading import Reading, refusal
@@ -20,6 +23,7 @@ _ADDRESS = re.compile(
 )
 # Only `datasets` opens these.
 _CONTAINERS = {"arrow", "zip", "tar", "tgz", "lz4", "xml", "h5", "hdf5"}
+_NOT_PARSING = {"name", "version", "description", "data_dir", "data_files", "features", "sep"}
 
 
 class HubDataset(NamedTuple):
@@ -100,10 +104,36 @@ def _split_of(dataset: HubDataset, files: list[str], reading: Reading) -> Sequen
     if (split := dataset.split) is None:
         split = training_split(list(map(str, stream)), dataset.address, reading)
         stream = stream[split]
-    if stream.info.builder_name == "text":  # `datasets` drops the line ends.
-        builder = datasets.load_dataset_builder(dataset.repo, keep_linebreaks=True, **where)
+    kind = stream.info.builder_name
+    if kind in ("text", "json", "csv"):
+        # `datasets` drops line ends, retypes cells, and can end early in a damaged archive.
+        lines = {"keep_linebreaks": True} if kind == "text" else {}
+        builder = datasets.load_dataset_builder(dataset.repo, **lines, **where)
         paths = builder.config.data_files[split]
         if _CONTAINERS.isdisjoint(map(suffix_of, paths)):
-            return [File(path, "text", None) for path in paths]
+            if kind == "text":
+                return [File(path, kind, None, split=split) for path in paths]
+            if not _sets_how_to_parse(builder.config):
+                column = None if reading.options.text_column else _only_typed_text(stream)
+                formats = {path: FORMATS.get(suffix_of(path), kind) for path in paths}
+                return [File(*each, None, split=split, column=column) for each in formats.items()]
         stream = builder.as_streaming_dataset(split)
     return [InMemory(stream, dataset.address, split)]
+
+
+def _sets_how_to_parse(config: Any) -> bool:
+    """Whether the data set's card has settings, such as `field`, that only `datasets` follows."""
+    usual = vars(type(config)())
+    changed = {name for name, value in vars(config).items() if value != usual.get(name)}
+    return bool(changed - _NOT_PARSING) or getattr(config, "sep", ",") not in (",", "\t")
+
+
+def _only_typed_text(stream: Any) -> str | None:
+    """Our readers know neither the types that a card declares, nor those guessed for CSV."""
+    try:
+        row = next(iter(stream))
+    except Exception:  # Our reader will find the fault too, and say where it is.
+        return None
+    texts = [name for name, cell in row.items() if not isinstance(cell, Number | date)]
+    is_plain = len(texts) == 1 < len(row) and isinstance(row[texts[0]], str | None)
+    return texts[0] if is_plain and named_column(row, None) is None else None

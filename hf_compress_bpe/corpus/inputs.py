@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import stat
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -51,7 +52,7 @@ class Resolver:
     def found_together(self, files: list[File]) -> list[File]:
         files = folders.as_found_together(files, self.has_column)
         self.unnamed.update(file.path for file in files)
-        self.warnings += filter(None, [folders.mixed_splits(files)])
+        self.warnings += filter(None, [folders.mixed_splits(files), folders.saved_tokenizer(files)])
         return files
 
     def _resolve(self, data: Any) -> list[Input]:
@@ -73,7 +74,7 @@ class Resolver:
     def _at(self, address: Any, hint: str) -> list[Any]:
         name = os.fsdecode(address)
         if isinstance(address, str) and name == "-":
-            return [File("-", "unknown", None)]
+            return [File("-", "unknown", None, _identity_of_stdin())]
         if name.startswith("hf://"):
             return [parse_hub_address(name)]
         if name.startswith("~") and not os.path.lexists(name) and "\0" not in name:
@@ -141,6 +142,15 @@ def _file(path: str, status: os.stat_result) -> File:
     size = status.st_size if stat.S_ISREG(status.st_mode) else None
     identity = (status.st_dev, status.st_ino) if status.st_ino else None
     return File(path, FORMATS.get(suffix_of(path), "text"), size, identity)
+
+
+def _identity_of_stdin() -> object:
+    """That of the file which the shell redirected to it, so that no output replaces that."""
+    try:
+        status = os.fstat(sys.stdin.fileno())
+    except (AttributeError, OSError, ValueError):
+        return None
+    return _file("-", status).identity if stat.S_ISREG(status.st_mode) else None
 
 
 def holds_inputs(items: Any) -> bool:

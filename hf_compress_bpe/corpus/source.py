@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -9,17 +10,23 @@ from typing import Any
 
 from hf_compress_bpe.corpus.account import Account, account_lines, account_record
 from hf_compress_bpe.corpus.files import read_file
-from hf_compress_bpe.corpus.folders import SavedDataset, glob_for
+from hf_compress_bpe.corpus.folders import SavedDataset, how_to_pass
 from hf_compress_bpe.corpus.forecast import Forecast
 from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
 from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_inputs
 from hf_compress_bpe.corpus.inputs import Input, Resolver
-from hf_compress_bpe.corpus.objects import InMemory, read_object, read_saved_dataset
+from hf_compress_bpe.corpus.lookalikes import (
+    BYTES_INSPECTED,
+    DOCUMENTS_INSPECTED,
+    warn_of_lookalikes,
+)
+from hf_compress_bpe.corpus.objects import InMemory, is_table, read_object, read_saved_dataset
 from hf_compress_bpe.corpus.reading import FAULTS, Current, Part, Reading, ReadOptions, refusal
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.progress import say
 
 _DEFAULTS = ReadOptions()
+_AS_TEXT = ("text", "source code")
 
 
 class Source:
@@ -131,6 +138,10 @@ class Source:
                 if first and isinstance(first[0], os.PathLike):  # as from Path.glob
                     yield from self._read_all(self._resolver.resolve(list(item.data)), reading)
                     continue
+                if first and is_table(first[0]):  # as from read_csv with a chunksize
+                    for table in item.data:
+                        yield from self._read(item._replace(data=table), reading)
+                    continue
             if isinstance(item, HubDataset):
                 with explaining_hub_errors(item):
                     found = hub_inputs(item, reading, self._resolver.found_together)
@@ -138,21 +149,25 @@ class Source:
                 continue
             yield from self._read(item, reading)
             if isinstance(item, File) and (format := reading.current.format):
-                (as_text if format in ("text", "source code") else as_rows).append(item.path)
+                (as_text if format in _AS_TEXT else as_rows).append(item.path)
         self._warn_of_text_files(as_text, as_rows)
 
     def _read(self, item: File | SavedDataset | InMemory, reading: Reading) -> Iterator[Part]:
         stats, before = reading.stats, reading.stats.bytes
         reading.current = current = Current()
         self._forecast.begin(item, before)
+        reading.options = self.options
         if isinstance(item, File):
+            current.split = item.split
+            if item.column:
+                reading.options = replace(self.options, text_column=item.column)
             parts = read_file(item, reading)
         elif isinstance(item, SavedDataset):
             parts = read_saved_dataset(item.path, reading)
         else:
             current.split = item.split
             parts = read_object(item.data, item.name, reading)
-        for part in parts:
+        for part in self._inspected(item, parts, reading):
             stats.bytes += len(part[0])
             stats.documents += part[1]
             yield part
@@ -160,6 +175,24 @@ class Source:
             reading.account.add(current.format, stats.bytes - before, current.column, current.split)
         else:
             current.format = ""
+
+    def _inspected(self, item: Any, parts: Iterable[Part], reading: Reading) -> Iterable[Part]:
+        """The same parts, of which the first are checked for being text."""
+        is_stdin = isinstance(item, File) and item.path == "-"
+        rest = iter(parts)
+
+        def first() -> Iterator[Part]:
+            starts = []
+            for part in islice(rest, DOCUMENTS_INSPECTED):
+                starts.append(part[0][:BYTES_INSPECTED])
+                yield part
+            if reading.current.format in _AS_TEXT:
+                starts = b"".join(starts).splitlines()[:DOCUMENTS_INSPECTED] if is_stdin else []
+            name = item.name if isinstance(item, InMemory) else item.path
+            wanted = self.options.text_column
+            warn_of_lookalikes(starts, "standard input" if is_stdin else name, wanted, reading)
+
+        return chain(first(), rest)
 
     def _warn_of_text_files(self, as_text: list[str], as_rows: list[str]) -> None:
         if as_text and not as_rows and (column := self.options.text_column) is not None:
@@ -175,7 +208,7 @@ class Source:
             self._reading.warn_once(
                 "text beside rows",
                 f"Beside the rows, {others[0]}{more} read as plain text. To read the rows alone, "
-                f"pass a glob in quotes, such as '{glob_for(as_rows)}'.",
+                f"{how_to_pass(as_rows, as_text)}.",
             )
 
     def _why_no_text(self, reading: Reading) -> str:

@@ -30,12 +30,15 @@ _BOMS = (  # UTF-32's first, since one of them starts with UTF-16's
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office file (unpack it, or save it as CSV or text)",
     b"\xd0\xcf\x11\xe0": "an Office file (save it as CSV or text)",
+    b"\x04\x22\x4d\x18": "an LZ4 archive (unpack it)",
+    b"7z\xbc\xaf": "a 7-Zip archive (unpack it)",
     b"%PDF-": "a PDF file (extract its text first)",
     b"\x89PNG": "an image",
     b"\xff\xd8\xff": "an image",
     b"\xff\xff\xff\xff": "an Arrow file (pass a Dataset, or the folder that save_to_disk wrote)",
     b"version https://git-lfs.github.com/spec/": "a Git LFS pointer (run `git lfs pull`)",
 }
+TAR = "a tar archive (unpack it and pass the folder)"
 PARQUET_START = b"PAR1\x15"
 # A file that starts with none of these, and is valid UTF-8 without NUL, is plain text.
 SIGNATURES = (*chain(*_ARCHIVES.values()), *_NOT_TEXT, PARQUET_START, codecs.BOM_UTF8)
@@ -172,7 +175,7 @@ def why_not_text(head: bytes) -> str | None:
     if not zeros:
         return None
     if head[257:262] == b"ustar":
-        return "a tar archive (unpack it and pass the folder)"
+        return TAR
     try:
         codecs.utf_8_decode(head, "strict", False)
     except UnicodeDecodeError:
