@@ -163,7 +163,7 @@ def test_the_trainer_wants_paths_and_takes_any_iterable_of_tokens(call):
 def test_an_option_without_effect_warns_and_changes_nothing(call, name, setting, idle):
     with pytest.warns(hcb.TokenizerWarning, match=f"^{', '.join(idle)} ha.* no effect") as caught:
         made = call(name, **setting, **idle)
-    assert [each.filename for each in caught] == [__file__]
+    assert [each.filename for each in caught if each.category is hcb.TokenizerWarning] == [__file__]
     assert "hf_secret" not in str(caught[0].message)
     assert made == call(name, **setting)
 
