@@ -42,6 +42,17 @@ ROUTES = [
     ("POST", rf"{WEB}\.git/info/lfs/objects/batch", "lfs_batch"),
     ("PUT", r"/lfs/(?P<oid>\w+)", "lfs_put"),
 ]
+DATASET_CARD = """---
+configs:
+- config_name: en
+  default: true
+  data_files:
+  - {split: train, path: en/train-*}
+  - {split: test, path: en/test-*}
+- config_name: tr
+  data_files: tr/**
+---
+"""
 
 
 class Refusal(Exception):

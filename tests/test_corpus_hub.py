@@ -13,20 +13,9 @@ from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from tests.fake_hub import hub_fixture  # noqa: F401
-from tests.fake_hub_server import rate_limit
+from tests.fake_hub_server import DATASET_CARD, rate_limit
 from tests.reading import advised_glob, jsonl, read, write_fixture  # noqa: F401
 
-CARD = """---
-configs:
-- config_name: en
-  default: true
-  data_files:
-  - {split: train, path: en/train-*}
-  - {split: test, path: en/test-*}
-- config_name: tr
-  data_files: tr/**
----
-"""
 BOOK = "One line\r\n\r\n  and the next\n\nend"
 
 
@@ -39,7 +28,8 @@ def parquet(text):
 def data_set(hub):
     names = ("en/train-0", "en/train-1", "en/test-0", "tr/deep/a")
     hub.add_dataset(
-        "o/n", {"README.md": CARD, **{f"{n}.jsonl": jsonl([n.replace("/", " ")]) for n in names}}
+        "o/n",
+        {"README.md": DATASET_CARD, **{f"{n}.jsonl": jsonl([n.replace("/", " ")]) for n in names}},
     )
     hub.add_dataset("o/n", {"new/a.jsonl": jsonl(["proposed"])}, revision="refs/pr/1")
     converted = {"en/train/0.parquet": parquet("converted")}

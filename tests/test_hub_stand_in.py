@@ -10,25 +10,14 @@ from huggingface_hub import HfApi, HfFileSystem
 from huggingface_hub.errors import HfHubHTTPError
 
 from tests.fake_hub import hub_fixture  # noqa: F401
-from tests.fake_hub_server import rate_limit
-
-CARD = """---
-configs:
-- config_name: en
-  data_files:
-  - {split: train, path: en/train-*}
-  - {split: test, path: en/test-*}
-- config_name: tr
-  data_files: tr/**
----
-"""
+from tests.fake_hub_server import DATASET_CARD, rate_limit
 
 
 @pytest.fixture
 def data_set(hub):
     rows = ("en/train-0", "en/train-1", "en/test-0", "tr/deep/a")
     files = {f"{name}.jsonl": f'{{"text": "{name}"}}\n' for name in rows}
-    hub.add_dataset("o/n", {"README.md": CARD, **files})
+    hub.add_dataset("o/n", {"README.md": DATASET_CARD, **files})
     hub.add_dataset("o/n", {"train.txt": "proposed\n"}, revision="refs/pr/1")
     pq.write_table(pa.table({"text": ["converted"]}), table := io.BytesIO())
     hub.add_dataset(

@@ -26,6 +26,10 @@ from hf_compress_bpe.errors import option
 from hf_compress_bpe.progress import say
 
 _DEFAULTS = ReadOptions()
+_WOULD_REPLACE = (
+    "The input includes {}, which this run would replace. Choose another output, "
+    "or if it is from an earlier run, move that out of the input."
+)
 _AS_TEXT = ("text", "source code")
 
 
@@ -225,10 +229,9 @@ class Source:
         return f"There is no text in {where}: it is empty. Pass at least one non-empty document."
 
 
-def refuse_inputs_among(outputs: Iterable[Path], sources: Collection[Source]) -> None:
+def refuse_inputs_among(
+    outputs: Iterable[Path], sources: Collection[Source], message: str = _WOULD_REPLACE
+) -> None:
     for path in outputs:
         if any(source.reads(path) for source in sources):
-            raise refusal(
-                f"The input includes {path}, which this run would replace. Choose another output, "
-                "or if it is from an earlier run, move that out of the input."
-            )
+            raise refusal(message.format(path))

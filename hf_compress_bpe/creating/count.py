@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.source import refuse_inputs_among
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.errors import UsageError, picked, warn_of_text_switches
 from hf_compress_bpe.jit import announce_compiling
@@ -64,8 +65,8 @@ def count(
         raise UsageError(f"A shard's name must end in .parquet; got {path}.")
     counting, inputs = shard_counting(keywords), Inputs.of(keywords)
     check_output_file(path, overwrite=overwrite)
-    if inputs.has_text_in(path):
-        raise UsageError(f"{path} is also text to count. Choose another path for the shard.")
+    lost = "{} is also text to count. Choose another path for the shard."
+    refuse_inputs_among([path], inputs.texts(), lost)
     if show_progress:
         announce_compiling()
     with forgiving_stderr(), atomic_file(path) as temporary, temporary.open("wb") as file:

@@ -171,8 +171,7 @@ def train(
     settings = TrainSettings.of(keywords, splitting=splitting)
     require_room(settings.vocab_size, blueprint.min_vocab_size)
     inputs = Inputs.of(keywords)
-    has_word_counts = any(isinstance(source.content, dict) for source in inputs.sources)
-    warn_of_options(keywords, settings, has_word_counts=has_word_counts)
+    warn_of_options(keywords, settings, has_word_counts=inputs.has_word_counts)
     folder = inputs.checked_folder(output, overwrite=overwrite)
     hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
     if push_to_hub or push_to_hub == "":

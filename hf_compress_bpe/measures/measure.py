@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
-from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, as_list, option, picked, require_choice, require_int
 from hf_compress_bpe.measures.bootstrap import PairedUnits
@@ -77,9 +77,8 @@ def run_measurement(keywords: Mapping[str, Any], outputs: Iterable[Path] = ()) -
     budget = parse_size(keywords["max_memory"])
     names = [reference] if isinstance(reference, str) else []
     sources = named_sources(keywords["data"], picked(ReadOptions, keywords), "data", names)
-    for path in outputs:
-        if any(source.reads(path) for source in sources.values()):
-            raise UsageError(f"{path} is also an input, and would be lost. Name another file.")
+    lost = "{} is also an input, and would be lost. Name another file."
+    refuse_inputs_among(outputs, sources.values(), lost)
     if not sources:
         raise UsageError("data is empty; pass at least one data set.")
     if reference is not None:

@@ -102,8 +102,10 @@ def size(
     inputs = Inputs.of(keywords)
     warn_of_options(keywords, settings)
 
-    texts = [text for _, text in inputs.texts()]
-    with forgiving_stderr(), journal_in(output, "size", texts, overwrite=overwrite) as journal:
+    with (
+        forgiving_stderr(),
+        journal_in(output, "size", inputs.texts(), overwrite=overwrite) as journal,
+    ):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The text is too short for")
             corpus = gather(inputs, blueprint.counting(settings), keep_sample=True)

@@ -99,7 +99,6 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         # The more of a source is in the sample, the less each of its blocks must stand for.
         scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
         single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
-    has_documents = not any(isinstance(source.content, dict) for source in sources)
     others = {"eval_data": eval_source, "validation_data": validation_source}
     accounts = [(source.name, source.account) for source in tally.sources]
     accounts += [(name, source.account) for name, source in others.items() if source]
@@ -110,7 +109,7 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         [(each.block, each.weight * single[each.multiplier] // each.multiplier) for each in sample],
         unit * (_SAMPLE_STEPS if keeping.sample_by_weight and is_weighted else 1),
         [single[entry.multiplier] for entry in sample],
-        [entry.document for entry in sample] if has_documents else None,
+        None if inputs.has_word_counts else [entry.document for entry in sample],
         [block for block, _ in validation],
         texts_of(held_out),
         stats | ({"held_out_seen_share": seen} if seen else {}),

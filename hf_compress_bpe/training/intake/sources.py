@@ -53,17 +53,21 @@ class Inputs(NamedTuple):
         others = (keywords.get(name) for name in ("eval_data", "validation_data"))
         return cls(sources, *(None if x is None else one_source(x, options) for x in others))
 
-    def has_text_in(self, path: Path) -> bool:
-        return any(text.reads(path) for _, text in self.texts())
+    @property
+    def has_word_counts(self) -> bool:
+        return any(isinstance(source.content, dict) for source in self.sources)
 
-    def texts(self) -> list[tuple[str | None, Source]]:
+    def texts(self) -> list[Source]:
+        return [text for _, text in self._named_texts()]
+
+    def _named_texts(self) -> list[tuple[str | None, Source]]:
         """Each source that is text, with its name or its use."""
         named = [(source.name, source.content) for source in self.sources]
         others = [("scoring", self.eval_source), ("validation", self.validation_source)]
         return [(name, each) for name, each in (*named, *others) if isinstance(each, Source)]
 
     def report(self, unnamed: str) -> None:
-        for name, text in self.texts():
+        for name, text in self._named_texts():
             text.report(name or unnamed)
 
     def checked_folder(self, output: Any, *, overwrite: bool) -> Path | None:
@@ -71,8 +75,8 @@ class Inputs(NamedTuple):
         if output is None:
             return None
         folder = output_path(output)
-        texts = [text for _, text in self.texts()]
-        refuse_inputs_among([folder / name for name in (*TOKENIZER_FILES, CHECKPOINT_FILE)], texts)
+        replaced = [folder / name for name in (*TOKENIZER_FILES, CHECKPOINT_FILE)]
+        refuse_inputs_among(replaced, self.texts())
         check_output(folder, overwrite=overwrite)
         return folder
 
