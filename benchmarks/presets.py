@@ -13,7 +13,8 @@ from tokenizers import Tokenizer
 import hf_compress_bpe as hcb
 from benchmarks.compression import VOCAB_SIZES, bpe_trainer
 from benchmarks.harness import argument_parser, print_table, read_corpus
-from hf_compress_bpe.measures.prompt_ends import ends_inside_tokens
+from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.measures.prompt_ends import prompt_ends_of
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 
 ENGLISH = "web+news+prose"
@@ -42,7 +43,7 @@ def figures(tokenizer: Tokenizer, training: list[str], held_out: list[str]) -> t
         sum(len(text.encode()) for text in held_out) / scored.sum(),
         scored @ code_lengths,
         np.count_nonzero(trained[first_learned:] < BARELY_USED_BELOW),
-        ends_inside_tokens(tokenizer, held_out),
+        prompt_ends_of(load_encoder(tokenizer), held_out)["prompt_ends"],
     )
 
 

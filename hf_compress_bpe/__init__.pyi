@@ -2,6 +2,8 @@ from . import studies as studies
 from .adapting.extend import extend as extend
 from .adapting.result import AdaptedResult as AdaptedResult
 from .adapting.shrink import shrink as shrink
+from .auditing.audit import AuditResult as AuditResult
+from .auditing.audit import audit as audit
 from .creating.count import count as count
 from .creating.train import train as train
 from .creating.trainer import CompressionBpeTrainer as CompressionBpeTrainer

@@ -1,7 +1,9 @@
 """Text and sizes as a person should see them."""
 
+import textwrap
 import unicodedata
 
+LINE_WIDTH = 100
 _BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 _UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 
@@ -16,6 +18,17 @@ def printable(text: str, *, keep: str = "") -> str:
 
 def _is_unsafe(char: str) -> bool:
     return char in _BIDI_CONTROLS or unicodedata.category(char) in _UNSAFE_CATEGORIES
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    """A paragraph for a terminal. Its lines after the first are indented."""
+    return textwrap.fill(
+        printable(text),
+        LINE_WIDTH,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def human_bytes(size: float) -> str:

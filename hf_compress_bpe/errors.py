@@ -15,7 +15,7 @@ _REPEATED = {"special_tokens", "weights", "domains", "languages"}
 _SWITCHES = {
     *("add_bos", "create_pr", "damp", "exact", "fim", "keep_ascii", "overwrite", "private"),
     *("resume", "sample_by_weight", "show_progress", "skip_repeats", "standard"),
-    "whole_characters",
+    *("strict", "whole_characters"),
 }
 # Not a context variable, since threads that read and count must see it too.
 _on_command_line = False

@@ -30,24 +30,29 @@ def kneser_ney_bits(documents, order, vocab_size):
         return None
     if max(map(len, documents)) < order:
         return None
-    bits = 0.0
-    for train, test in (folds, folds[::-1]):
-        plain, preceded = defaultdict(Counter), defaultdict(Counter)
-        for length in range(1, order + 1):
-            for gram, count in ngram_counts(train, length).items():
-                plain[gram[:-1]][gram[-1]] = count
-                if length > 1:
-                    preceded[gram[1:-1]][gram[-1]] += 1
-        for ids in test:
-            for at, token in enumerate(ids):
-                longest, probability = min(at, order - 1), 1 / vocab_size
-                for length in range(longest + 1):
-                    table = plain if length == longest else preceded
-                    if after := table[tuple(ids[at - length : at])]:
-                        mass = max(after[token] - 0.75, 0) + 0.75 * len(after) * probability
-                        probability = mass / after.total()
-                bits -= math.log2(probability)
-    return bits / sum(map(len, documents))
+    bits = [sum(fitted_bits(*each, order, vocab_size)) for each in (folds, folds[::-1])]
+    return sum(bits) / sum(map(len, documents))
+
+
+def fitted_bits(train, test, order, vocab_size):
+    """The bits of each document of `test`."""
+    plain, preceded = defaultdict(Counter), defaultdict(Counter)
+    for length in range(1, order + 1):
+        for gram, count in ngram_counts(train, length).items():
+            plain[gram[:-1]][gram[-1]] = count
+            if length > 1:
+                preceded[gram[1:-1]][gram[-1]] += 1
+    bits = [0.0] * len(test)
+    for number, ids in enumerate(test):
+        for at, token in enumerate(ids):
+            longest, probability = min(at, order - 1), 1 / vocab_size
+            for length in range(longest + 1):
+                table = plain if length == longest else preceded
+                if after := table[tuple(ids[at - length : at])]:
+                    mass = max(after[token] - 0.75, 0) + 0.75 * len(after) * probability
+                    probability = mass / after.total()
+            bits[number] -= math.log2(probability)
+    return bits
 
 
 def edit_distance(source, target):

@@ -87,7 +87,9 @@ def test_the_readme_compares_that_tokenizer_with_gpt2(examples, download, real_t
     report = Path("report.html").read_text(encoding="utf-8")
     for name, folder in {"my-tokenizer": "my-tokenizer", "openai-community/gpt2": gpt2}.items():
         ids = Tokenizer.from_file(f"{folder}/tokenizer.json").encode(real_text[-1]).ids
-        assert f"{len(ids):,}" in next(row for row in rows if name in row).split()
+        assert (
+            f"{len(ids):,}" in next(r for r in rows if r.startswith("test") and name in r).split()
+        )
         assert name in report
 
 

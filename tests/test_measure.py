@@ -9,6 +9,7 @@ import pytest
 import hf_compress_bpe as hcb
 from hf_compress_bpe.measures import reading, stats
 from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.report.tables import flatten
 from tests import reference_metrics as reference
 
 
@@ -99,7 +100,11 @@ def test_a_very_long_document_is_read_in_sections(texts, monkeypatch):
     batches = list(reading.text_batches(parts))
     assert "".join(text for batch in batches for text in batch.texts) == documents[0]
     assert max(size for batch in batches for size in batch.sizes) < 50_000
-    assert measure(tokenizer, documents, metrics) == whole
+    [row] = measure(tokenizer, documents, metrics)
+    # Its blocks lie within sections.
+    interval = row.pop("kneser_ney_interval")
+    assert interval["value"] == pytest.approx(whole[0].pop("kneser_ney_interval")["value"])
+    assert flatten(row) == pytest.approx(flatten(whole[0]))
 
 
 def test_a_tokenizer_that_yields_nothing_has_null_scores(pair):

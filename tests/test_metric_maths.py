@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hf_compress_bpe.measures import ngrams, roundtrip
 from hf_compress_bpe.measures.conditional import ContextEntropy
 from hf_compress_bpe.measures.entropy import Utilization, renyi_entropy
-from hf_compress_bpe.measures.kneser_ney import held_out_bits
+from hf_compress_bpe.measures.kneser_ney import Stream, held_out_bits
 from hf_compress_bpe.measures.parity import gini
 from hf_compress_bpe.measures.prompts import MAX_CUTS, PromptCuts
 from hf_compress_bpe.measures.settings import MetricSettings
@@ -37,14 +37,15 @@ def conditional_scores(stats, orders):
 def assert_matches_reference(documents, vocab_size):
     tokens = sample(documents)
     counted = ngrams.count_orders(tokens.ids, tokens.lengths, ORDERS)
-    held_out = held_out_bits(tokens.ids, tokens.lengths, ORDERS, vocab_size)
+    held_out = held_out_bits(Stream(tokens.ids, tokens.lengths), ORDERS, vocab_size)
     for order in ORDERS:
         grams = reference.ngram_counts(documents, order)
         entropy = reference.conditional_entropy(documents, order)
         assert counted[order].entropy == pytest.approx(entropy, abs=1e-9)
         assert counted[order][1:] == (grams.total(), list(grams.values()).count(1))
         bits = reference.kneser_ney_bits(documents, order, vocab_size)
-        assert held_out[order] == pytest.approx(bits)
+        assert (held_out[order] is None) == (bits is None)
+        assert bits is None or held_out[order] / tokens.tokens == pytest.approx([bits])
 
 
 @given(corpora)

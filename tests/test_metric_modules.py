@@ -108,7 +108,8 @@ def test_batches_and_combine_give_the_same_scores(load, tokenizer):
     assert scores == combined.compute(data=TEXTS, language=language, tokenizer=tokenizer, alpha=3)
     [row] = hcb.measure(tokenizer, iter(TEXTS), alpha=3, show_progress=False)
     shared = scores.keys() & row.keys()
-    assert shared >= {*METRICS, "bytes_per_token"} - {"compression_ratio", "language_parity"}
+    apart = {"compression_ratio", "language_parity", "vocabulary_health"}
+    assert shared >= {*METRICS, "bytes_per_token"} - apart
     assert {key: scores[key] for key in shared} == {key: row[key] for key in shared}
 
 

@@ -251,7 +251,7 @@ def test_compact_keeps_prompt_ends_lines_and_numbers():
     assert max(map(len, tokens)) <= 28
     assert result.tokenizer.encode("1234567").tokens == ["1", "234", "567"]
     assert len(result.tokenizer.encode("٢٠١٩")) == 4
-    assert result.record["prompt_ends"] == {"colon": 0, "sentence": 0}
+    assert result.record["prompt_ends"]["colon"] == result.record["prompt_ends"]["sentence"] == 0
     for text in prose(1, 3):
         whole = result.tokenizer.encode(text).ids
         for end in re.finditer("[:.?!](?= )", text):
@@ -270,8 +270,10 @@ def test_without_a_preset_the_summary_and_the_card_measure_the_trap():
             for text, at in ends
         ]
         assert result.record["prompt_ends"][kind] == sum(inside) / len(inside) > 0
-        for page in (result.summary(), render_card("a/b", 1500, result.record)):
-            assert f"{sum(inside) / len(inside):.0%} of {kind} ends" in page
+        card = render_card("a/b", 1500, result.record)
+        assert f"{sum(inside) / len(inside):.0%} of {kind} ends" in result.summary()
+        assert f"| after a {kind} | {sum(inside) / len(inside):.1%} |" in card
+        for page in (result.summary(), card):
             assert "lm-evaluation-harness" in page and "standard" in page
     assert "harness" not in train(prose(0), superwords=0).summary()
 

@@ -12,7 +12,12 @@ from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE, json_bytes
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.intake.gather import Corpus
-from hf_compress_bpe.training.record import TrainingRecord, corpus_record, held_out_record
+from hf_compress_bpe.training.record import (
+    TrainingRecord,
+    corpus_record,
+    held_out_record,
+    prompt_ends_record,
+)
 from hf_compress_bpe.training.result import TrainResult
 from hf_compress_bpe.version import __version__
 
@@ -41,7 +46,9 @@ class AdaptedResult(TrainResult):
         self._texts = [text for each in corpus.sources for text in texts_of(each.sample.blocks())]
         held_out, held_out_changes = None, {}
         if corpus.held_out:
-            held_out = held_out_record(corpus.held_out, tokenizer=tokenizer, base=old)
+            held_out = held_out_record(
+                corpus.held_out, corpus.held_out_sources, tokenizer=tokenizer, base=old
+            )
             held_out_changes = {
                 "held_out_bytes_per_token_before": held_out["base"]["bytes_per_token"],
                 "held_out_bytes_per_token_after": held_out["tokenizer"]["bytes_per_token"],
@@ -62,6 +69,7 @@ class AdaptedResult(TrainResult):
             },
             "held_out": held_out,
         }
+        record.update(prompt_ends_record(corpus, tokenizer))  # type: ignore[typeddict-item]
         id_map = {"format_version": ID_MAP_FORMAT_VERSION, "old_to_new": self.id_map}
         files = {ID_MAP_FILE: json_bytes(id_map, indent=None)} if operation == "shrink" else {}
         super().__init__(tokenizer, base.config, record, extra_files=files)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from operator import not_
 from pathlib import Path
 
-from hf_compress_bpe.cli.arguments import as_data, as_template, as_weights
+from hf_compress_bpe.cli.arguments import as_data, as_sources, as_template, as_weights
 from hf_compress_bpe.cli.flag import Flag, Repeated, choice, left_open, switch
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
@@ -91,7 +91,12 @@ _BY_HEADING = {
     },
     "Held-out figures": {
         "holdout": Flag(TrainSettings.holdout, "FRACTION", "Set text aside, and compare on it."),
-        "eval_data": Flag(Repeated, "INPUT", "Compare on this text instead.", as_data),
+        "eval_data": Flag(
+            Repeated,
+            "[NAME=]INPUT",
+            "Compare on this text instead.",
+            lambda inputs: as_sources(inputs) if inputs else None,
+        ),
     },
     "Publishing": {
         "push_to_hub": Flag(str, "REPO", "Upload the result."),

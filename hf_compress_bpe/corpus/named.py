@@ -60,10 +60,14 @@ def _named(
 
 def one_source(data: Any, options: ReadOptions) -> Source:
     """For an option that takes one text. The sources of a mapping are read one after another."""
+    return Source.joining(list(sources_or_row(data, options).values()))
+
+
+def sources_or_row(data: Any, options: ReadOptions) -> dict[Any, Source]:
     text = data.get(options.text_column or "text") if isinstance(data, Mapping) else None
     if is_wordy(text) and not holds_inputs([text]):
-        return Source(data, options)  # a single row
-    return Source.joining(list(named_sources(data, options, None).values()))
+        return {None: Source(data, options)}
+    return named_sources(data, options, None)
 
 
 def is_word_counts(data: Any) -> bool:

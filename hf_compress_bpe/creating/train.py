@@ -241,7 +241,9 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
     held_out = None
     if corpus.held_out:
         classic = _classic_bpe(job, size)
-        held_out = record.held_out_record(corpus.held_out, tokenizer=tokenizer, classic_bpe=classic)
+        held_out = record.held_out_record(
+            corpus.held_out, corpus.held_out_sources, tokenizer=tokenizer, classic_bpe=classic
+        )
     figures = record.TrainingRecord(
         package_version=__version__,
         operation="train",
@@ -251,8 +253,7 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
         merges=record.merges_record(draft),
         held_out=held_out,
     )
-    if draft.superwords:
-        figures["prompt_ends"] = record.prompt_ends_record(corpus, tokenizer)
+    figures.update(record.prompt_ends_record(corpus, tokenizer))  # type: ignore[typeddict-item]
     config = {key: value for key, value in job.blueprint.config.items() if key != RULES_KEY}
     if rules := job.settings.rules():
         config[RULES_KEY] = rules

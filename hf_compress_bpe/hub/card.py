@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from hf_compress_bpe.display import human_bytes, printable
+from hf_compress_bpe.measures.prompt_ends import PLACE_LABELS
 
 _PARTS = ("settings", "corpus", "merges", "changes", "held_out")
 _LONGEST_VALUE = 400
@@ -30,8 +31,20 @@ def render_card(
     template = Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8")
     parts = {name: record.get(name) or {} for name in _PARTS}
     return environment.from_string(template).render(
-        parts, repo_id=repo_id, vocab_size=vocab_size, record=record, revision=revision
+        parts,
+        prompt_ends=_prompt_ends(record),
+        repo_id=repo_id,
+        vocab_size=vocab_size,
+        record=record,
+        revision=revision,
     )
+
+
+def _prompt_ends(record: Mapping[str, Any]) -> dict[str, float]:
+    shares = {
+        label: (record.get(group) or {}).get(kind) for (group, kind), label in PLACE_LABELS.items()
+    }
+    return {label: share for label, share in shares.items() if share is not None}
 
 
 def _figure(number: float | None) -> str:

@@ -4,12 +4,17 @@ import os
 import warnings
 from pathlib import Path
 
+from tokenizers import Tokenizer
+
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.hub.model_fit import require_fit, warn_of_local_model
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.hub.repository import Repository
+from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.measures.health.inventory import Inventory
+from hf_compress_bpe.measures.health.shapes import PRIVATE_KINDS, private_tokens
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import (
     CARD_FILE,
@@ -62,6 +67,7 @@ def push(
             TokenizerWarning,
             stacklevel=2,
         )
+    _warn_of_private_tokens(tokenizer, folder)
 
     preface = f"The tokenizer is safe in {folder}. To finish the push, run:"
     with repository.naming_the_command("push", str(folder), preface):
@@ -82,6 +88,25 @@ def push(
         say(f"The commit removes files of the earlier tokenizer: {', '.join(stale)}")
     with repository.naming_the_command("push", str(folder), preface):
         return repository.commit(files, "Upload tokenizer", delete=stale)
+
+
+def _warn_of_private_tokens(tokenizer: Tokenizer, folder: Path) -> None:
+    if not tokenizer.get_vocab_size():
+        return
+    inventory = Inventory(load_encoder(tokenizer))
+    found = [
+        f"{PRIVATE_KINDS[name]} ({len(ids):,}, such as {inventory.shown(ids[0])[:60]!r})"
+        for name, (ids, _) in private_tokens(inventory).items()
+        if ids
+    ]
+    if found:
+        warnings.warn(
+            f"Whoever can read the repository can read its tokens, and some look like "
+            f"{' or '.join(found)}. `audit` of {folder} lists them. If they are private, train "
+            "again without that text; a later push leaves them in the repository's history.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
 
 
 def _read_tokenizer_files(folder: Path) -> dict[str, bytes]:

@@ -16,6 +16,8 @@ class Accumulator(ABC):
     needs_vocab_size = False
     # Whether `scores` reads `stats.ids`, which grows with the corpus.
     needs_every_id = False
+    # Whether `measure` and the studies give it.
+    compares = True
 
     def __init__(self, settings: MetricSettings) -> None:
         self.settings = settings

@@ -1,7 +1,8 @@
-"""A paired bootstrap interval for the difference of two tokenizers' bytes per token."""
+"""Paired bootstrap intervals, for tokenizers' bytes per token and held-out bits per byte."""
 
-from collections.abc import Sequence
-from typing import Any
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,27 @@ MIN_UNITS = 5  # with fewer, an interval would mislead
 MAX_UNITS = 5000  # more are pooled; sums of independent units are still independent
 
 
+class Resampled(NamedTuple):
+    """A figure for each tokenizer, and a row of what it is in each resample."""
+
+    values: np.ndarray
+    samples: np.ndarray
+    kind: str
+    units: int
+
+    def interval(self, index: int) -> dict[str, Any]:
+        return self._described(self.values[index], self.samples[index])
+
+    def less(self, index: int, other: int) -> dict[str, Any]:
+        value = self.values[index] - self.values[other]
+        return self._described(value, self.samples[index] - self.samples[other])
+
+    def _described(self, value: float, samples: np.ndarray) -> dict[str, Any]:
+        low, high = np.percentile(samples, [2.5, 97.5])
+        bounds = {"value": _defined(value), "low": _defined(low), "high": _defined(high)}
+        return {**bounds, "resampled": self.kind, "units": self.units}
+
+
 class PairedUnits:
     """The bytes of each document and block, and each tokenizer's tokens in it."""
 
@@ -24,6 +46,7 @@ class PairedUnits:
         self._documents = 0
         self._by_document = np.zeros((1 + len(encoders), MAX_UNITS))
         self._by_block: list[np.ndarray] = []
+        self._bytes, self._document_ends = 0, array("q")
 
     def add(self, batch: TextBatch, rows_by_encoder: Sequence[list[list[int]]]) -> None:
         ends = np.array(batch.ends)
@@ -31,32 +54,52 @@ class PairedUnits:
         amounts = [batch.sizes, *(list(map(len, rows)) for rows in rows_by_encoder)]
         self._by_document += [np.bincount(slots, each, MAX_UNITS) for each in amounts]
         self._documents += int(ends.sum())
+        self._document_ends.frombytes((self._bytes + np.cumsum(batch.sizes)[ends]).tobytes())
+        self._bytes += sum(batch.sizes)
         if self._documents < ENOUGH_DOCUMENTS:
             for size, *rows in zip(batch.sizes, *rows_by_encoder, strict=True):
                 edges = np.linspace(0, size, max(1, round(size / BLOCK_BYTES)) + 1)
                 tokens = map(_tokens_by_block, self._encoders, rows, [edges] * len(rows))
                 self._by_block.append(np.array([np.diff(edges), *tokens]))
 
-    def differences(self) -> list[dict[str, Any]]:
-        """For each tokenizer after the first: its bytes per token less the first one's."""
-        units, kind = self._by_document[:, : self._documents], "documents"
-        count = self._documents
-        if count < ENOUGH_DOCUMENTS and (blocks := np.hstack(self._by_block)).shape[1] > count:
-            units, kind, count = blocks, "blocks", blocks.shape[1]
-        values = _differences(units.sum(axis=1, keepdims=True))[:, 0]
-        lows = highs = np.full(len(values), np.nan)
-        if count >= MIN_UNITS:
-            lows, highs = np.percentile(_differences(_resample(units)), [2.5, 97.5], axis=1)
-        return [
-            {
-                "value": _defined(value),
-                "low": _defined(low),
-                "high": _defined(high),
-                "resampled": kind,
-                "units": count,
-            }
-            for value, low, high in zip(values, lows, highs, strict=True)
-        ]
+    def bytes_per_token(self) -> Resampled:
+        units = self._blocks() if self._uses_blocks() else self._by_document[:, : self._documents]
+        return self._resampled(units, lambda size, tokens: size / np.where(tokens, tokens, np.nan))
+
+    def token_ends(self, index: int, lengths: np.ndarray) -> np.ndarray:
+        """Where the units of `bits_per_byte` end, for a tokenizer whose documents are this long."""
+        if self._uses_blocks():
+            return np.cumsum(self._blocks()[1 + index]).astype(np.int64)
+        return np.cumsum(lengths)[self._last_of_each_run()]
+
+    def bits_per_byte(self, bits: Sequence[np.ndarray | None]) -> Resampled:
+        if self._uses_blocks():
+            sizes = self._blocks()[0]
+        else:
+            sizes = np.diff(np.array(self._document_ends)[self._last_of_each_run()], prepend=0)
+        rows = [np.full(len(sizes), np.nan) if each is None else each for each in bits]
+        return self._resampled(np.array([sizes, *rows]), lambda size, costs: costs / size)
+
+    def _last_of_each_run(self) -> np.ndarray:
+        runs = min(self._documents, MAX_UNITS)
+        return np.arange(1, runs + 1) * self._documents // runs - 1
+
+    def _blocks(self) -> np.ndarray:
+        return np.hstack(self._by_block)
+
+    def _uses_blocks(self) -> bool:
+        return self._documents < ENOUGH_DOCUMENTS and self._blocks().shape[1] > self._documents
+
+    def _resampled(self, units: np.ndarray, figure: Callable[..., np.ndarray]) -> Resampled:
+        """The first row of `units` is their bytes."""
+        kind, count = "documents", self._documents
+        if self._uses_blocks():
+            kind, count = "blocks", units.shape[1]
+        totals = units.sum(axis=1, keepdims=True)
+        drawn = _resample(units) if count >= MIN_UNITS else np.full_like(totals, np.nan)
+        return Resampled(
+            figure(totals[0], totals[1:])[:, 0], figure(drawn[0], drawn[1:]), kind, count
+        )
 
 
 def _tokens_by_block(encoder: Encoder, ids: list[int], edges: np.ndarray) -> np.ndarray:
@@ -74,11 +117,6 @@ def _resample(units: np.ndarray) -> np.ndarray:
     random, count = np.random.default_rng(SEED), units.shape[1]
     draws = (random.integers(count, size=count) for _ in range(RESAMPLES))
     return np.column_stack([units @ np.bincount(draw, minlength=count) for draw in draws])
-
-
-def _differences(totals: np.ndarray) -> np.ndarray:
-    bytes_per_token = totals[0] / np.where(totals[1:] > 0, totals[1:], np.nan)
-    return bytes_per_token[1:] - bytes_per_token[0]
 
 
 def _defined(value: float) -> float | None:

@@ -4,8 +4,9 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +37,21 @@ class Encoder(ABC):
     @property
     def unknown_id(self) -> int | None:
         return None
+
+    @property
+    @abstractmethod
+    def added_ids(self) -> Set[int]:
+        """Special and other added tokens, which are matched in the text and not learned."""
+
+    @property
+    def merges_bytes(self) -> bool:
+        """If not, the alphabet is of characters."""
+        return True
+
+    @property
+    def marks(self) -> tuple[bytes, bytes]:
+        """What a piece starts with if it continues a word, and ends with if it ends one."""
+        return b"", b""
 
     def encode(self, texts: Sequence[str], threads: int | None = None) -> list[list[int]]:
         if threads is None:
@@ -75,14 +91,14 @@ def load_encoder(spec: Any, *, revision: str | None = None) -> Encoder:
             return _TiktokenEncoder(spec)
         if isinstance(spec, Tokenizer) and not (spec.truncation or spec.padding or _drops(spec)):
             # Nothing to switch off, so no copy: custom Python parts could not be copied.
-            return _FastEncoder(spec, type(spec.model).__name__, "object")
+            return FastEncoder(spec, type(spec.model).__name__, "object")
     try:
         loaded = load_tokenizer(spec, revision=revision)
     except SlowTokenizerError as refusal:
         return _SlowEncoder(refusal.slow, refusal.name)
     if _drops(loaded.tokenizer):
         loaded.tokenizer.model.dropout = None
-    return _FastEncoder(loaded.tokenizer, loaded.name, loaded.origin)
+    return FastEncoder(loaded.tokenizer, loaded.name, loaded.origin)
 
 
 def _drops(tokenizer: Tokenizer) -> bool:
@@ -109,43 +125,57 @@ def _piece_bytes(token: str) -> bytes:
     return token.replace("▁", " ").encode(errors="replace")
 
 
-class _FastEncoder(Encoder):
+class FastEncoder(Encoder):
     def __init__(self, tokenizer: Tokenizer, name: str, origin: str) -> None:
-        self._tokenizer, self.name, self.origin = tokenizer, name, origin
+        self.tokenizer, self.name, self.origin = tokenizer, name, origin
         self.vocab_size = max(tokenizer.get_vocab().values(), default=-1) + 1
         if not self.vocab_size:
             raise UsageError(f"The tokenizer {name} has an empty vocabulary; train it first.")
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
-        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return [encoding.ids for encoding in encodings]
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
-        return self._tokenizer.decode_batch(rows, skip_special_tokens=False)
+        return self.tokenizer.decode_batch(rows, skip_special_tokens=False)
 
     @cached_property
     def unknown_id(self) -> int | None:
-        model = self._tokenizer.model
+        model = self.tokenizer.model
         if type(model).__name__ == "Unigram":
             return json.loads(model.__getstate__())["unk_id"]
-        return self._tokenizer.token_to_id(model.unk_token) if model.unk_token else None
+        return self.tokenizer.token_to_id(model.unk_token) if model.unk_token else None
 
     @cached_property
-    def _is_byte_level(self) -> bool:
-        return "ByteLevel" in f"{self._tokenizer.pre_tokenizer!r}{self._tokenizer.decoder!r}"
+    def merges_bytes(self) -> bool:
+        for part in (self.tokenizer.pre_tokenizer, self.tokenizer.decoder):
+            with suppress(Exception):  # A part that is written in Python has no repr.
+                if "ByteLevel" in repr(part):
+                    return True
+        return False
 
     @cached_property
-    def _added_ids(self) -> set[int]:
-        return set(self._tokenizer.get_added_tokens_decoder())
+    def added_ids(self) -> set[int]:
+        return set(self.tokenizer.get_added_tokens_decoder())
+
+    @property
+    def marks(self) -> tuple[bytes, bytes]:
+        names = ("continuing_subword_prefix", "end_of_word_suffix")
+        prefix, suffix = (getattr(self.tokenizer.model, name, None) or "" for name in names)
+        return prefix.encode(), suffix.encode()
+
+    @property
+    def is_plain_bpe(self) -> bool:
+        return type(self.tokenizer.model).__name__ == "BPE" and not any(self.marks)
 
     def token_bytes(self, token_id: int) -> bytes | None:
-        token = self._tokenizer.id_to_token(token_id)
+        token = self.tokenizer.id_to_token(token_id)
         if token is None:
             return None
-        if not self._is_byte_level:
+        if not self.merges_bytes:
             return _piece_bytes(token)
         try:
-            return token.encode() if token_id in self._added_ids else unspell(token)
+            return token.encode() if token_id in self.added_ids else unspell(token)
         except UnicodeEncodeError:
             return token.encode()
 
@@ -162,6 +192,10 @@ class _TiktokenEncoder(Encoder):
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return list(map(self._encoding.decode, rows))
+
+    @property
+    def added_ids(self) -> set[int]:
+        return set(map(self._encoding.encode_single_token, self._encoding.special_tokens_set))
 
     def token_bytes(self, token_id: int) -> bytes | None:
         try:
@@ -185,6 +219,18 @@ class _SlowEncoder(Encoder):
     @property
     def unknown_id(self) -> int | None:
         return self._tokenizer.unk_token_id
+
+    @property
+    def added_ids(self) -> set[int]:
+        return {*self._tokenizer.added_tokens_decoder, *self._tokenizer.all_special_ids}
+
+    @property
+    def merges_bytes(self) -> bool:
+        return hasattr(self._tokenizer, "byte_decoder") or self._has_only_bytes
+
+    @property
+    def marks(self) -> tuple[bytes, bytes]:
+        return b"##" if hasattr(self._tokenizer, "wordpiece_tokenizer") else b"", b""
 
     @cached_property
     def _has_only_bytes(self) -> bool:

@@ -10,10 +10,12 @@ before the n-gram, and below them all lies the uniform distribution.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from hf_compress_bpe.measures.ngrams import (
+    PART_POSITIONS,
     continues_document,
     count_ids,
     parts_by_token,
@@ -24,14 +26,34 @@ DISCOUNT = 0.75
 MIN_DOCUMENTS_TO_ALTERNATE = 20
 
 
+class Stream(NamedTuple):
+    ids: np.ndarray
+    lengths: np.ndarray  # of its documents
+
+
 def held_out_bits(
-    ids: np.ndarray, lengths: np.ndarray, orders: Sequence[int], vocab_size: int
-) -> dict[int, float | None]:
-    """Bits per token at each order; None where a fold is empty or holds no such n-gram."""
-    lengths, segment_folds = _two_folds(lengths)
+    scored: Stream,
+    orders: Sequence[int],
+    vocab_size: int,
+    fit: Stream | None = None,
+    unit_ends: np.ndarray | None = None,
+) -> dict[int, np.ndarray | None]:
+    """At each order, the bits of each unit of tokens; None if no such n-gram can be scored.
+
+    With `fit`, that text is the other fold for all of `scored`. Without `unit_ends`, the positions
+    at which units end, there is one unit.
+    """
+    ids, size = scored.ids, len(scored.ids)
+    ends = np.array([size]) if unit_ends is None else unit_ends
+    if fit is None:
+        lengths, segment_folds = _two_folds(scored.lengths)
+    else:
+        ids, lengths = np.concatenate([ids, fit.ids]), np.concatenate([scored.lengths, fit.lengths])
+        segment_folds = (np.arange(len(lengths)) >= len(scored.lengths)).astype(np.uint8)
+        lengths, segment_folds = lengths[lengths > 0], segment_folds[lengths > 0]
     if len(ids) < 2 or segment_folds.min() == segment_folds.max():
         return dict.fromkeys(orders)
-    highest = min(max(orders), int(lengths.max()))
+    highest = min(max(orders), int(lengths[np.cumsum(lengths) <= size].max()))
     folds, goes_on = np.repeat(segment_folds, lengths), continues_document(lengths)
     counts = count_ids(ids)
 
@@ -50,21 +72,28 @@ def held_out_bits(
         bigrams = _rank(ids[positions - 1].astype(np.int64), tokens)
         preceded += _distinct(_by_fold(bigrams, folds[positions]), bigrams, tokens, len(counts))
 
+    def by_unit(positions: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """Those of the fitted text lie past the last unit."""
+        units = np.searchsorted(ends, positions, side="right")
+        return np.bincount(units, amounts, len(ends) + 1)[:-1]
+
     unigram_bits = -np.log2(_unigram_model(plain, vocab_size))
     # By order: the bits of all tokens with that much context, and of those with no more than that.
-    bits, bits_at_start = np.zeros((2, highest + 1))
-    bits[1] = (plain * unigram_bits).sum()
-    bits_at_start[1] = unigram_bits[ids[np.cumsum(lengths) - lengths], segment_folds].sum()
+    bits, bits_at_start = np.zeros((2, highest + 1, len(ends)))
+    for start in range(0, size, PART_POSITIONS) if 1 in orders else ():
+        positions = np.arange(start, min(start + PART_POSITIONS, size))
+        bits[1] += by_unit(positions, unigram_bits[ids[positions], folds[positions]])
+    starts = np.cumsum(lengths) - lengths
+    bits_at_start[1] = by_unit(starts, unigram_bits[ids[starts], segment_folds])
     lowest = _unigram_model(preceded, vocab_size)
     for positions in predicted_parts():
         levels = _score_part(ids, folds, goes_on, positions, lowest)
-        for order, (total, at_start) in zip(range(2, highest + 1), levels, strict=False):
-            bits[order] += total
-            bits_at_start[order] += at_start
+        for order, (costs, has_more) in zip(range(2, highest + 1), levels, strict=False):
+            bits[order] += by_unit(positions, costs)
+            bits_at_start[order] += by_unit(positions[~has_more], costs[~has_more])
+            positions = positions[has_more]
     return {
-        order: float(bits[order] + bits_at_start[:order].sum()) / len(ids)
-        if order <= highest
-        else None
+        order: bits[order] + bits_at_start[:order].sum(0) if order <= highest else None
         for order in orders
     }
 
@@ -85,8 +114,8 @@ def _unigram_model(counts: np.ndarray, vocab_size: int) -> np.ndarray:
 
 def _score_part(
     ids: np.ndarray, folds: np.ndarray, goes_on: np.ndarray, ends: np.ndarray, lowest: np.ndarray
-) -> Iterator[tuple[float, float]]:
-    """For orders 2, 3, ...: the bits of these tokens, and of those whose context ends there."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For orders 2, 3, ...: the bits of each token, and whether it has context for the next."""
     starts, folds, tokens = ends - 1, folds[ends], ids[ends]
     shorter = lowest[tokens, folds]
     contexts = ids[starts].astype(np.int64)
@@ -96,7 +125,7 @@ def _score_part(
     while True:
         bits = -np.log2(_predict(counts, grams, contexts, folds, shorter))
         has_more = goes_on[starts - 1]  # position -1 ends a document, so it is false there too
-        yield bits.sum(), bits[~has_more].sum()
+        yield bits, has_more
         if not has_more.any():
             return
         starts, folds, shorter = starts[has_more] - 1, folds[has_more], shorter[has_more]

@@ -1,23 +1,140 @@
-"""How often the places at which prompts usually stop lie inside a token."""
+"""How often the places at which prompts usually stop lie inside a token.
+
+A place is a pair of neighbouring characters of certain kinds. Those inside a token are found in
+the text as the tokens spell it, so no tokenizer needs to give offsets.
+"""
 
 import re
+import sys
+import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 
-from tokenizers import Tokenizer
+import numpy as np
 
-_ENDS = {"colon": re.compile(r":(?= )"), "sentence": re.compile(r"[.?!](?= )")}
+from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.stats import ratio
+
+Shares = dict[str, float | None]
+
+_UNSEEN, _SPACE, _NEWLINE, _BLANK, _LETTER, _UNSPACED, _OTHER, *_ = _KINDS = range(11)
+_COLON, _STOP, _WIDE_COLON, _WIDE_STOP = _KINDS[-4:]
+_KIND_OF_MARK = {
+    " ": _SPACE,
+    ":": _COLON,
+    "：": _WIDE_COLON,
+    **dict.fromkeys("\r\n", _NEWLINE),
+    **dict.fromkeys(".?!", _STOP),
+    **dict.fromkeys("。？！។။", _WIDE_STOP),
+}
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
+_UNSPACED_SCRIPT = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+)
+_WORD = (_LETTER, _UNSPACED)
+# The kinds before and after each place.
+_PLACES: dict[str, dict[str, tuple[Sequence[int], Sequence[int]]]] = {
+    "prompt_ends": {
+        "word": (_WORD, [_SPACE]),
+        "colon": ([_COLON], [_SPACE]),
+        "sentence": ([_STOP], [_SPACE]),
+        "line": (_KINDS[_LETTER:], [_NEWLINE]),
+    },
+    "prompt_ends_without_spaces": {
+        "character": ([_UNSPACED], [_UNSPACED]),
+        "colon": ([_WIDE_COLON], _WORD),
+        "sentence": ([_WIDE_STOP], _WORD),
+    },
+}
+PLACE_LABELS = {
+    ("prompt_ends", "word"): "after a word",
+    ("prompt_ends", "colon"): "after a colon",
+    ("prompt_ends", "sentence"): "after a sentence",
+    ("prompt_ends", "line"): "before a newline",
+    ("prompt_ends_without_spaces", "character"): "without spaces: between letters",
+    ("prompt_ends_without_spaces", "colon"): "without spaces: after a colon",
+    ("prompt_ends_without_spaces", "sentence"): "without spaces: after a sentence",
+}
+_BETWEEN_TEXTS = "\t"
+# Filled in as characters turn up.
+_kinds = np.zeros(sys.maxunicode + 1, np.uint8)
 
 
-def ends_inside_tokens(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, float | None]:
-    """The share for each kind of place, or None if the texts have none."""
-    encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False)
-    token_ends = [{end for _, end in encoding.offsets} for encoding in encodings]
-    shares: dict[str, float | None] = {}
-    for kind, pattern in _ENDS.items():
-        inside = [
-            place.end() not in ends
-            for text, ends in zip(texts, token_ends, strict=True)
-            for place in pattern.finditer(text)
-        ]
-        shares[kind] = sum(inside) / len(inside) if inside else None
-    return shares
+class PromptEnds:
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder, self._gap = encoder, encoder.vocab_size
+        self._spellings = np.full(self._gap + 1, None, object)
+        self._spellings[self._gap] = _BETWEEN_TEXTS.encode()
+        self._widths = np.ones(self._gap + 1, np.int64)
+        self._places, self._inside = np.zeros((2, len(_KINDS) ** 2), np.int64)
+
+    def add(self, texts: Sequence[str], lengths: Sequence[int], ids: np.ndarray) -> None:
+        """`ids` are those of all the texts, which have these `lengths` in tokens."""
+        ids = np.insert(ids.astype(np.int64), np.cumsum(lengths, dtype=np.int64), self._gap)
+        present = np.flatnonzero(np.bincount(ids))
+        for new in present[~self._spellings[present].astype(bool)]:
+            self._spellings[new] = self._encoder.token_bytes(int(new)) or b""
+            self._widths[new] = len(self._spellings[new])
+        spelled = b"".join(self._spellings[ids].tolist())
+        spelled_text = spelled.decode(errors="surrogateescape")
+        codes = _codes(spelled_text)
+        pairs = _pairs(codes)
+        is_inside = np.ones(len(spelled) + 1, bool)
+        is_inside[np.cumsum(self._widths[ids])] = False
+        is_inside = is_inside[1:-1] if spelled.isascii() else is_inside[_byte_ends(codes)[:-1]]
+        self._inside += np.bincount(pairs[is_inside], minlength=len(self._inside))
+        if (text := _BETWEEN_TEXTS.join([*texts, ""])) != spelled_text:
+            pairs = _pairs(_codes(text))
+        self._places += np.bincount(pairs, minlength=len(self._places))
+
+    def scores(self) -> dict[str, dict]:
+        """A share is None where the text has no such place."""
+        places, inside = _by_place(self._places), _by_place(self._inside)
+        shares = {
+            group: {kind: ratio(min(inside[group][kind], n), n) for kind, n in counts.items()}
+            for group, counts in places.items()
+        }
+        return {**shares, "prompt_places": places}
+
+
+def prompt_ends_of(encoder: Encoder, texts: Sequence[str]) -> dict[str, Shares]:
+    rows, ends = encoder.encode(texts), PromptEnds(encoder)
+    if rows:
+        ends.add(texts, list(map(len, rows)), np.fromiter(chain.from_iterable(rows), np.int64))
+    return {group: shares for group, shares in ends.scores().items() if group in _PLACES}
+
+
+def _by_place(pair_counts: np.ndarray) -> dict[str, dict[str, int]]:
+    square = pair_counts.reshape(len(_KINDS), -1)
+    return {
+        group: {kind: int(square[np.ix_(*sides)].sum()) for kind, sides in places.items()}
+        for group, places in _PLACES.items()
+    }
+
+
+def _codes(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def _byte_ends(codes: np.ndarray) -> np.ndarray:
+    widths = np.uint8(1) + (codes >= 0x80) + (codes >= 0x800) + (codes >= 0x10000)
+    widths[codes >> 8 == 0xDC] = 1  # a byte that is no part of a character
+    return np.cumsum(widths, dtype=np.int64)
+
+
+def _pairs(codes: np.ndarray) -> np.ndarray:
+    kinds = _kinds[codes]
+    if unseen := np.unique(codes[kinds == _UNSEEN]).tolist():
+        _kinds[unseen] = [_kind(chr(code)) for code in unseen]
+        kinds = _kinds[codes]
+    return kinds[:-1] * len(_KINDS) + kinds[1:]
+
+
+def _kind(char: str) -> int:
+    if char in _KIND_OF_MARK:
+        return _KIND_OF_MARK[char]
+    if char.isalpha() and _UNSPACED_SCRIPT.match(char):
+        return _UNSPACED
+    if char.isspace():
+        return _BLANK
+    return _LETTER if unicodedata.category(char)[0] in "LMN" else _OTHER

@@ -9,6 +9,7 @@ from hf_compress_bpe.measures.compression import CompressedSizes
 from hf_compress_bpe.measures.conditional import ContextEntropy
 from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.entropy import TokenEntropy, Utilization
+from hf_compress_bpe.measures.health.checks import VocabularyHealth
 from hf_compress_bpe.measures.inputs import NO_TOKENIZER
 from hf_compress_bpe.measures.roundtrip import RoundTrips
 from hf_compress_bpe.measures.settings import MetricSettings
@@ -28,7 +29,12 @@ ACCUMULATORS: dict[str, type[Accumulator]] = {
     "conditional_entropy": ContextEntropy,
     "compression_ratio": CompressedSizes,
     "reconstruction_error": RoundTrips,
+    "vocabulary_health": VocabularyHealth,
 }
+
+
+def compared_metrics() -> list[str]:
+    return [name for name, accumulator in ACCUMULATORS.items() if accumulator.compares]
 
 
 class Scorer:
@@ -76,5 +82,7 @@ class Scorer:
 
     def row(self, encoder: Encoder) -> Row:
         """All that is known of a tokenizer, after its last batch."""
-        stats = self.counters.pop(encoder).finish()
+        return self.row_of(self.counters.pop(encoder).finish())
+
+    def row_of(self, stats: TokenStats) -> Row:
         return self.describe(stats) | stats.length_scores() | self.scores(stats)

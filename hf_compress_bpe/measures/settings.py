@@ -10,7 +10,7 @@ from hf_compress_bpe.errors import as_list, require_choice, require_ints, requir
 BasicMetric = Literal["unigram_entropy", "capacity_utilization"]
 FurtherMetric = Literal["conditional_entropy", "compression_ratio", "reconstruction_error"]
 # language_parity compares several corpora, so it has no accumulator.
-MetricName = Literal[BasicMetric, FurtherMetric, "language_parity"]
+MetricName = Literal[BasicMetric, FurtherMetric, "language_parity", "vocabulary_health"]
 MetricChoice = Literal["basic", BasicMetric, FurtherMetric]
 
 COMPRESSOR_LEVELS = {"gzip": 6, "zstd": 3, "lzma": 6}

@@ -16,6 +16,8 @@ from hf_compress_bpe.measures.streams import id_type
 
 FORMAT_VERSION = 1
 BATCH_BYTES = 2_000_000
+# With fewer tokens of text for each of the vocabulary, many are rare or missing by chance.
+ENOUGH_USES = 100
 
 # Scores by name.
 Row = dict[str, Any]
@@ -41,6 +43,9 @@ class TokenStats:
     encoder: Encoder | None
     bytes: int | None = None
     characters: int | None = None
+    # For held-out figures: other text to fit on, and where the units of an interval end.
+    fit: "TokenStats | None" = None
+    unit_ends: np.ndarray | None = None
 
     @property
     def tokens(self) -> int:

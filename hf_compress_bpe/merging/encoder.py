@@ -15,9 +15,11 @@ _SYMBOLS_PER_TASK = 1 << 19
 NO_MERGE = (1 << 31) - 1
 
 
-class _Merges(NamedTuple):
-    # Rows of left id, right id and merged id; free rows have NO_MERGE.
+class Merges(NamedTuple):
+    # Rows of left id, right id and rank; free rows have NO_MERGE. The lowest rank merges first.
     table: np.ndarray
+    # The id that each rank makes.
+    made: np.ndarray
     # The low byte of the first and of the last starting symbol of each token.
     edges: np.ndarray
     # Whether any merge joins a token with this last edge to one with this first edge.
@@ -25,7 +27,7 @@ class _Merges(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    # A tournament over `merged id << 32 | position`, so that its root is the next merge.
+    # A tournament over `rank << 32 | position`, so that its root is the next merge.
     tree: np.ndarray
     following: np.ndarray
     preceding: np.ndarray
@@ -33,8 +35,18 @@ class _Scratch(NamedTuple):
 
 def encode(sequences: Sequences, vocabulary: Vocabulary, threads: int = 1) -> Sequences:
     """The sequences may be starting symbols, or encoded already with a prefix of the merges."""
-    merges = _index(vocabulary)
+    return apply_merges(sequences, _index(vocabulary), threads)
 
+
+def listed_merges(rows: np.ndarray, edges: np.ndarray) -> Merges:
+    """From rows of left id, right id and merged id, in the order of a tokenizer.json."""
+    ranked = np.column_stack([rows[:, :2], np.arange(len(rows), dtype=np.int32)])
+    joinable = np.zeros((256, 256), np.bool_)
+    joinable[edges[rows[:, 0], 1], edges[rows[:, 1], 0]] = True
+    return Merges(merge_table(ranked), rows[:, 2].copy(), edges, joinable)
+
+
+def apply_merges(sequences: Sequences, merges: Merges, threads: int = 1) -> Sequences:
     def encode_words(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         bounds = sequences.bounds[first : stop + 1]
         symbols = sequences.symbols[bounds[0] : bounds[-1]].astype(np.int32)
@@ -58,14 +70,14 @@ def merge_table(rows: np.ndarray) -> np.ndarray:
     return table
 
 
-def _index(vocabulary: Vocabulary) -> _Merges:
+def _index(vocabulary: Vocabulary) -> Merges:
     pairs = np.array([merge[:2] for merge in vocabulary.merges], np.int32).reshape(-1, 2)
     ids = np.arange(len(vocabulary.tokens), dtype=np.int32)
     rows = np.column_stack([pairs, ids[vocabulary.first_merged_id :]])[pairs[:, 0] != NONE]
     if (rows[:, :2] > rows[:, 2:]).any():  # Pruning can leave a token before its parts.
         rows = rows[np.argsort([len(vocabulary.tokens[index]) for index in rows[:, 2]])]
     edges = ids.astype(np.uint8).repeat(2).reshape(-1, 2)
-    merges = _Merges(merge_table(rows), edges, joinable=np.zeros((256, 256), np.bool_))
+    merges = Merges(merge_table(rows), ids, edges, joinable=np.zeros((256, 256), np.bool_))
     _find_edges(merges, rows)
     return merges
 
@@ -87,7 +99,7 @@ def _fill(table: np.ndarray, rows: np.ndarray) -> None:
 
 
 @kernel
-def _find_edges(merges: _Merges, rows: np.ndarray) -> None:
+def _find_edges(merges: Merges, rows: np.ndarray) -> None:
     """A token's row must follow those of its parts."""
     edges = merges.edges
     for index in range(len(rows)):
@@ -97,13 +109,13 @@ def _find_edges(merges: _Merges, rows: np.ndarray) -> None:
 
 
 @inlined
-def _merged_id(merges: _Merges, left: int, right: int) -> int:
+def _rank(merges: Merges, left: int, right: int) -> int:
     return int64(merges.table[table_row(merges.table, left, right), 2])
 
 
 @inlined
-def _enter(tree: np.ndarray, length: int, at: int, merged: int) -> None:
-    node, best = np.uint64(length + at), merged << 32 | at
+def _enter(tree: np.ndarray, length: int, at: int, rank: int) -> None:
+    node, best = np.uint64(length + at), rank << 32 | at
     while node:
         tree[node] = best
         best = min(best, tree[node ^ np.uint64(1)])
@@ -111,31 +123,31 @@ def _enter(tree: np.ndarray, length: int, at: int, merged: int) -> None:
 
 
 @step
-def _merge_run(merges: _Merges, scratch: _Scratch, run: np.ndarray) -> None:
+def _merge_run(merges: Merges, scratch: _Scratch, run: np.ndarray) -> None:
     """Merge in place. The tokens are left on the chain of `following` from position 0."""
     tree, following, preceding = scratch
     length = len(run)
     for at in range(length):
         following[at], preceding[at] = at + 1, at - 1
-        merged = _merged_id(merges, run[at], run[at + 1]) if at + 1 < length else NO_MERGE
-        tree[length + at] = merged << 32 | at
+        rank = _rank(merges, run[at], run[at + 1]) if at + 1 < length else NO_MERGE
+        tree[length + at] = rank << 32 | at
     for node in range(length - 1, 0, -1):
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
     while tree[1] >> 32 != NO_MERGE:
         at = tree[1] & 0xFFFFFFFF
-        run[at] = tree[1] >> 32
+        run[at] = merges.made[tree[1] >> 32]
         absorbed, before = following[at], preceding[at]
         after = following[at] = following[absorbed]
         preceding[after] = at
         _enter(tree, length, absorbed, int64(NO_MERGE))
-        merged = _merged_id(merges, run[at], run[after]) if after < length else NO_MERGE
-        _enter(tree, length, at, merged)
+        rank = _rank(merges, run[at], run[after]) if after < length else NO_MERGE
+        _enter(tree, length, at, rank)
         if before >= 0:
-            _enter(tree, length, before, _merged_id(merges, run[before], run[at]))
+            _enter(tree, length, before, _rank(merges, run[before], run[at]))
 
 
 @kernel
-def _encode(merges: _Merges, scratch: _Scratch, symbols: np.ndarray, lengths: np.ndarray) -> int:
+def _encode(merges: Merges, scratch: _Scratch, symbols: np.ndarray, lengths: np.ndarray) -> int:
     """Encode in place, updating `lengths`. Returns the number of tokens."""
     edges = merges.edges
     start = written = 0

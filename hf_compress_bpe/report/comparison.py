@@ -1,13 +1,16 @@
 """The rows of `measure` as tables, for the terminal and the page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from hf_compress_bpe.display import wrapped
 from hf_compress_bpe.measures.stats import Row
-from hf_compress_bpe.report.tables import Table, grouped, number, to_text
+from hf_compress_bpe.report.tables import WINNER_MARK, Table, number, to_text
+from hf_compress_bpe.report.verdict import leaders, lost, risks, verdict
 
 Columns = dict[str, Callable[[Row], str]]
 
 LOSS_MARK = "†"
+WINNERS = "the best on each data set, and any that is level with it"
 # How the three estimates of conditional entropy are drawn.
 CONTEXT_STYLES = {
     "conditional_entropy": "-",
@@ -21,16 +24,16 @@ CONTEXT_NOTE = (
 )
 UNDERSAMPLED_NOTE = (
     "* Undersampled: over 10% of the n-grams occur once, so the counted value is too low. "
-    "Compare by the held-out figure."
+    "The held-out figure has no such fault."
 )
 
 
 def comparison_text(rows: Sequence[Row]) -> str:
-    parts = [to_text(length_table(rows)), *interval_note(rows), "", to_text(entropy_table(rows))]
-    parts += undersampled_note(rows)
-    if warnings := loss_warnings(rows):
-        parts += ["", *(f"Warning: {warning}" for warning in warnings)]
-    return "\n".join(parts)
+    sentences = [*verdict(rows), *(f"Warning: {risk}" for risk in risks(rows))]
+    parts = [*map(wrapped, sentences), "", to_text(length_table(rows)), *interval_note(rows)]
+    if leaders(rows, "bytes_per_token"):
+        parts.append(f"{WINNER_MARK} marks {WINNERS}.")
+    return "\n".join([*parts, "", to_text(entropy_table(rows)), *undersampled_note(rows)])
 
 
 def length_table(rows: Sequence[Row]) -> Table:
@@ -40,12 +43,12 @@ def length_table(rows: Sequence[Row]) -> Table:
         "bytes/token": cell("bytes_per_token"),
     }
     if any(row["bytes_per_token_difference"] for row in rows):
-        columns["difference [95%]"] = _difference
+        columns["difference [95%]"] = _difference("bytes_per_token_difference")
     if "language_parity" in rows[0]:
         columns |= {"parity": cell("language_parity", ".2f"), "Gini": cell("parity_gini")}
     if "lossless" in rows[0]:
-        columns["text lost"] = lost
-    return table_of(rows, columns)
+        columns |= {"text lost": lost, "prompt mismatch": cell("prompt_mismatch_rate", ".1%")}
+    return _with_winners(table_of(rows, columns), "bytes/token", leaders(rows, "bytes_per_token"))
 
 
 def entropy_table(rows: Sequence[Row]) -> Table:
@@ -54,12 +57,23 @@ def entropy_table(rows: Sequence[Row]) -> Table:
     columns |= {f"H{order}": counted_entropy(order) for order in orders}
     if orders:
         columns["held-out bits/byte"] = cell("kneser_ney_bits_per_byte", key=orders[0])
-    return table_of(rows, columns)
+    if not (orders and "kneser_ney_interval" in rows[0]):
+        return table_of(rows, columns)
+    if any(row["kneser_ney_difference"] for row in rows):
+        columns["difference [95%]"] = _difference("kneser_ney_difference")
+    else:
+        columns["[95%]"] = lambda row: _bounds(row["kneser_ney_interval"], ".3f")
+    winners = leaders(rows, "kneser_ney")
+    return _with_winners(table_of(rows, columns), "held-out bits/byte", winners)
 
 
 def table_of(rows: Sequence[Row], columns: Columns) -> Table:
     body = [[row["data"], row["tokenizer"], *(of(row) for of in columns.values())] for row in rows]
     return Table(["data", "tokenizer", *columns], body, labels=2)
+
+
+def _with_winners(table: Table, title: str, winners: Iterable[int]) -> Table:
+    return table._replace(winners={(row, table.header.index(title)) for row in winners})
 
 
 def cell(name: str, pattern: str = ".3f", *, key: str | None = None) -> Callable[[Row], str]:
@@ -82,31 +96,23 @@ def undersampled_note(rows: Sequence[Row]) -> list[str]:
     return [UNDERSAMPLED_NOTE] if flagged else []
 
 
-def loss_warnings(rows: Sequence[Row]) -> list[str]:
-    lossy = grouped((row for row in rows if not row.get("lossless", True)), "tokenizer")
-    shares = {name: [f"{lost(r)} of {r['data']}" for r in each] for (name,), each in lossy.items()}
-    return [
-        f"{name} loses text ({', '.join(each)}), which can flatter its other figures."
-        for name, each in shares.items()
-    ]
+def _difference(key: str) -> Callable[[Row], str]:
+    def of(row: Row) -> str:
+        if not (difference := row[key]):
+            return ""
+        return f"{number(difference['value'], '+.3f')} {_bounds(difference, '+.3f')}".strip()
+
+    return of
 
 
-def _difference(row: Row) -> str:
-    if not (difference := row["bytes_per_token_difference"]):
+def _bounds(interval: Row, pattern: str) -> str:
+    if interval["low"] is None:
         return ""
-    value, low, high = (number(difference[key], "+.3f") for key in ("value", "low", "high"))
-    return value if difference["low"] is None else f"{value} [{low}, {high}]"
+    return f"[{interval['low']:{pattern}}, {interval['high']:{pattern}}]"
 
 
 def marked(name: str, rows: Sequence[Row]) -> str:
     return name if all(row["lossless"] for row in rows) else name + LOSS_MARK
-
-
-def lost(row: Row) -> str:
-    percent = 100 * row["reconstruction_error"]
-    if row["lossless"]:
-        return "0"
-    return f"{percent:.1f}%" if percent >= 1 else f"{percent:.2g}%"
 
 
 def counted_entropy(order: str) -> Callable[[Row], str]:

@@ -10,11 +10,13 @@ from hf_compress_bpe.report.comparison import cell, entropy_table, length_table,
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
 from hf_compress_bpe.report.plots import Line, Plot, bar_plot, line_plot
 from hf_compress_bpe.report.tables import Table, distinct, grouped
+from hf_compress_bpe.report.verdict import risks, verdict
 
 
 def comparison_page(measurement: Measurement) -> str:
     rows = measurement.rows
-    sections = [_length(rows), _entropy(rows)]
+    opening = Section("Verdict", [*verdict(rows), *map(Alert, risks(rows))])
+    sections = [opening, _length(rows), _entropy(rows)]
     if "conditional_entropy" in rows[0]:
         sections.append(_context(rows))
     if "stream_bits_per_byte" in rows[0]:
@@ -35,8 +37,9 @@ def _length(rows: Sequence[Row]) -> Section:
     else:
         unit = "unigram entropy / log2(vocabulary size)"
         plots.append(_bars(rows, "Capacity utilization", unit, lambda r: r["capacity_utilization"]))
-    alerts = map(Alert, comparison.loss_warnings(rows))
-    return Section("Length", [*alerts, length_table(rows), *comparison.interval_note(rows), *plots])
+    table, notes = length_table(rows), comparison.interval_note(rows)
+    notes += [f"Green marks {comparison.WINNERS}."] if table.winners else []
+    return Section("Length", [table, *([" ".join(notes)] if notes else []), *plots])
 
 
 def _entropy(rows: Sequence[Row]) -> Section:

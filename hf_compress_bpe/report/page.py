@@ -16,6 +16,14 @@ class Alert(NamedTuple):
     text: str
 
 
+class Advice(NamedTuple):
+    severity: str
+    summary: str
+    examples: Sequence[str]
+    # Each a label and its text.
+    remarks: Sequence[tuple[str, str]]
+
+
 class Segmentation(NamedTuple):
     label: str
     segments: Sequence[Segment]
@@ -23,7 +31,8 @@ class Segmentation(NamedTuple):
 
 class Section(NamedTuple):
     title: str
-    items: Sequence[str | Alert | Table | Plot | Segmentation]  # plots in a row sit side by side
+    # Plots in a row sit side by side.
+    items: Sequence[str | Advice | Alert | Table | Plot | Segmentation]
 
 
 def render_page(title: str, sections: Sequence[Section]) -> str:

@@ -18,6 +18,7 @@ def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     else:
         corpus = corpus_lines({**record["corpus"], "sources": ()})
         lines = [_headline(record), *corpus, *_effects(record["changes"])]
+        lines += _by_source(record["held_out"] or {}, "base", "before", "after")
     if seen := record["corpus"].get("held_out_seen_share"):
         lines.append(f"{seen:.0%} of that text was also trained on, so it is not truly held out.")
     if not record["held_out"]:
@@ -45,10 +46,9 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:
-    ends = {
-        kind: share for kind, share in record.get("prompt_ends", {}).items() if share is not None
-    }
-    shares = " and ".join(f"{ends[kind]:.0%} of {kind} ends" for kind in sorted(ends, reverse=True))
+    ends = record.get("prompt_ends", {})
+    kinds = [kind for kind in ("sentence", "colon") if ends.get(kind) is not None]
+    shares = " and ".join(f"{ends[kind]:.0%} of {kind} ends" for kind in kinds)
     where = "held-out text" if record["held_out"] else "a sample of the training text"
     if record["settings"]["superword_span"] == "sentence":
         yield "A prompt can end safely at a colon or a sentence's end, but not mid-sentence."
@@ -102,11 +102,25 @@ def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:
         if classic[key] and ours[key]:
             change = ours[key] / classic[key] - 1
             yield f"  {label:<26}{classic[key]:>12{style}}{ours[key]:>12{style}}{change:>+9.1%}"
+    yield from _by_source(held_out, "classic_bpe", "classic BPE", "this")
     if classic["vocab_size"] < ours["vocab_size"]:
         yield (
             f"Classic BPE ran out of pairs at {classic['vocab_size']:,} tokens, "
             "so part of the change comes from a larger vocabulary."
         )
+
+
+def _by_source(held_out: Mapping[str, Any], peer: str, *titles: str) -> Iterator[str]:
+    if "sources" in held_out:
+        yield "{:<28}{:>12}{:>12}{:>9}".format("Bytes per token, by source", *titles, "change")
+    for source in held_out.get("sources", ()):
+        name = source["name"] or "unnamed inputs"
+        theirs, ours = (source[key]["bytes_per_token"] for key in (peer, "tokenizer"))
+        if theirs and ours:
+            label = f"{name} ({human_bytes(source['bytes'])})"
+            yield f"  {label:<26}{theirs:>12.2f}{ours:>12.2f}{ours / theirs - 1:>+9.1%}"
+        else:
+            yield f"  {name}: too little of it is held out to tell."
 
 
 def _headline(record: Mapping[str, Any]) -> str:

@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.measures.stats import Row
 
+WINNER_MARK = "←"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"[-+]?\d.*|- ?|")
 
@@ -17,6 +18,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1  # leading columns that hold names
+    winners: Set[tuple[int, int]] = frozenset()  # the row and column of each
 
     def is_numeric(self, column: int) -> bool:
         return column >= self.labels and all(_NUMBER.fullmatch(row[column]) for row in self.rows)
@@ -42,6 +44,9 @@ def to_text(table: Table) -> str:
     from rich.cells import cell_len
 
     lines = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    for column in {column for _, column in table.winners}:
+        for row, line in enumerate(lines[1:]):
+            line[column] += f" {WINNER_MARK}" if (row, column) in table.winners else "  "
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     numeric = list(map(table.is_numeric, range(len(widths))))
     lines.insert(1, ["-" * width for width in widths])

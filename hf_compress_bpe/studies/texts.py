@@ -8,7 +8,7 @@ from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.reading import text_batches
-from hf_compress_bpe.measures.scoring import ACCUMULATORS, Scorer
+from hf_compress_bpe.measures.scoring import Scorer, compared_metrics
 from hf_compress_bpe.measures.settings import MetricSettings
 from hf_compress_bpe.measures.stats import Row, TextBatch
 from hf_compress_bpe.progress import progress
@@ -17,7 +17,7 @@ from hf_compress_bpe.studies.journal import digest
 # Counting n-grams takes up to 200 bytes a token, and this is far more text than a curve needs.
 MAX_EVAL_BYTES = 100_000_000
 # The order of the columns: whether text is lost decides how to read the rest.
-_METRICS = dict.fromkeys(["reconstruction_error", *ACCUMULATORS])
+_METRICS = dict.fromkeys(["reconstruction_error", *compared_metrics()])
 
 
 def sample_blocks(source: Source, max_bytes: int, name: str, *, show_progress: bool) -> list[bytes]:

@@ -156,10 +156,10 @@ def _from_object(source: Any, origin: str, name: str | None = None) -> LoadedTok
     name = name or source.name_or_path or type(source).__name__
     if not isinstance(getattr(source, "backend_tokenizer", None), Tokenizer):
         raise SlowTokenizerError(name, source)
-    return LoadedTokenizer(_copy(source.backend_tokenizer), name, _config_of(source), origin)
+    return LoadedTokenizer(_copy(source.backend_tokenizer), name, config_of(source), origin)
 
 
-def _config_of(source: Any) -> dict[str, Any]:
+def config_of(source: Any) -> dict[str, Any]:
     config = {key: getattr(source, key, None) for key in _KEPT_ATTRIBUTES}
     config[RULES_KEY] = getattr(source, "init_kwargs", {}).get(RULES_KEY)
     config.update(source.special_tokens_map)

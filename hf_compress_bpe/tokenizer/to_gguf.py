@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 from hf_compress_bpe.errors import import_extra, option
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.folder import token_in_role
 from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_beside, texts_holding
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
@@ -17,6 +19,7 @@ from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
 FORMAT_VERSION = 1
 _TEXTS_PER_BATCH = 4096
 _WHOLE_WORDS_TRIED = 200
+_SCREENING_STEP = 17
 
 
 class _Runtime(NamedTuple):
@@ -51,13 +54,7 @@ _CONVERTER = (
 
 def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str, Any]:
     gguf = import_extra("gguf", "The GGUF export")
-    _check_pipeline(bpe)
-    runtime = _fitting_runtime(bpe)
-    roles = {
-        role: bpe.vocab.get(token["content"] if isinstance(token, Mapping) else token)
-        for role in ("bos", "eos", "pad", "unk")
-        if (token := config.get(f"{role}_token"))
-    }
+    runtime, roles = fitting_runtime(bpe), _roles(bpe, config)
     adds_bos, adds_eos = _added_around(bpe, roles)
 
     tokens = [f"[PAD{index}]" for index in range(bpe.size)]
@@ -93,6 +90,11 @@ def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str,
     }
 
 
+def _roles(bpe: Anatomy, config: Mapping[str, Any]) -> dict[str, int | None]:
+    tokens = {role: token_in_role(config, role) for role in ("bos", "eos", "pad", "unk")}
+    return {role: bpe.vocab.get(token) for role, token in tokens.items() if token}
+
+
 def _check_pipeline(bpe: Anatomy) -> None:
     if not bpe.byte_level:
         raise Obstacle("it merges characters, and this export is for tokenizers that merge bytes")
@@ -120,7 +122,9 @@ def _added_around(bpe: Anatomy, roles: Mapping[str, int | None]) -> tuple[bool, 
     raise Obstacle("it puts tokens around each text that are not its start and end tokens")
 
 
-def _fitting_runtime(bpe: Anatomy) -> _Runtime:
+def fitting_runtime(bpe: Anatomy) -> _Runtime:
+    """Raises Obstacle if there is none."""
+    _check_pipeline(bpe)
     ordinary = sorted(filter(bpe.is_ordinary, bpe.vocab))
     tokens = list(map(bpe.bytes_of, ordinary))
     # A token that no merge builds is used only where the split makes it a word.
@@ -129,11 +133,13 @@ def _fitting_runtime(bpe: Anatomy) -> _Runtime:
     numbers = ["1234567890"[:length] for length in range(1, 11)]
     texts = [*texts_holding(tokens), *numbers, *texts_beside(tried), *probe_texts(tokens)]
     texts = [text for text in texts if not _has_odd_number(text)]
-    ours = _ids(bpe.tokenizer, texts)
+    # A few of the texts rule out most splits.
+    rounds = [texts[::_SCREENING_STEP], texts]
+    ours = cache(lambda round: _ids(bpe.tokenizer, rounds[round]))
     own = [step.get("pattern", {}).get("Regex") for step in steps(bpe.document["pre_tokenizer"])]
     whole_words = bool(bpe.model.get("ignore_merges"))
     imitation = Tokenizer.from_str(bpe.tokenizer.to_str())
-    misfits = {}
+    misfits = []
     # Agreement on probes is only evidence, so the very same split and rule go first.
     for runtime in sorted(
         _RUNTIMES, key=lambda each: (each.patterns[0] not in own, each.ignore_merges != whole_words)
@@ -141,11 +147,14 @@ def _fitting_runtime(bpe: Anatomy) -> _Runtime:
         splits = [pre_tokenizers.Split(Regex(each), "isolated") for each in runtime.patterns]
         imitation.pre_tokenizer = pre_tokenizers.Sequence([*splits, NONE.pre_tokenizer()])
         imitation.model.ignore_merges = runtime.ignore_merges
-        pairs = zip(texts, ours, _ids(imitation, texts), strict=True)
-        misfits[runtime.name] = [text for text, ids, theirs in pairs if ids != theirs]
-        if not misfits[runtime.name]:
+        for round, some in enumerate(rounds):
+            pairs = zip(some, ours(round), _ids(imitation, some), strict=True)
+            if differing := [text for text, ids, theirs in pairs if ids != theirs]:
+                misfits.append((len(differing) / len(some), runtime.name, differing))
+                break
+        else:
             return runtime
-    name, differing = min(misfits.items(), key=lambda item: len(item[1]))
+    _, name, differing = min(misfits, key=lambda misfit: misfit[0])
     examples = ", ".join(repr(text[:40]) for text in list(dict.fromkeys(differing))[:3])
     raise Obstacle(
         f"none of its splits fits. The closest, {name}, differs on text such as {examples}. "

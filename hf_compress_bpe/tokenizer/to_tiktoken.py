@@ -23,11 +23,17 @@ from hf_compress_bpe.tokenizer.splits import GPT2, NONE
 FORMAT_VERSION = 1
 
 
-def write_tiktoken(bpe: Anatomy, rank_file: Path) -> dict[str, Any]:
+def tiktoken_parts(bpe: Anatomy) -> tuple[str, dict[bytes, int]]:
+    """The regex and the ranks with which tiktoken gives the same ids. Raises Obstacle if none."""
     pattern = _pattern(bpe)
     ranks = _ranks(bpe)
     _check_added_tokens(bpe)
     _compare(bpe, pattern, ranks)
+    return pattern, ranks
+
+
+def write_tiktoken(bpe: Anatomy, rank_file: Path) -> dict[str, Any]:
+    pattern, ranks = tiktoken_parts(bpe)
     settings = {
         "format_version": FORMAT_VERSION,
         "pat_str": pattern,

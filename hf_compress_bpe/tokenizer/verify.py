@@ -63,6 +63,18 @@ def loading_fault(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ())
 
 def find_difference(loaded: Any, tokenizer: Tokenizer, texts: Sequence[str] = ()) -> str | None:
     """Describe the first way in which a transformers tokenizer departs from `tokenizer`."""
+    for text, _, _ in differing_texts(loaded, tokenizer, texts):
+        return f"{text[:60]!r} gets other ids"
+    vocab, loaded_vocab = tokenizer.get_vocab(), loaded.get_vocab()
+    if moved := set(vocab.items()) ^ set(loaded_vocab.items()):
+        return f"the token {min(moved)[0]!r} is added, dropped or renumbered"
+    return None
+
+
+def differing_texts(
+    loaded: Any, tokenizer: Tokenizer, texts: Sequence[str]
+) -> list[tuple[str, list[int], list[int]]]:
+    """Each with the ids that `loaded` gives, and those that `tokenizer` does."""
     splits_specials = getattr(loaded, "split_special_tokens", False)
     if (
         tokenizer.padding
@@ -76,13 +88,8 @@ def find_difference(loaded: Any, tokenizer: Tokenizer, texts: Sequence[str] = ()
     added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
     samples = [*PROBES, " a ".join(added[:50]), *(t[:MAX_TEXT_CHARS] for t in texts[:MAX_TEXTS])]
     found = loaded(samples, verbose=False)["input_ids"]
-    for text, ids, expected in zip(samples, found, tokenizer.encode_batch(samples), strict=True):
-        if ids != expected.ids:
-            return f"{text[:60]!r} gets other ids"
-    vocab, loaded_vocab = tokenizer.get_vocab(), loaded.get_vocab()
-    if moved := set(vocab.items()) ^ set(loaded_vocab.items()):
-        return f"the token {min(moved)[0]!r} is added, dropped or renumbered"
-    return None
+    compared = zip(samples, found, tokenizer.encode_batch(samples), strict=True)
+    return [(text, ids, expected.ids) for text, ids, expected in compared if ids != expected.ids]
 
 
 def blame_model(config: bytes) -> str:

@@ -1,6 +1,6 @@
 """The figures that describe a finished run. They hold no path, time or training text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -9,11 +9,14 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.corpus.account import ReadAs
 from hf_compress_bpe.counting.sample import Sample, texts_of
-from hf_compress_bpe.measures.prompt_ends import ends_inside_tokens
+from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.measures.prompt_ends import Shares, prompt_ends_of
+from hf_compress_bpe.measures.stats import ratio
 from hf_compress_bpe.measures.streams import gzip_size
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.gather import Corpus
+from hf_compress_bpe.training.intake.held_out import HeldOutSource
 from hf_compress_bpe.training.intake.tally import SourceTally
 
 _TEXTS_PER_BATCH = 32
@@ -68,10 +71,12 @@ class TrainingRecord(TypedDict):
     corpus: CorpusRecord
     merges: NotRequired[MergesRecord]  # of train
     changes: NotRequired[dict[str, Any]]  # of extend and shrink
-    # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`.
+    # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`. If the text has
+    # several sources, `sources` has the lengths for each, with its `name`.
     held_out: dict[str, Any] | None
-    # With superwords: the share of `colon` and `sentence` ends that lie inside a token.
-    prompt_ends: NotRequired[dict[str, float | None]]
+    # As in an audit: the share of each kind of place that lies inside a token.
+    prompt_ends: NotRequired[Shares]
+    prompt_ends_without_spaces: NotRequired[Shares]
 
 
 def corpus_record(corpus: Corpus, tokenizer: Tokenizer) -> CorpusRecord:
@@ -93,7 +98,7 @@ def _source_record(source: SourceTally, tokenizer: Tokenizer) -> SourceRecord:
         documents=source.stats["documents"],
         bytes=source.stats["bytes"],
         weight=source.weight,
-        bytes_per_token=_bytes_per_token(texts, _ids(tokenizer, texts)),
+        bytes_per_token=ratio(_size(texts), sum(map(len, _ids(tokenizer, texts)))),
     )
 
 
@@ -107,25 +112,33 @@ def merges_record(draft: Draft) -> MergesRecord:
     }
 
 
-def held_out_record(texts: Sequence[str], **tokenizers: Tokenizer) -> dict[str, Any]:
-    record: dict[str, Any] = {"bytes": sum(len(text.encode()) for text in texts)}
+def held_out_record(
+    texts: Sequence[str], sources: Sequence[HeldOutSource] = (), **tokenizers: Tokenizer
+) -> dict[str, Any]:
+    record: dict[str, Any] = {"bytes": _size(texts)}
+    by_source: list[dict[str, Any]] = [{"name": name, "bytes": _size(own)} for name, own in sources]
+    # A source's text is mostly that of the pool, and is encoded once.
+    distinct = list(dict.fromkeys(chain(texts, *(own for _, own in sources))))
     for name, tokenizer in tokenizers.items():
-        ids = _ids(tokenizer, texts)
+        ids_of = dict(zip(distinct, _ids(tokenizer, distinct), strict=True))
+        ids = np.concatenate([ids_of[text] for text in texts])
         record[name] = {
             "vocab_size": tokenizer.get_vocab_size(),
-            "tokens": len(ids),
-            "bytes_per_token": _bytes_per_token(texts, ids),
+            **_lengths(record["bytes"], len(ids)),
             "gzip_bytes": gzip_size(ids, tokenizer.get_vocab_size()),
         }
-    return record
+        for entry, (_, own) in zip(by_source, sources, strict=True):
+            entry[name] = _lengths(entry["bytes"], sum(len(ids_of[text]) for text in own))
+    return record | ({"sources": by_source} if sources else {})
 
 
-def prompt_ends_record(corpus: Corpus, tokenizer: Tokenizer) -> dict[str, float | None]:
+def prompt_ends_record(corpus: Corpus, tokenizer: Tokenizer) -> dict[str, Any]:
     """On held-out text if there is any."""
     sample = Sample(_PROMPT_END_BYTES)
-    for block in map(str.encode, corpus.held_out) if corpus.held_out else dict(corpus.sample):
+    trained_on = (block for source in corpus.sources for block, _ in source.sample.blocks())
+    for block in map(str.encode, corpus.held_out) if corpus.held_out else trained_on:
         sample.offer(block)
-    return ends_inside_tokens(tokenizer, texts_of(sample.blocks()))
+    return prompt_ends_of(load_encoder(tokenizer), texts_of(sample.blocks()))
 
 
 def trace_of(draft: Draft) -> dict[str, list[Any]]:
@@ -138,13 +151,16 @@ def trace_of(draft: Draft) -> dict[str, list[Any]]:
     return trace
 
 
-def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> np.ndarray:
-    batches = (texts[at : at + _TEXTS_PER_BATCH] for at in range(0, len(texts), _TEXTS_PER_BATCH))
-    encodings = chain.from_iterable(
-        tokenizer.encode_batch_fast(batch, add_special_tokens=False) for batch in batches
-    )
-    return np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
+def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
+    for at in range(0, len(texts), _TEXTS_PER_BATCH):
+        batch = texts[at : at + _TEXTS_PER_BATCH]
+        for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False):
+            yield np.array(encoding.ids, np.int32)
 
 
-def _bytes_per_token(texts: Sequence[str], ids: np.ndarray) -> float | None:
-    return sum(len(text.encode()) for text in texts) / len(ids) if len(ids) else None
+def _size(texts: Sequence[str]) -> int:
+    return sum(len(text.encode()) for text in texts)
+
+
+def _lengths(size: int, tokens: int) -> dict[str, Any]:
+    return {"tokens": tokens, "bytes_per_token": ratio(size, tokens)}

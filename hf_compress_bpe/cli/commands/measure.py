@@ -1,10 +1,9 @@
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
-from hf_compress_bpe.cli.arguments import as_data_sets, as_tokenizers
+from hf_compress_bpe.cli.arguments import as_data, as_data_sets, as_tokenizers
 from hf_compress_bpe.cli.flag import Flag, Repeated, print_result, takes
 from hf_compress_bpe.cli.train_flags import READING, of_train
 from hf_compress_bpe.errors import UsageError
@@ -30,6 +29,7 @@ def _orders(text: str) -> list[int | str]:
     ),
     alpha=Flag(MetricSettings.alpha, "A", "The Rényi order."),
     orders=Flag(",".join(map(str, MetricSettings.orders)), "K,...", "The k of each Hk.", _orders),
+    fit_data=Flag(Repeated, "INPUT", "Other text to fit the held-out models on.", as_data),
     reference_language=Flag(str, "NAME", "Take the data sets as translations of this one."),
     csv=Flag(Path, "FILE", "Write every figure as CSV; - for stdout."),
     html=Flag(Path, "FILE", "Write one page with plots and segmentations."),
@@ -55,7 +55,6 @@ def command(
         raise UsageError("--json and --csv - both need stdout; give --csv a file.")
     named = as_tokenizers(tokenizers)
     outputs = [path for path in (html, None if csv_to_stdout else csv) if path]
-    _check_outputs(outputs, named.values())
     result = run_measurement({"tokenizers": named, "data": corpora, **keywords}, outputs)
     text = to_csv(result.rows).removesuffix("\n") if csv_to_stdout else comparison_text(result.rows)
     print_result(text, {"format_version": FORMAT_VERSION, "results": result.rows}, as_json=as_json)
@@ -63,14 +62,3 @@ def command(
         write_text(csv, to_csv(result.rows))
     if html:
         write_text(html, comparison_page(result))
-
-
-def _check_outputs(outputs: list[Path], tokenizers: Iterable[str]) -> None:
-    from hf_compress_bpe.tokenizer.saving import check_output_file, files_of
-
-    taken = {path for tokenizer in tokenizers for path in files_of(tokenizer)}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise UsageError(f"{path} is also an input or another output; name another file.")
-        check_output_file(path, overwrite=True)
-        taken.add(path.resolve())

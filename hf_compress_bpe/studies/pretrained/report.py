@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report import comparison
-from hf_compress_bpe.report.comparison import LOSS_MARK, lost, marked
+from hf_compress_bpe.report.comparison import LOSS_MARK, marked
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Plot, bar_plot
 from hf_compress_bpe.report.tables import Table, distinct, grouped, number
+from hf_compress_bpe.report.verdict import lost
 from hf_compress_bpe.studies.result import StudyResult
 
 

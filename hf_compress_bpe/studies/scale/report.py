@@ -5,10 +5,11 @@ from functools import partial
 
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report import comparison
-from hf_compress_bpe.report.comparison import LOSS_MARK, counted_entropy, lost, marked
+from hf_compress_bpe.report.comparison import LOSS_MARK, counted_entropy, marked
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, Plot, line_plot
 from hf_compress_bpe.report.tables import Table, distinct, grouped, number
+from hf_compress_bpe.report.verdict import lost
 from hf_compress_bpe.studies.defaults import FAMILIES
 from hf_compress_bpe.studies.result import StudyResult
 

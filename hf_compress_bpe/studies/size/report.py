@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import is_command_line, option
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report.page import Alert, Section
@@ -49,6 +50,7 @@ def size_result(
         _table(shown),
         f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
         f"training text. Scored on {rows[0]['bytes']:,} held-out bytes.",
+        *_by_source(shown),
     ]
     findings = {"rule": f"Take {goal.rule}.", "recommended": recommended}
     return StudyResult(rows, findings, "Vocabulary size", headline, partial(_plots, shown, sizes))
@@ -92,6 +94,19 @@ def _table(rows: list[Row]) -> Table:
         "": lambda row: "←" if row["recommended"] else "",
     }
     return Table(list(columns), [[of(row) for of in columns.values()] for row in rows], labels=0)
+
+
+def _by_source(rows: list[Row]) -> list[str | Table]:
+    if not (sources := rows[0].get("sources")):
+        return []
+    body = [
+        [f"{row['superwords']:g}", f"{row['vocab_size']:,}"]
+        + [number(row["sources"][name]["bytes_per_token"]) for name in sources]
+        for row in rows
+    ]
+    sizes = ", ".join(f"{human_bytes(each['bytes'])} of {name}" for name, each in sources.items())
+    table = Table(["superwords", "size", *sources], body, labels=0)
+    return [f"Bytes per token by source, on {sizes}:", table]
 
 
 def _plots(rows: list[Row], sizes: Sequence[int]) -> list[Section]:

@@ -10,7 +10,7 @@ import numpy as np
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.measures.scoring import Scorer
 from hf_compress_bpe.measures.settings import BasicMetric, MetricSettings
-from hf_compress_bpe.measures.stats import Row, TokenStats
+from hf_compress_bpe.measures.stats import Row, TokenStats, ratio
 from hf_compress_bpe.merging.sequences import Vocabulary
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.studies.journal import Journal, digest, key_of
@@ -46,6 +46,12 @@ class ScoredSweep:
             digest(block for block, _ in [*corpus.sample, (b"", 0), *self._held_out]),
             key_of([weight for _, weight in corpus.sample], corpus.unit),
         ]
+        self._sources = {
+            name: tuple((text.encode(), 1) for text in texts)
+            for name, texts in corpus.held_out_sources
+        }
+        for name, blocks in self._sources.items():
+            self._causes.append([name, digest(block for block, _ in blocks)])
         if settings.preset:
             span, keeping = settings.splitting.superword_span, settings.keeping.to_record()
             self._causes.append([span, keeping, key_of(corpus.documents, corpus.single_weights)])
@@ -90,6 +96,10 @@ class ScoredSweep:
         )
         learned_uses = sample_uses[vocabulary.first_merged_id :] * self._text_per_sample
         rare = int(np.count_nonzero(learned_uses < RARE_BELOW * self._corpus.unit))
+        by_source = {
+            "unnamed" if name is None else name: self._lengths(vocabulary, blocks, splitter)
+            for name, blocks in self._sources.items()
+        }
         return {
             "vocab_size": size,
             "bytes": stats.bytes,
@@ -99,7 +109,13 @@ class ScoredSweep:
             **Scorer(get_args(BasicMetric), MetricSettings()).scores(stats),
             "rare_tokens": rare,
             "rare_share": rare / size,
+            **({"sources": by_source} if by_source else {}),
         }
+
+    def _lengths(self, vocabulary: Vocabulary, blocks: tuple, splitter: Any) -> Row:
+        size = sum(len(block) for block, _ in blocks)
+        tokens = int(self._uses(vocabulary, blocks, splitter).sum()) if blocks else 0
+        return {"bytes": size, "tokens": tokens, "bytes_per_token": ratio(size, tokens)}
 
     def _uses(self, vocabulary: Vocabulary, blocks: tuple, splitter: Any) -> np.ndarray:
         sequences = encoded(self._pieces(blocks, splitter), vocabulary, self._resources)

@@ -1,6 +1,7 @@
 """From sources to the words and samples that merging works on."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,9 @@ from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
+from hf_compress_bpe.training.intake.held_out import HeldOut, HeldOutSource
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.intake.tally import (
-    HELD_OUT_BYTES,
     SUPERWORD_SAMPLE_BYTES,
     Counting,
     SourceTally,
@@ -26,6 +27,7 @@ _NOTABLE_OVERLAP = 0.05
 _MAX_WEIGHTED_BYTES = 2.0**62
 # Weights in a sample drawn by weight are rounded to this many steps.
 _SAMPLE_STEPS = 16
+_ONLY_MARKERS = "The evaluation or validation text is all special tokens. Pass real text."
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Corpus:
     documents: list[int] | None
     validation: list[bytes]
     held_out: list[str]
+    # Empty unless the held-out text has several sources.
+    held_out_sources: list[HeldOutSource]
     # The counts of the record, and what was read as what.
     stats: dict[str, Any]
     sources: list[SourceTally]
@@ -49,11 +53,11 @@ class Corpus:
 
 def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> Corpus:
     """The sample is kept only if a stage needs it, or with `keep_sample`."""
-    sources, eval_source, validation_source = inputs
+    sources, eval_sources, validation_source = inputs
     settings = counting.settings
     merging, resources, holdout = settings.merging, settings.resources, settings.holdout
     uses_stream = merging.method.uses_stream
-    if holdout and eval_source:
+    if holdout and eval_sources:
         raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
     if validation_source and not uses_stream:
         raise UsageError(
@@ -62,7 +66,8 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         )
     if settings.show_progress:
         announce_compiling()
-    held_out = _sample_of(eval_source, counting, Sample(HELD_OUT_BYTES))
+    given = _read_held_out(eval_sources, counting)
+    held_out = given.blocks()
     validation = _sample_of(validation_source, counting, _stream_sample(merging.validation_bytes))
 
     unit, keeping = sources[0].unit, settings.keeping
@@ -99,9 +104,9 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         # The more of a source is in the sample, the less each of its blocks must stand for.
         scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
         single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
-    others = {"eval_data": eval_source, "validation_data": validation_source}
     accounts = [(source.name, source.account) for source in tally.sources]
-    accounts += [(name, source.account) for name, source in others.items() if source]
+    accounts += [(_eval_label(name), source.account) for name, source in eval_sources.items()]
+    accounts += [("validation_data", validation_source.account)] if validation_source else []
     stats = {**tally.stats(), "held_out_bytes": tally.held_out_bytes, **account_record(*accounts)}
     return Corpus(
         selection,
@@ -112,9 +117,26 @@ def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> 
         None if inputs.has_word_counts else [entry.document for entry in sample],
         [block for block, _ in validation],
         texts_of(held_out),
+        given.by_source(eval_sources)
+        if eval_sources
+        else tally.held_out.by_source(source.name for source in sources),
         stats | ({"held_out_seen_share": seen} if seen else {}),
         tally.sources,
     )
+
+
+def _read_held_out(sources: Mapping[str | None, Source], counting: Counting) -> HeldOut:
+    held_out = HeldOut()
+    for name, source in sources.items():
+        for block in counting.blocks(source.parts()):
+            held_out.offer(block, name)
+    if sources and not held_out.blocks():
+        raise UsageError(_ONLY_MARKERS)
+    return held_out
+
+
+def _eval_label(name: str | None) -> str:
+    return "eval_data" if name is None else f"eval_data {name}"
 
 
 def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> float:
@@ -143,7 +165,7 @@ def _sample_of(source: Source | None, counting: Counting, sample: Sample) -> lis
     for block in counting.blocks(source.parts()):
         sample.offer(block)
     if not (blocks := sample.blocks()):
-        raise UsageError("The evaluation or validation text is all special tokens. Pass real text.")
+        raise UsageError(_ONLY_MARKERS)
     return blocks
 
 

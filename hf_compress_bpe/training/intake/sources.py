@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source
+from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source, sources_or_row
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.shards import shard_header
@@ -39,7 +39,7 @@ class WeightedSource(NamedTuple):
 
 class Inputs(NamedTuple):
     sources: list[WeightedSource]
-    eval_source: Source | None
+    eval_sources: dict[str | None, Source]
     validation_source: Source | None
 
     @classmethod
@@ -50,8 +50,12 @@ class Inputs(NamedTuple):
         if weights is not None and not isinstance(weights, Mapping):
             raise UsageError(f"weights must map names of sources to numbers; got {weights!r}.")
         sources = _weighted(named_sources(keywords["data"], options, None, weights or ()), weights)
-        others = (keywords.get(name) for name in ("eval_data", "validation_data"))
-        return cls(sources, *(None if x is None else one_source(x, options) for x in others))
+        scored, stream = keywords.get("eval_data"), keywords.get("validation_data")
+        return cls(
+            sources,
+            {} if scored is None else sources_or_row(scored, options),
+            None if stream is None else one_source(stream, options),
+        )
 
     @property
     def has_word_counts(self) -> bool:
@@ -62,9 +66,10 @@ class Inputs(NamedTuple):
 
     def _named_texts(self) -> list[tuple[str | None, Source]]:
         """Each source that is text, with its name or its use."""
-        named = [(source.name, source.content) for source in self.sources]
-        others = [("scoring", self.eval_source), ("validation", self.validation_source)]
-        return [(name, each) for name, each in (*named, *others) if isinstance(each, Source)]
+        named: list[tuple[str | None, Any]] = [(each.name, each.content) for each in self.sources]
+        named += [(f"scoring {name or ''}".strip(), it) for name, it in self.eval_sources.items()]
+        named.append(("validation", self.validation_source))
+        return [(name, each) for name, each in named if isinstance(each, Source)]
 
     def report(self, unnamed: str) -> None:
         for name, text in self._named_texts():

@@ -19,12 +19,12 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.training.intake.held_out import HeldOut
 from hf_compress_bpe.training.intake.shard_checks import check_shards, refuse_counted_markers
 from hf_compress_bpe.training.intake.sources import Shards, WeightedSource, WordCounts
 from hf_compress_bpe.training.settings import TrainSettings
 
 SUPERWORD_SAMPLE_BYTES = 32_000_000
-HELD_OUT_BYTES = 8_000_000
 # A corpus may be one file, so a text longer than any book counts as several documents. The last
 # bits of a document's number tell its sections apart, for a corpus of only a few files.
 SECTION_BITS, _SECTION_BLOCKS = 3, 32
@@ -85,7 +85,7 @@ class Tally:
         self._holdout_below = int(settings.holdout * 2**64)
         self.counter = word_counter(counting.splitter, settings.resources, damp=settings.damp)
         self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
-        self.held_out = Sample(HELD_OUT_BYTES)
+        self.held_out = HeldOut()
         self.held_out_bytes = 0
         self.sources: list[SourceTally] = []
         # Blocks of the text to score on. Each is removed when the training text has it too.
@@ -115,7 +115,7 @@ class Tally:
     def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
         """Sample the block. Returns False if it is held out."""
         if self._holdout_below and xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below:
-            self.held_out.offer(block)
+            self.held_out.offer(block, self.sources[-1].name)
             self.held_out_bytes += len(block)
             return False
         if self.unseen:

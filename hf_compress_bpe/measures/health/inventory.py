@@ -1,0 +1,48 @@
+"""A tokenizer's tokens, and lists of them for people to read."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from hf_compress_bpe.measures.encoders import Encoder
+
+
+class Inventory:
+    def __init__(self, encoder: Encoder) -> None:
+        spellings = enumerate(map(encoder.token_bytes, range(encoder.vocab_size)))
+        self.encoder = encoder
+        self.spellings = {index: data for index, data in spellings if data is not None}
+        prefix, suffix = encoder.marks
+        # Without marks such as WordPiece's ##.
+        self.texts = {
+            index: data.removeprefix(prefix).removesuffix(suffix) or data
+            for index, data in self.spellings.items()
+        }
+        fixed = {*encoder.added_ids, encoder.unknown_id}
+        # Neither added, nor of the alphabet.
+        self.learned = [
+            index
+            for index, data in self.texts.items()
+            if index not in fixed
+            and len(data if encoder.merges_bytes else data.decode(errors="replace")) > 1
+        ]
+
+    def shown(self, token_id: int) -> str:
+        return self.spellings[token_id].decode(errors="backslashreplace")
+
+    def tokens(self, ids: Iterable[int]) -> "Tokens":
+        """Those with the most to read come first, so not long runs of one character."""
+        ordered = sorted(
+            ids, key=lambda index: -len(set(self.texts[index].decode(errors="ignore")))
+        )
+        return Tokens(ordered, self)
+
+
+class Tokens(NamedTuple):
+    """What a check on tokens found."""
+
+    ids: list[int]
+    inventory: Inventory
+
+    def to_json(self, examples: int) -> dict[str, Any]:
+        shown = list(map(self.inventory.shown, self.ids[:examples]))
+        return {"count": len(self.ids), "examples": shown}

@@ -1,0 +1,36 @@
+"""How each tokenizer stands against the first and against the best, on one data set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hf_compress_bpe.measures.bootstrap import PairedUnits, Resampled
+from hf_compress_bpe.measures.stats import Row
+
+
+def rank_by_length(rows: Sequence[Row], units: PairedUnits | None) -> None:
+    for row in rows:
+        row["bytes_per_token_difference"] = row["bytes_per_token_gap"] = None
+    if units and rows[1:]:
+        _add_differences(rows, "bytes_per_token", units.bytes_per_token(), higher_wins=True)
+
+
+def rank_by_held_out_bits(
+    rows: Sequence[Row], units: PairedUnits, bits: Sequence[np.ndarray | None]
+) -> None:
+    resampled = units.bits_per_byte(bits)
+    for index, row in enumerate(rows):
+        row["kneser_ney_interval"] = resampled.interval(index)
+        row["kneser_ney_difference"] = row["kneser_ney_gap"] = None
+    _add_differences(rows, "kneser_ney", resampled, higher_wins=False)
+
+
+def _add_differences(
+    rows: Sequence[Row], figure: str, resampled: Resampled, *, higher_wins: bool
+) -> None:
+    costs = -resampled.values if higher_wins else resampled.values
+    best = int(np.argsort(costs, kind="stable")[0])  # An undefined figure sorts last.
+    for key, other in ((f"{figure}_difference", 0), (f"{figure}_gap", best)):
+        for index, row in enumerate(rows):
+            if index != other:
+                row[key] = {"baseline": rows[other]["tokenizer"], **resampled.less(index, other)}

@@ -1,0 +1,64 @@
+"""The compiled encoder gives the ids that `tokenizers` gives."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, normalizers
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe import compiled_encoder
+from hf_compress_bpe.compiled_encoder import CompiledBpe, accelerated
+from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.splits import GPT2, NONE
+from hf_compress_bpe.tokenizer.verify import PROBES
+from tests import bases
+
+
+@pytest.fixture(autouse=True)
+def on_any_text(monkeypatch):
+    monkeypatch.setattr(compiled_encoder, "MIN_CHARACTERS", 0)
+
+
+@pytest.mark.parametrize("preset", ["standard", "compact", None])
+def test_trained_tokenizers(real_text, preset):
+    plain = load_encoder(hcb.train(iter(real_text[:15]), 2000, preset=preset, show_progress=False))
+    texts = ["", *PROBES, *real_text[-4:], "", "a<|endoftext|>b", " " * 3000, ""]
+    fast = accelerated(plain)
+    assert fast.encode(texts, threads=2) == plain.encode(texts)
+    assert fast._compiled and fast.encode([]) == [] and fast.encode([""]) == [[]]
+
+
+@settings(max_examples=60)
+@given(st.data(), st.booleans(), st.sampled_from([GPT2, NONE]))
+def test_any_list_of_merges(data, ignore_merges, split):
+    """With ids in any order, several ways to one token, and merges that are listed twice."""
+    tokens, merges = ["a", "b", "Ġ"], []
+    for _ in range(data.draw(st.integers(0, 12))):
+        merges.append(data.draw(st.tuples(st.sampled_from(tokens), st.sampled_from(tokens))))
+        tokens.append("".join(merges[-1]))
+    order = dict.fromkeys([*data.draw(st.permutations(tokens)), *ALPHABET])
+    vocab, merges = {t: 2 * i for i, t in enumerate(order)}, data.draw(st.permutations(merges))
+    tokenizer = Tokenizer(models.BPE(vocab, merges, ignore_merges=ignore_merges))
+    tokenizer.pre_tokenizer = split.pre_tokenizer()
+    texts = data.draw(st.lists(st.text("ab é", max_size=30), min_size=1))
+    texts += [token.replace("Ġ", " ") for token in tokens]
+    plain = load_encoder(tokenizer)
+    assert CompiledBpe.of(plain).encode(texts, 1) == plain.encode(texts)
+
+
+def test_other_pipelines_are_left_to_tokenizers(real_text):
+    texts = [real_text[0][:3000]]
+    lowering = bases.byte_level(texts, 300)
+    lowering.normalizer = normalizers.Lowercase()
+    lacking = bases.edited(bases.byte_level(texts, 300), lambda d: d["model"]["vocab"].pop("Ā"))
+    for tokenizer in (lowering, lacking, bases.byte_level(texts, 300, pattern=r"\w+")):
+        plain = load_encoder(tokenizer)
+        assert CompiledBpe.of(plain) is None
+        assert accelerated(plain).encode(texts) == plain.encode(texts)
+
+
+def test_a_disagreement_on_the_sample_leaves_it_to_tokenizers(real_text, monkeypatch):
+    plain = load_encoder(bases.byte_level(real_text[:1], 300))
+    monkeypatch.setattr(CompiledBpe, "encode", lambda self, texts, _: [[0]] * len(texts))
+    assert accelerated(plain).encode(PROBES) == plain.encode(PROBES)
