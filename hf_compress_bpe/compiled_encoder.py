@@ -12,6 +12,7 @@ from hf_compress_bpe.counting.splitters import ScannerSplitter, Splitter, splitt
 from hf_compress_bpe.counting.words import Words, bounds_of
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.encoders import Encoder, FastEncoder
+from hf_compress_bpe.memory import usable_cores
 from hf_compress_bpe.merging.encoder import apply_merges, listed_merges
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
@@ -95,7 +96,9 @@ class _CompiledEncoder(FastEncoder):
             return self._plain.encode(texts, threads)
         has_added = [bool(self._added and self._added.search(text)) for text in texts]
         marked = list(zip(texts, has_added, strict=True))
-        rows = self._compiled.encode(["" if has else t for t, has in marked], threads or 1)
+        rows = self._compiled.encode(
+            ["" if has else t for t, has in marked], threads or usable_cores()
+        )
         others = iter(self._plain.encode([text for text, has in marked if has], threads))
         return [next(others) if has else row for row, has in zip(rows, has_added, strict=True)]
 

@@ -42,7 +42,7 @@ class Resources:
 
     @classmethod
     def of(cls, threads: int | None, max_memory: str | int) -> "Resources":
-        threads = _usable_cores() if threads is None else require_int("threads", threads)
+        threads = usable_cores() if threads is None else require_int("threads", threads)
         size = parse_size(max_memory)
         if size < MIN_TRAINING_MEMORY:
             raise UsageError(
@@ -80,7 +80,7 @@ def release_free_memory() -> None:
         trim(0)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

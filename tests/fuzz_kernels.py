@@ -15,9 +15,11 @@ import warnings
 import numpy as np
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.compiled_encoder import CompiledBpe
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.measures.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE
 from tests import test_counting, test_engine, test_presets, test_pruning, test_scanner
 from tests.corpora import every_character, telling_text
@@ -48,7 +50,9 @@ def fuzz(seed, characters):
     test_pruning.assert_random_case_equals_reference(seed)
     test_presets.assert_search_equals_reference(seed)
     if seed % 10 == 0:
-        hcb.train(iter([*texts, long_text]), 600, preset="standard", show_progress=False)
+        pruned = hcb.train(iter([*texts, long_text]), 600, preset="standard", show_progress=False)
+        encoder, tried = load_encoder(pruned), [*texts, long_text]
+        assert CompiledBpe.of(encoder).encode(tried, 2) == encoder.encode(tried)
         counts = dict.fromkeys(test_counting.random_words(seed, 20_000), 1)
         spilled, _ = test_counting.totals(lambda c: c.add(Words.of(counts)), max_bytes=1_000_000)
         assert spilled == counts

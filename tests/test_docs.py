@@ -59,19 +59,21 @@ def examples(real_text, tmp_path, monkeypatch, cli):
     return run
 
 
-TRAIN, MEASURE, SHOW, TRAIN_WITH_GZIP = range(4)
+TRAIN, AUDIT, MEASURE, SHOW, TRAIN_WITH_GZIP = range(5)
 
 
 def test_every_readme_example_has_a_test_here():
-    assert [words[1] for words in readme_commands()] == ["train", "measure", "show", "train"]
+    commands = [words[1] for words in readme_commands()]
+    assert commands == ["train", "audit", "measure", "show", "train"]
     assert len(readme_blocks("python")) == 1
 
 
-def test_the_readme_trains_a_tokenizer_and_shows_its_tokens(examples):
+def test_the_readme_trains_and_audits_a_tokenizer_and_shows_its_tokens(examples):
     assert "Saved to my-tokenizer" in examples(TRAIN)
     held_out = read_record("my-tokenizer")["held_out"]
     assert held_out["tokenizer"]["bytes_per_token"] > 3
     assert read_record("my-tokenizer")["settings"]["preset"] == "standard"
+    assert examples(AUDIT).startswith("my-tokenizer has no serious findings")
 
     text = readme_commands()[SHOW][-1]
     ids = Tokenizer.from_file("my-tokenizer/tokenizer.json").encode(text).ids

@@ -70,7 +70,7 @@ def test_the_text_that_a_refusal_names_does_differ(train, llama_tokenize, tmp_pa
     result = train()
     with pytest.raises(hcb.UsageError, match="The closest, superbpe") as refusal:
         hcb.export(result, tmp_path / "a.gguf", format="gguf")
-    example = ast.literal_eval(re.search(r"such as ('.*?'), ", str(refusal.value))[1])
+    example = ast.literal_eval(re.search(r"such as ('.*?')[,.] ", str(refusal.value))[1])
     monkeypatch.setattr(to_gguf, "fitting_runtime", lambda _: to_gguf._RUNTIMES[-1])
     hcb.export(result, tmp_path / "a.gguf", format="gguf")
     assert llama_tokenize(tmp_path / "a.gguf", example) != result.tokenizer.encode(example).ids

@@ -21,18 +21,19 @@ LOAD = """
 import importlib.util, json, sys
 assert importlib.util.find_spec("hf_compress_bpe") is None
 import transformers
-tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
-encoded = tokenizer(json.loads(sys.argv[2]))
-print(json.dumps({
-    "version": transformers.__version__,
-    "keys": sorted(encoded),
-    "ids": encoded["input_ids"],
-    "texts": [tokenizer.decode(ids) for ids in encoded["input_ids"]],
-    "roles": [tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token],
-    "specials": sorted(tokenizer.all_special_tokens),
-    "size": len(tokenizer),
-    "chat": tokenizer.apply_chat_template([{"role": "user", "content": "hi"}], tokenize=False),
-}))
+for folder in sys.argv[2:]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    encoded = tokenizer(json.loads(sys.argv[1]))
+    print(json.dumps({
+        "version": transformers.__version__,
+        "keys": sorted(encoded),
+        "ids": encoded["input_ids"],
+        "texts": [tokenizer.decode(ids) for ids in encoded["input_ids"]],
+        "roles": [tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token],
+        "specials": sorted(tokenizer.all_special_tokens),
+        "size": len(tokenizer),
+        "chat": tokenizer.apply_chat_template([{"role": "user", "content": "hi"}], tokenize=False),
+    }))
 """
 
 
@@ -77,25 +78,35 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
         chat_template="{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}",
         output=tmp_path / "tokenizer",
     )
-    loaded = json.loads(run(python, "-c", LOAD, "tokenizer", json.dumps(TEXTS), cwd=tmp_path))
-    ids = [encoding.ids for encoding in result.tokenizer.encode_batch(TEXTS)]
+    presets = {
+        (preset, add_bos): hcb.train(
+            real_text[:-1],
+            1500,
+            preset=preset,
+            add_bos=add_bos,
+            chat="chatml",
+            output=tmp_path / f"{preset}-{add_bos}",
+        )
+        for preset, add_bos in itertools.product(["standard", "compact"], [False, True])
+    }
+    texts = [*TEXTS, real_text[-1][:20_000]]
+    folders = ["tokenizer", *(f"{preset}-{add_bos}" for preset, add_bos in presets)]
+    printed = run(python, "-c", LOAD, json.dumps(texts), *folders, cwd=tmp_path)
+    loaded, *others = map(json.loads, printed.splitlines())
+    ids = [encoding.ids for encoding in result.tokenizer.encode_batch(texts)]
     assert loaded.pop("version").startswith(version)
     assert loaded == {
         "keys": ["attention_mask", "input_ids"],
         "ids": ids,
-        "texts": TEXTS,
+        "texts": texts,
         "roles": ["<|endoftext|>", "<|endoftext|>", "<pad>"],
         "specials": ["<pad>", "<tool>", "<|endoftext|>"],
         "size": 1500,
         "chat": "hi<|endoftext|>",
     }
-    assert result.to_transformers()(TEXTS)["input_ids"] == ids
+    assert result.to_transformers()(texts)["input_ids"] == ids
 
-    texts = [*TEXTS, real_text[-1][:20_000]]
-    for preset, add_bos in itertools.product(["standard", "compact"], [False, True]):
-        options = {"preset": preset, "add_bos": add_bos, "chat": "chatml", "overwrite": True}
-        result = hcb.train(real_text[:-1], 1500, output=tmp_path / "tokenizer", **options)
-        loaded = json.loads(run(python, "-c", LOAD, "tokenizer", json.dumps(texts), cwd=tmp_path))
+    for ((_, add_bos), result), loaded in zip(presets.items(), others, strict=True):
         assert loaded["ids"] == [encoding.ids for encoding in result.tokenizer.encode_batch(texts)]
         assert loaded["roles"] == ["<|endoftext|>", "<|im_end|>", "<|pad|>"]
         assert loaded["chat"] == "<|endoftext|>" * add_bos + "<|im_start|>user\nhi<|im_end|>\n"
@@ -103,7 +114,7 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 @pytest.mark.parametrize("how", ["wheel", "git"])
-def test_an_install_runs_the_demo_outside_the_checkout(how, tmp_path):
+def test_an_install_is_whole_and_runs_outside_the_checkout(how, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info"))
     python = new_environment(tmp_path / "env", share_libraries=True)
@@ -122,6 +133,12 @@ def test_an_install_runs_the_demo_outside_the_checkout(how, tmp_path):
     assert Path(home.strip()).is_relative_to(tmp_path / "env")
     assert Path(home.strip()).with_name("py.typed").exists()
     command = python.with_name("hf-compress-bpe")
+    package, installed = ROOT / "hf_compress_bpe", Path(home.strip()).parent
+    sources = [file for file in package.rglob("*.*") if "__pycache__" not in file.parts]
+    assert all((installed / file.relative_to(package)).exists() for file in sources)
+    assert run(command, "--version", cwd=tmp_path).strip() == hcb.__version__
+    if how == "git":  # The same files again, which take long to compile.
+        return
     record = json.loads(run(command, "demo", "--json", "--output", "demo", cwd=tmp_path))
     assert record["held_out"]["tokenizer"]["tokens"] < record["held_out"]["classic_bpe"]["tokens"]
     assert (tmp_path / "demo/tokenizer.json").exists()

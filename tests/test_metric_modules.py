@@ -15,6 +15,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.measures.load_metric import METRICS, metric_folder
+from hf_compress_bpe.report.tables import flatten
 from tests import reference_metrics as reference
 
 ROOT = Path(__file__).parents[1]
@@ -110,7 +111,8 @@ def test_batches_and_combine_give_the_same_scores(load, tokenizer):
     shared = scores.keys() & row.keys()
     apart = {"compression_ratio", "language_parity", "vocabulary_health"}
     assert shared >= {*METRICS, "bytes_per_token"} - apart
-    assert {key: scores[key] for key in shared} == {key: row[key] for key in shared}
+    own, measured = (flatten({key: each[key] for key in shared}) for each in (scores, row))
+    assert own == pytest.approx(measured, rel=1e-12)
 
 
 def test_two_processes_pool_their_rows(load, tmp_path):

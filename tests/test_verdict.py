@@ -107,10 +107,8 @@ def test_the_verdict_names_the_winner_on_each_data_set(three, texts):
         f"{1 - tokens['large'] / tokens[name]:.1%} fewer than {name}"
         for name in ("middle", "small")
     ]
-    assert lengths.startswith(
-        f"large takes the fewest tokens on code ({', '.join(saved)}). That lead is real."
-    )
-    assert "rivers takes the fewest tokens on uk" in lengths
+    assert lengths.startswith(f"large takes the fewest tokens on code ({', '.join(saved)}).")
+    assert "These leads are real." in lengths and "rivers takes the fewest tokens on uk" in lengths
     assert "large has a larger vocabulary than middle" in lengths
     assert "too small to rank by held-out bits per byte on code and uk" in bits
     assert all_clear.startswith("No text is lost")

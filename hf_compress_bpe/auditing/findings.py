@@ -87,8 +87,8 @@ class _Reader:
             "serious",
             f"Characters that are dropped or become the unknown token, of {lost['tried']:,} tried",
             "A model can neither read nor write them, and text that holds them changes silently.",
-            f"{_retrain()}, which keeps every byte. With an existing model, `extend` adds those "
-            "that your text has; or remove them from the text yourself.",
+            f"{_retrain()}, which keeps every byte. With an existing model, the extend command "
+            "adds those that your text has; or remove them from the text yourself.",
             f" No token has the bytes {' '.join(lost['bytes'][:16])}." if lost["bytes"] else "",
         )
         if changed["count"]:
@@ -139,7 +139,7 @@ class _Reader:
                 words.strip(),
                 [],
                 f"For a prompt or cloze test that stops mid-sentence, {_MISCUT}",
-                "End prompts at a safe place, or use `heal_prompt`. With "
+                "End prompts at a safe place, or use hcb.heal_prompt. With "
                 f"{option('preset', 'standard')}, no token spans words.",
             )
         if lines := self._inside("prompt_ends", line="line ends"):
@@ -159,7 +159,7 @@ class _Reader:
                 f"In scripts without spaces, a mark joins the next word.{unspaced}",
                 [],
                 f"For a prompt that ends at such a mark, {_MISCUT}",
-                f"End prompts with a newline, or use `heal_prompt`. {option('split', 'gpt2')} "
+                f"End prompts with a newline, or use hcb.heal_prompt. {option('split', 'gpt2')} "
                 "keeps marks apart from letters.",
             )
 
@@ -180,7 +180,7 @@ class _Reader:
             "warning",
             "Tokens that no text produces",
             "Their embeddings are never trained, and a model may still generate them.",
-            "Suppress their ids when generating. To add tokens that merges reach, use `extend`.",
+            "Suppress their ids when generating. The extend command adds only reachable ones.",
         )
         yield from self._counted(
             "broken_character_tokens",
@@ -228,7 +228,7 @@ class _Reader:
 
         smaller = (
             "If this is the text that the model will train on, train the tokenizer on it, with "
-            f"{option('preset', 'standard')} or a smaller vocabulary; or use `shrink`."
+            f"{option('preset', 'standard')} or a smaller vocabulary; or shrink it."
         )
         yield from self._counted(
             "unused_tokens",
@@ -288,7 +288,7 @@ class _Reader:
                     severity,
                     f"{library} cannot give the same ids for every text: {tried['reason']}.",
                     [],
-                    f"`export` refuses it, and a model served through {library} may get other ids.",
+                    f"It cannot be exported, and a model run through {library} may get other ids.",
                     f"If you need {library}, train with either preset.",
                 )
 

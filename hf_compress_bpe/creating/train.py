@@ -149,7 +149,7 @@ def train(
         sample_by_weight: Draw more of the sample from a heavier source.
         damp: Count a word that a document repeats n times as the square root of n.
         holdout: The share of the text to set aside, for a comparison with classic BPE.
-        eval_data: Other text for that comparison.
+        eval_data: Other text for that comparison. With `{name: data}`, each is also scored alone.
         text_column: The column or key that holds the text. The default is found by its name.
         documents: What a document is in a text file.
         on_error: What to do with bad bytes and bad rows.

@@ -87,17 +87,14 @@ def _contest(rows: Sequence[Row], figure: str) -> Contest | None:
 
 def _outcomes(contests: Sequence[Contest], wins: str, better: str) -> Iterator[str]:
     ahead = [each for each in contests if each.is_real is not False]
-    for name, is_real in dict.fromkeys((each.winner["tokenizer"], each.is_real) for each in ahead):
-        leads = [
-            _lead(each, better)
-            for each in ahead
-            if (each.winner["tokenizer"], each.is_real) == (name, is_real)
-        ]
+    for name in dict.fromkeys(each.winner["tokenizer"] for each in ahead):
+        leads = [_lead(each, better) for each in ahead if each.winner["tokenizer"] == name]
         yield f"{name} {wins} on {_listed(leads)}."
-        if is_real:
-            yield "These leads are real." if leads[1:] else "That lead is real."
-        else:
-            yield "There is too little text to tell whether that is real."
+    if unsure := [each.winner["data"] for each in ahead if each.is_real is None]:
+        yield f"There is too little text to tell whether that is real on {_listed(unsure)}."
+        yield from ["Elsewhere it is."] if len(unsure) < len(ahead) else []
+    elif ahead:
+        yield "These leads are real." if ahead[1:] else "That lead is real."
     if level := [each for each in contests if each.is_real is False]:
         pairs = [
             f"{each.winner['tokenizer']} and {each.second['tokenizer']} on {each.winner['data']} "
@@ -186,7 +183,7 @@ def _mismatches(rows: Sequence[Row]) -> Iterator[str]:
     if rates:
         yield (
             f"Prompts that stop after a word can end inside a token: {_listed(rates)}. Evaluation "
-            "and fine-tuning then cut them wrongly. `audit` shows where prompts can safely end."
+            "and fine-tuning then cut them wrongly. An audit shows where prompts can safely end."
         )
 
 

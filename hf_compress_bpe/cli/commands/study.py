@@ -40,7 +40,6 @@ _SHARED = {
     **of_train(READING, "threads show_progress"),
     "overwrite": replace(TRAIN_FLAGS["overwrite"], help="Start again instead of continuing."),
 }
-_EVAL_DATA = Flag(Repeated, "INPUT", "In-domain text. [default: held out of INPUT]", as_data)
 _EVAL_BYTES = Flag(defaults.EVAL_BYTES, "N", "How much of each domain to score on.")
 
 
@@ -49,7 +48,7 @@ _EVAL_BYTES = Flag(defaults.EVAL_BYTES, "N", "How much of each domain to score o
     characters=_numbers("--characters", defaults.SCALE_CHARACTERS, "The amounts of text."),
     vocab_sizes=_numbers("--vocab-sizes", defaults.SCALE_VOCAB_SIZES, "The sizes to train."),
     families=Flag(_FAMILIES, "NAME[=N],...", "What to train, on at most N characters.", _families),
-    eval_data=_EVAL_DATA,
+    eval_data=Flag(Repeated, "INPUT", "In-domain text. [default: held out of INPUT]", as_data),
     domains=_data_sets("[NAME=]INPUT", "Out-of-domain text."),
     eval_bytes=_EVAL_BYTES,
     **_SHARED | of_train("max_memory"),
@@ -72,7 +71,7 @@ def scale(inputs: Paths, output: Output, **keywords: Any) -> Printed:
     model_layers=Flag(defaults.MODEL_LAYERS, "N", "The model's depth."),
     target_bytes_per_token=Flag(float, "X", "Recommend the smallest size that reaches this."),
     holdout=Flag(float, "FRACTION", f"The share to score on. [default: {defaults.SIZE_HOLDOUT}]"),
-    eval_data=_EVAL_DATA,
+    eval_data=replace(TRAIN_FLAGS["eval_data"], help="Other text to score on."),
     objective=replace(
         TRAIN_FLAGS["objective"],
         metavar="|".join(name for name, each in OBJECTIVES.items() if not each.uses_stream),

@@ -1,9 +1,12 @@
 """A tokenizer's tokens, and lists of them for people to read."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.measures.encoders import Encoder
+
+_TELLING_CHARACTERS = 12
 
 
 class Inventory:
@@ -30,11 +33,14 @@ class Inventory:
         return self.spellings[token_id].decode(errors="backslashreplace")
 
     def tokens(self, ids: Iterable[int]) -> "Tokens":
-        """Those with the most to read come first, so not long runs of one character."""
-        ordered = sorted(
-            ids, key=lambda index: -len(set(self.texts[index].decode(errors="ignore")))
-        )
-        return Tokens(ordered, self)
+        """Those with the most to read come first: not runs of one character, nor near repeats."""
+        texts = {index: self.texts[index].decode(errors="ignore") for index in ids}
+        starts: Counter[str] = Counter()
+        repeats = {}
+        for index in sorted(texts, key=lambda index: -len(set(texts[index]))):
+            starts[start := texts[index].lstrip()[:_TELLING_CHARACTERS]] += 1
+            repeats[index] = starts[start]
+        return Tokens(sorted(repeats, key=repeats.__getitem__), self)
 
 
 class Tokens(NamedTuple):

@@ -77,7 +77,10 @@ _PRIVATE: dict[str, Test] = {
 
 
 def misshapen_tokens(inventory: Inventory) -> dict[str, Tokens]:
-    return _found(inventory, inventory.learned, _OF_LEARNED_TOKENS)
+    found = _found(inventory, inventory.learned, _OF_LEARNED_TOKENS)
+    # The earliest are the commonest, and so do the harm.
+    found["sentence_end_tokens"].ids.sort()
+    return found
 
 
 def private_tokens(inventory: Inventory) -> dict[str, Tokens]:
