@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, models, normalizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import compiled_encoder
@@ -13,6 +13,7 @@ from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE
 from hf_compress_bpe.tokenizer.verify import PROBES
 from tests import bases
+from tests.corpora import telling_text
 
 
 @pytest.fixture(autouse=True)
@@ -47,12 +48,27 @@ def test_any_list_of_merges(data, ignore_merges, split):
     assert CompiledBpe.of(plain).encode(texts, 1) == plain.encode(texts)
 
 
+def test_digits_cut_out_first_and_a_byte_without_a_token():
+    texts = [telling_text(seed, 300) for seed in range(200)]
+    texts += ["a  1\n\n2 3   ½\u00a0\u00a0٣  é \x1c4  ", "a\x00b"]
+    whole = bases.byte_level([text.replace("\0", "") for text in texts], 600)
+    tokenizer = bases.edited(whole, lambda document: document["model"]["vocab"].pop("Ā"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Digits(individual_digits=True), GPT2.pre_tokenizer()]
+    )
+    plain = load_encoder(tokenizer)
+    compiled = CompiledBpe.of(plain)
+    taken = [text.replace("\0", "") for text in texts]
+    assert compiled.encode(taken, 1) == plain.encode(taken)
+    assert not compiled.takes(texts[-1])
+    assert accelerated(plain).encode(texts) == plain.encode(texts)
+
+
 def test_other_pipelines_are_left_to_tokenizers(real_text):
     texts = [real_text[0][:3000]]
     lowering = bases.byte_level(texts, 300)
     lowering.normalizer = normalizers.Lowercase()
-    lacking = bases.edited(bases.byte_level(texts, 300), lambda d: d["model"]["vocab"].pop("Ā"))
-    for tokenizer in (lowering, lacking, bases.byte_level(texts, 300, pattern=r"\w+")):
+    for tokenizer in (lowering, bases.byte_level(texts, 300, pattern=r"\w+")):
         plain = load_encoder(tokenizer)
         assert CompiledBpe.of(plain) is None
         assert accelerated(plain).encode(texts) == plain.encode(texts)

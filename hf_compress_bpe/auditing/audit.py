@@ -18,7 +18,7 @@ from hf_compress_bpe.measures.encoders import Encoder, load_encoder
 from hf_compress_bpe.measures.health.checks import all_checks, vocabulary_checks
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
 from hf_compress_bpe.measures.health.usage import Usage
-from hf_compress_bpe.measures.measure import check_outputs
+from hf_compress_bpe.measures.outputs import check_outputs
 from hf_compress_bpe.measures.reading import text_batches
 from hf_compress_bpe.measures.stats import TokenCounter
 from hf_compress_bpe.progress import forgiving_stderr, progress

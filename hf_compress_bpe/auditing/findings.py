@@ -210,7 +210,8 @@ class _Reader:
         if not (length := self._checks.get("text_length")):
             return
         if not length["enough"]:
-            size = sum(each["bytes"] for each in self._data)
+            # A tenth over, so that following the advice is enough.
+            size = 1.1 * sum(each["bytes"] for each in self._data)
             yield _finding(
                 "text_length",
                 "warning",

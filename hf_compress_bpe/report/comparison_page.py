@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from hf_compress_bpe.measures.measure import Measurement
+from hf_compress_bpe.measures.passes import Measurement
 from hf_compress_bpe.measures.segments import segment
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report import comparison

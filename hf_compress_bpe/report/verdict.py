@@ -11,6 +11,8 @@ from hf_compress_bpe.report.tables import grouped
 RISKY_MISMATCH = 0.01
 _MOST_LISTED = 4
 _NOTABLY_LARGER = 1.1
+# So that following the advice is enough, though texts differ in bytes per token.
+_MARGIN = 1.1
 
 
 class Contest(NamedTuple):
@@ -96,11 +98,7 @@ def _outcomes(contests: Sequence[Contest], wins: str, better: str) -> Iterator[s
     elif ahead:
         yield "These leads are real." if ahead[1:] else "That lead is real."
     if level := [each for each in contests if each.is_real is False]:
-        pairs = [
-            f"{each.winner['tokenizer']} and {each.second['tokenizer']} on {each.winner['data']} "
-            f"({_percent(each.savings[each.second['tokenizer']])} apart)"
-            for each in level
-        ]
+        pairs = [_tie(each, better) for each in level]
         figure = "tokens" if better == "fewer" else "held-out bits per byte"
         yield f"By {figure}, there is no real difference between {_listed(pairs)}."
 
@@ -108,6 +106,13 @@ def _outcomes(contests: Sequence[Contest], wins: str, better: str) -> Iterator[s
 def _lead(contest: Contest, better: str) -> str:
     savings = [f"{_percent(share)} {better} than {name}" for name, share in contest.savings.items()]
     return f"{contest.winner['data']} ({', '.join(savings)})"
+
+
+def _tie(contest: Contest, better: str) -> str:
+    winner, (second, *others) = contest.winner["tokenizer"], contest.savings.items()
+    remarks = [f"{_percent(second[1])} apart"]
+    remarks += [f"{winner} has {_percent(share)} {better} than {name}" for name, share in others]
+    return f"{winner} and {second[0]} on {contest.winner['data']} ({'; '.join(remarks)})"
 
 
 def _edges(contests: Sequence[Contest]) -> Iterator[str]:
@@ -146,7 +151,7 @@ def _held_out(by_data: Sequence[Sequence[Row]], lengths: Sequence[Contest]) -> I
             f"The sample is too small to rank by held-out bits per byte on "
             f"{_listed([each[0]['data'] for each in short])}: a model fitted on so little favours "
             "short, frequent tokens, and can contradict bytes per token. Give "
-            f"{option('fit_data')} at least {human_bytes(needed)} of similar text."
+            f"{option('fit_data')} about {human_bytes(_MARGIN * needed)} of similar text."
         )
 
 
