@@ -20,6 +20,7 @@ PLACES = {
         "sentence": lambda a, b: a in ".?!" and b == " ",
         "line": lambda a, b: not a.isspace() and b in "\r\n",
     },
+    "prompt_ends_after_newline": {"line": lambda a, b: a in "\r\n" and b not in "\r\n"},
     "prompt_ends_without_spaces": {
         "character": lambda a, b: is_unspaced(a) and is_unspaced(b),
         "colon": lambda a, b: a == "：" and is_in_word(b),

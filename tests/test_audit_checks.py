@@ -98,6 +98,7 @@ def no_runtimes(monkeypatch):
 
 def test_a_clean_tokenizer_passes_every_check(tmp_path):
     template = "{# <|not_used|> #}{% for m in messages %}<b>{{ m.content }}</b></s>{% endfor %}"
+    template += "{% if '<think>' in x %}{{ x.split('</think>')[-1] }}{% endif %}"
     report = audit(saved(tmp_path, clean(), chat_template=template), TEXTS)
     assert (report.findings, report["skipped"], report.passed) == ([], {}, True)
     assert report.checks["prompt_ends"] == {"word": 0, "colon": 0, "sentence": 0, "line": 0}
@@ -179,6 +180,7 @@ def test_digit_grouping(split, rule):
             {"chat_template": [{"name": "default", "template": "{{ '<|' + m['role'] + '|>' }}"}]},
             *("template_markers", "serious", ["<|user|>", "<|assistant|>"]),
         ),
+        ({"chat_template": {"default": "[INST]"}}, "template_markers", "serious", ["[INST]"]),
         ({"sep_token": "<sep>"}, "auto_tokenizer", "serious", []),
         ({"extra_special_tokens": 5}, "auto_tokenizer", "warning", []),
     ],
@@ -233,6 +235,7 @@ def test_unused_barely_used_and_one_document_tokens_are_found():
     [
         ("e i", "prompt_ends", "25% of word ends"),
         ("t\n", "prompt_ends", "100% of line ends"),
+        ("\nt", "prompt_ends_after_newline", "100% of line starts"),
         (": ", "sentence_end_tokens", "100% of colons"),
         ("。川", "prompt_ends_without_spaces", "50% of sentence ends"),
     ],
@@ -305,7 +308,7 @@ def test_prompt_ends_need_no_byte_level_tokenizer(real_text):
         vocab[".▁"] = len(vocab)
         document["model"]["merges"].insert(0, [".", "▁"])
 
-    texts = [text[:4000] + "川 é. x" for text in real_text[:4]]
+    texts = [text[:4000] + "川 é. x: " * 20 for text in real_text[:4]]
     tokenizer = bases.edited(bases.sentencepiece_style(texts[:3]), join_sentences)
     found = prompt_ends_of(load_encoder(tokenizer), texts)["prompt_ends"]
     assert found == reference.prompt_ends(tokenizer, texts)["prompt_ends"]
@@ -355,6 +358,35 @@ def test_other_kinds_of_tokenizer_are_audited(kind, real_text):
     assert tokens and all(len(t.removeprefix("##")) > 1 and "<0x" not in t for t in tokens)
 
 
+@pytest.mark.parametrize("config", [{"chat_template": 3}, {"pad_token": 0, "eos_token": 0}])
+@pytest.mark.usefixtures("no_runtimes")
+def test_a_malformed_config_still_gives_a_report(tmp_path, config):
+    report = audit(saved(tmp_path, clean(), **config))
+    assert "no serious findings" in report.summary()
+
+
+def test_dropout_is_no_fault_of_auto_tokenizer(tmp_path):
+    dropping = bases.edited(clean(), lambda document: document["model"].update(dropout=0.5))
+    report = audit(saved(tmp_path, dropping), TEXTS[:3])
+    assert report.checks["auto_tokenizer"]["same_ids"]
+    assert "dropout" in report.checks["llama_cpp"]["reason"]
+
+
+@pytest.mark.parametrize("has_unknown", [True, False])
+def test_a_vocabulary_of_a_few_words(tmp_path, has_unknown):
+    words = ["to", "be", *["[UNK]"] * has_unknown]
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    report = audit(saved(tmp_path, tokenizer), ["to 川の石。川 " * 30 if has_unknown else "to be"])
+    assert finding_of(report, "lost_characters")["severity"] == "serious"
+    assert (
+        "digit_grouping" in report["skipped"] and not report.checks["unreachable_tokens"]["count"]
+    )
+    if has_unknown:
+        assert "50% of the text's tokens are the unknown" in " ".join(report.summary().split())
+        assert report.checks["prompt_ends_without_spaces"]["character"] is None
+
+
 def test_tiktoken_and_slow_tokenizers_are_audited():
     import tiktoken
     from transformers import ByT5Tokenizer
@@ -393,6 +425,8 @@ def test_ordinary_long_tokens_do_not_look_private():
         [
             *(
                 "@pytest.mark",
+                "icon@2x.png",
+                "git@github.com",
                 "me@example.com",
                 "x@y.T",
                 "sk_buff_head_cache_size",

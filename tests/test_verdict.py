@@ -144,12 +144,14 @@ def test_the_verdict_explains_rankings_that_differ():
     assert f"{rows[1]['prompt_mismatch_rate']:.0%} with long on data." in risk
 
 
-def test_a_winner_that_loses_text_is_said_to(three):
+def test_a_tokenizer_that_loses_text_cannot_win(three):
     rows = measure(
         {"letters": reference.letter_tokenizer(None), **three}, iter(RIVERS), metrics=None
     )
-    assert "But letters loses text" in verdict(rows)[0]
-    assert risks(rows)[0].startswith("letters loses text")
+    assert rows[0]["tokens"] < rows[1]["tokens"] and "letters" not in verdict(rows)[0]
+    assert 0 not in {row for row, _ in length_table(rows).winners}
+    assert re.match("letters loses text .* not ranked on data", risks(rows)[0])
+    assert "held-out" not in " ".join(verdict(measure(three, iter(RIVERS[:2]), orders=1)))
     silent = measure([reference.letter_tokenizer(None)] * 2, iter(["日本"] * 6), metrics=None)
     assert "loses text" in comparison_text(silent)
 

@@ -123,14 +123,16 @@ def _audited(
         advance(1)
         loaded, config = _files_of(tokenizer)
         checks["padding"] = files.padding(config)
-        checks["template_markers"] = files.template_markers(config, encoder)
-        checks["auto_tokenizer"] = files.auto_tokenizer(loaded, encoder, text.starts)
-        advance(1)
+        checks["template_markers"] = files.template_markers(config, inventory)
         checks |= files.runtimes(loaded, encoder)
+        advance(1)
+        checks["auto_tokenizer"] = files.auto_tokenizer(loaded, encoder, text.starts)
         advance(1)
     if sources and checks["one_document_tokens"] is None:
         reason = f"the text is one document; {option('documents')} can divide it"
         checks["one_document_tokens"] = files.Skipped(reason)
+    if checks["digit_grouping"] is None:
+        checks["digit_grouping"] = files.Skipped("it has no digits")
     report = AuditResult(
         format_version=FORMAT_VERSION,
         tokenizer=encoder.name,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.encoders import Encoder, FastEncoder
+from hf_compress_bpe.measures.health.inventory import Inventory
 from hf_compress_bpe.measures.segments import segment
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
 from hf_compress_bpe.tokenizer.folder import token_in_role
@@ -25,7 +26,11 @@ _MARKER = re.compile(
 )
 # A marker that the template builds from the message's role.
 _ROLE_MARKER = re.compile(r"<\|(?:['\"] *[+~]|\{\{)[^|\n]*role[^|\n]*\|>")
-_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
+# Comments, and strings that the template only looks for.
+_NOT_WRITTEN = re.compile(
+    r"""(?s:\{#.*?#\})|\.(?:r?split|replace|startswith|endswith)\(\s*(['"]).*?\1"""
+    r"""|(['"])[^'"\s]+\2\s+(?:not\s+)?in\b"""
+)
 _TOKENS_AROUND, _EXAMPLES = 3, 3
 
 
@@ -43,27 +48,35 @@ def padding(config: dict[str, Any]) -> dict[str, Any] | Skipped:
     return {"pad_token": pad, "eos_token": end, "is_end_token": pad is not None and pad == end}
 
 
-def template_markers(config: dict[str, Any], encoder: Encoder) -> dict[str, Any] | Skipped:
+def template_markers(config: dict[str, Any], inventory: Inventory) -> dict[str, Any] | Skipped:
     if not config:
         return _NO_CONFIG
-    held = config.get("chat_template") or []
-    templates = [held] if isinstance(held, str) else [each["template"] for each in held]
-    source = _COMMENT.sub("", "\n".join(templates))
+    source = _NOT_WRITTEN.sub("", "\n".join(_strings_in(config.get("chat_template"))))
     markers = _MARKER.findall(source)
     if _ROLE_MARKER.search(source):
         markers += ["<|user|>", "<|assistant|>"]
     markers = list(dict.fromkeys(markers))
     divided = [
         marker
-        for marker, ids in zip(markers, encoder.encode(markers), strict=True)
-        if marker.encode() not in map(encoder.token_bytes, ids)
+        for marker, ids in zip(markers, inventory.tried(markers), strict=True)
+        if marker.encode() not in map(inventory.spellings.get, ids)
     ]
     return {"count": len(divided), "examples": divided}
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    """Several templates may be a list or a mapping."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(each)
 
 
 def auto_tokenizer(
     loaded: LoadedTokenizer | None, encoder: Encoder, texts: Sequence[str]
 ) -> dict[str, Any] | Skipped:
+    """This switches `loaded`'s dropout off."""
     if loaded is None or loaded.home is None:
         return Skipped("it was not given as a folder or Hub name that holds a tokenizer.json")
     from transformers import AutoTokenizer
@@ -73,7 +86,13 @@ def auto_tokenizer(
         auto = AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
     except Exception as error:
         return {"loads": False, "same_ids": None, "reason": " ".join(str(error).split())[:300]}
-    difference = find_difference(auto, loaded.tokenizer, texts)
+    for each in (loaded.tokenizer, getattr(auto, "backend_tokenizer", None)):
+        if each and getattr(each.model, "dropout", None):
+            each.model.dropout = None
+    try:
+        difference = find_difference(auto, loaded.tokenizer, texts)
+    except Exception:
+        return Skipped("it cannot encode the probe texts")
     differing = differing_texts(auto, loaded.tokenizer, texts) if difference else []
     own, theirs = _steps(loaded.tokenizer), _steps(getattr(auto, "backend_tokenizer", None))
     return {

@@ -1,5 +1,6 @@
 """What each check's figures mean: how bad they are, what they break, and what to do."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, get_args
 
@@ -11,13 +12,13 @@ from hf_compress_bpe.measures.health.shapes import (
     PRIVATE_KINDS,
 )
 from hf_compress_bpe.measures.health.usage import BARELY_USED_BELOW
+from hf_compress_bpe.measures.prompt_ends import MIN_PLACES
 
 Severity = Literal["serious", "warning", "note"]
 Checks = Mapping[str, Any]
 
 # Of the vocabulary, or of the places where a prompt may end.
 NOTABLE_SHARE = 0.01
-MIN_PLACES = 20
 # With fewer documents, many ordinary words occur in only one.
 _ENOUGH_DOCUMENTS = 100
 _MISCUT = (
@@ -68,6 +69,12 @@ def _change(before: Sequence[str], after: Sequence[str]) -> str:
     return _pieces([*before, " becomes ", *after])
 
 
+def _changed_text(*texts: str) -> str:
+    if len({unicodedata.normalize("NFC", text) for text in texts}) == 1:  # They look alike.
+        texts = tuple(text.encode("unicode_escape").decode() for text in texts)
+    return _change(texts[:1], texts[1:])
+
+
 class _Reader:
     def __init__(self, report: Mapping[str, Any]) -> None:
         self._checks: Checks = report["checks"]
@@ -82,14 +89,17 @@ class _Reader:
 
     def text(self) -> Iterator[Finding]:
         lost, changed = self._checks["lost_characters"], self._checks["changed_text"]
+        remarks = [f" No token has the bytes {' '.join(lost['bytes'][:16])}."] * bool(lost["bytes"])
+        if rate := lost.get("unknown_token_rate"):
+            remarks.append(f" {100 * rate:.2g}% of the text's tokens are the unknown token.")
         yield from self._counted(
             "lost_characters",
             "serious",
             f"Characters that are dropped or become the unknown token, of {lost['tried']:,} tried",
             "A model can neither read nor write them, and text that holds them changes silently.",
-            f"{_retrain()}, which keeps every byte. With an existing model, the extend command "
+            f"{_retrain()}, which keeps every byte. To an existing BPE, the extend command "
             "adds those that your text has; or remove them from the text yourself.",
-            f" No token has the bytes {' '.join(lost['bytes'][:16])}." if lost["bytes"] else "",
+            "".join(remarks),
         )
         if changed["count"]:
             yield _finding(
@@ -97,7 +107,7 @@ class _Reader:
                 "warning",
                 f"Short texts that come back changed, of {changed['tried']:,} tried: "
                 f"{changed['count']:,}.",
-                [_change([text], [back]) for text, back in changed["examples"]],
+                [_changed_text(text, back) for text, back in changed["examples"]],
                 "Decoding does not give the input back, which matters for code and for edits.",
                 "If that is not intended, remove the normalizer, or set a decoder that matches the "
                 "pre-tokenizer.",
@@ -142,14 +152,17 @@ class _Reader:
                 "End prompts at a safe place, or use hcb.heal_prompt. With "
                 f"{option('preset', 'standard')}, no token spans words.",
             )
-        if lines := self._inside("prompt_ends", line="line ends"):
+        before = self._inside("prompt_ends", line="line ends, before the newline,")
+        after = self._inside("prompt_ends_after_newline", line="line starts")
+        if before or after:
+            side = "before" if after else "after"
             yield _finding(
-                "prompt_ends",
+                "prompt_ends" if before else "prompt_ends_after_newline",
                 "note",
-                lines.strip(),
+                (before + after).strip(),
                 [],
-                "A prompt that stops just before a newline, as in code completion, is cut wrongly.",
-                f"Put the newline in the prompt. {option('split', 'gpt2')} keeps newlines apart.",
+                "A prompt that stops there, as in code completion, is cut wrongly.",
+                "Use hcb.heal_prompt." if before and after else f"End prompts {side} the newline.",
             )
         marks = {"sentence": "sentence ends (。？！)", "colon": "colons (：)"}
         if unspaced := self._inside("prompt_ends_without_spaces", **marks):
@@ -170,7 +183,7 @@ class _Reader:
             for kind, label in labels.items()
             if shares
             and self._checks["prompt_places"][group][kind] >= MIN_PLACES
-            and shares[kind] >= NOTABLE_SHARE
+            and (shares[kind] or 0) >= NOTABLE_SHARE
         ]
         return f" {' and '.join(notable)} lie inside a token." if notable else ""
 
@@ -196,7 +209,7 @@ class _Reader:
             "A model cannot see their spelling, and seldom meets them. Runs of blanks do no harm.",
             f"{_retrain('max_token_bytes', 32)}.",
         )
-        if (digits := self._checks["digit_grouping"])["rule"] == "irregular":
+        if (digits := self._checks["digit_grouping"]) and digits["rule"] == "irregular":
             yield _finding(
                 "digit_grouping",
                 "warning",
@@ -228,8 +241,8 @@ class _Reader:
             return "warning" if is_many and can_tell and length["enough"] else "note"
 
         smaller = (
-            "If this is the text that the model will train on, train the tokenizer on it, with "
-            f"{option('preset', 'standard')} or a smaller vocabulary; or shrink it."
+            "A few do little harm. If this is the text that the model will train on, train the "
+            "tokenizer on it with a preset, choose a smaller vocabulary, or shrink it."
         )
         yield from self._counted(
             "unused_tokens",
@@ -254,7 +267,7 @@ class _Reader:
                 f"Tokens used {BARELY_USED_BELOW} times or more, but in only one of the "
                 f"{documents:,} documents",
                 "They are wasted on other text, and can reveal what that document says.",
-                f"{_retrain()}, in which a repeat within a document counts for less.",
+                "Check that none is private. A preset leaves fewer, and so does more varied text.",
             )
 
     def files(self) -> Iterator[Finding]:
@@ -265,7 +278,8 @@ class _Reader:
                 "The padding token is the end token.",
                 [roles["pad_token"]],
                 "DataCollatorForLanguageModeling masks it, so a model never learns to stop.",
-                "Set pad_token to another token in tokenizer_config.json. Both presets have one.",
+                "In tokenizer_config.json, set pad_token to another of the vocabulary's special "
+                "tokens. Both presets have one.",
             )
         yield from self._counted(
             "template_markers",
@@ -315,5 +329,7 @@ def _auto_tokenizer(auto: Checks) -> Iterator[Finding]:
             [_change(each["file"], each["auto"]) for each in auto["examples"]],
             "A model trained with one pipeline and run with the other gets ids it never saw.",
             "Find which of the two the model was trained with. PreTrainedTokenizerFast."
-            "from_pretrained loads the file as it stands.",
+            "from_pretrained loads the file as it stands."
+            if auto["examples"]
+            else "Check that every token that tokenizer_config.json names is in tokenizer.json.",
         )

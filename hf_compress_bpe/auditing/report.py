@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hf_compress_bpe.auditing.findings import MIN_PLACES, NOTABLE_SHARE, Finding
+from hf_compress_bpe.auditing.findings import NOTABLE_SHARE, Finding
 from hf_compress_bpe.display import LINE_WIDTH, human_bytes, wrapped
 from hf_compress_bpe.errors import option
-from hf_compress_bpe.measures.prompt_ends import PLACE_LABELS
+from hf_compress_bpe.measures.prompt_ends import MIN_PLACES, PLACE_LABELS
 from hf_compress_bpe.measures.segments import visible
 from hf_compress_bpe.report.page import Advice, Section, render_page
-from hf_compress_bpe.report.tables import Table, to_text
+from hf_compress_bpe.report.tables import Table, number, to_text
 
 Report = Mapping[str, Any]
 
@@ -21,7 +21,7 @@ _DIGIT_RULES = {
     "left": "in threes from the left",
     "right": "in threes from the right",
 }
-_NOT_CHECKS = ("prompt_places", "prompt_ends", "prompt_ends_without_spaces")
+_NOT_CHECKS = {"prompt_places", *(group for group, _ in PLACE_LABELS)}
 
 
 def audit_text(report: Report) -> str:
@@ -81,15 +81,21 @@ def _prompt_table(report: Report) -> Table | None:
     for (group, kind), label in PLACE_LABELS.items() if report["data"] else ():
         if places := checks["prompt_places"][group][kind]:
             share = checks[group][kind]
-            safe = "no" if share >= NOTABLE_SHARE else "nearly" if share else "yes"
-            safe = safe if places >= MIN_PLACES else "too few to tell"
-            rows.append([label, f"{places:,}", f"{share:.1%}", safe])
+            rows.append([label, f"{places:,}", number(share, ".1%"), _safety(share, places)])
     return Table(["a prompt that ends", "places", "inside a token", "safe"], rows) if rows else None
+
+
+def _safety(share: float | None, places: int) -> str:
+    if share is None:
+        return "too much is unknown to tell"
+    if places < MIN_PLACES:
+        return "too few to tell"
+    return "no" if share >= NOTABLE_SHARE else "nearly" if share else "yes"
 
 
 def _the_rest(report: Report) -> Iterator[str]:
     checks, flagged = report["checks"], {finding["check"] for finding in report["findings"]}
-    if rule := _DIGIT_RULES.get(checks["digit_grouping"]["rule"]):
+    if (digits := checks["digit_grouping"]) and (rule := _DIGIT_RULES.get(digits["rule"])):
         yield f"Digits are grouped {rule}."
     passed = [
         name

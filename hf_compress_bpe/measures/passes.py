@@ -85,9 +85,10 @@ def _scored_rows(
     rows = []
     for index, (name, encoder) in enumerate(encoders.items()):
         stats, fitting = scorer.counters.pop(encoder).finish(), {}
-        if units and scorer.keeps_ids:
-            fitted = fit.counters[encoder].finish() if fit else None
-            stats = replace(stats, fit=fitted, unit_ends=units.token_ends(index, stats.lengths))
+        if fit:
+            stats = replace(stats, fit=fit.counters[encoder].finish())
+        if units and scorer.keeps_ids and max(scorer.settings.orders) > 1:
+            stats = replace(stats, unit_ends=units.token_ends(index, stats.lengths))
             fitting = {"kneser_ney_fit": fit_size(stats)}
         rows.append({"tokenizer": name, "data": data, **scorer.row_of(stats), **fitting})
     rank_by_length(rows, units)

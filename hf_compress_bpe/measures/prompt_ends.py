@@ -13,13 +13,14 @@ from itertools import chain
 import numpy as np
 
 from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.stats import ratio
 
 Shares = dict[str, float | None]
 
-_UNSEEN, _SPACE, _NEWLINE, _BLANK, _LETTER, _UNSPACED, _OTHER, *_ = _KINDS = range(11)
+_UNSEEN, _EDGE, _NEWLINE, _SPACE, _BLANK, _LETTER, _UNSPACED, _OTHER, *_ = _KINDS = range(12)
 _COLON, _STOP, _WIDE_COLON, _WIDE_STOP = _KINDS[-4:]
+_BETWEEN_TEXTS = "\x1e"
 _KIND_OF_MARK = {
+    _BETWEEN_TEXTS: _EDGE,
     " ": _SPACE,
     ":": _COLON,
     "：": _WIDE_COLON,
@@ -40,6 +41,7 @@ _PLACES: dict[str, dict[str, tuple[Sequence[int], Sequence[int]]]] = {
         "sentence": ([_STOP], [_SPACE]),
         "line": (_KINDS[_LETTER:], [_NEWLINE]),
     },
+    "prompt_ends_after_newline": {"line": ([_NEWLINE], _KINDS[_SPACE:])},
     "prompt_ends_without_spaces": {
         "character": ([_UNSPACED], [_UNSPACED]),
         "colon": ([_WIDE_COLON], _WORD),
@@ -51,11 +53,15 @@ PLACE_LABELS = {
     ("prompt_ends", "colon"): "after a colon",
     ("prompt_ends", "sentence"): "after a sentence",
     ("prompt_ends", "line"): "before a newline",
+    ("prompt_ends_after_newline", "line"): "after a newline",
     ("prompt_ends_without_spaces", "character"): "without spaces: between letters",
     ("prompt_ends_without_spaces", "colon"): "without spaces: after a colon",
     ("prompt_ends_without_spaces", "sentence"): "without spaces: after a sentence",
 }
-_BETWEEN_TEXTS = "\t"
+# With fewer places of a kind, its share says little.
+MIN_PLACES = 20
+# An unknown token does not spell what it stands for, so with more the shares cannot be told.
+_MAX_UNKNOWN_RATE = 0.01
 # Filled in as characters turn up.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
 
@@ -67,9 +73,16 @@ class PromptEnds:
         self._spellings[self._gap] = _BETWEEN_TEXTS.encode()
         self._widths = np.ones(self._gap + 1, np.int64)
         self._places, self._inside = np.zeros((2, len(_KINDS) ** 2), np.int64)
+        self._tokens = self._unknown = 0
+
+    @property
+    def unknown_token_rate(self) -> float:
+        return self._unknown / max(self._tokens, 1)
 
     def add(self, texts: Sequence[str], lengths: Sequence[int], ids: np.ndarray) -> None:
         """`ids` are those of all the texts, which have these `lengths` in tokens."""
+        self._tokens += len(ids)
+        self._unknown += int(np.count_nonzero(ids == self._encoder.unknown_id))
         ids = np.insert(ids.astype(np.int64), np.cumsum(lengths, dtype=np.int64), self._gap)
         present = np.flatnonzero(np.bincount(ids))
         for new in present[~self._spellings[present].astype(bool)]:
@@ -87,11 +100,15 @@ class PromptEnds:
             pairs = _pairs(_codes(text))
         self._places += np.bincount(pairs, minlength=len(self._places))
 
-    def scores(self) -> dict[str, dict]:
-        """A share is None where the text has no such place."""
+    def scores(self, min_places: int = 1) -> dict[str, dict]:
+        """A share is None where the text has too few such places, or it cannot be told."""
         places, inside = _by_place(self._places), _by_place(self._inside)
+        can_tell = self.unknown_token_rate <= _MAX_UNKNOWN_RATE
         shares = {
-            group: {kind: ratio(min(inside[group][kind], n), n) for kind, n in counts.items()}
+            group: {
+                kind: min(inside[group][kind] / n, 1.0) if can_tell and n >= min_places else None
+                for kind, n in counts.items()
+            }
             for group, counts in places.items()
         }
         return {**shares, "prompt_places": places}
@@ -101,7 +118,7 @@ def prompt_ends_of(encoder: Encoder, texts: Sequence[str]) -> dict[str, Shares]:
     rows, ends = encoder.encode(texts), PromptEnds(encoder)
     if rows:
         ends.add(texts, list(map(len, rows)), np.fromiter(chain.from_iterable(rows), np.int64))
-    return {group: shares for group, shares in ends.scores().items() if group in _PLACES}
+    return {group: shares for group, shares in ends.scores(MIN_PLACES).items() if group in _PLACES}
 
 
 def _by_place(pair_counts: np.ndarray) -> dict[str, dict[str, int]]:

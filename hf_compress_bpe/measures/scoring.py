@@ -44,7 +44,7 @@ class Scorer:
         self, metrics: Iterable[str], settings: MetricSettings, threads: int | None = None
     ) -> None:
         self._accumulators = [ACCUMULATORS[name](settings) for name in metrics]
-        self._threads = threads
+        self.settings, self._threads = settings, threads
         self.keeps_ids = any(each.needs_every_id for each in self._accumulators)
         self.counters: dict[Encoder, TokenCounter] = {}
 

@@ -50,7 +50,11 @@ def leaders(rows: Sequence[Row], figure: str) -> set[int]:
         for (data,), each in grouped(rows, "data").items()
         if _contest(each, figure) and (figure == "bytes_per_token" or _is_fitted_enough(each))
     }
-    gaps = {at: row[f"{figure}_gap"] for at, row in enumerate(rows) if row["data"] in ranked}
+    gaps = {
+        at: row[f"{figure}_gap"]
+        for at, row in enumerate(rows)
+        if row["data"] in ranked and row["ranked"]
+    }
     return {at for at, gap in gaps.items() if gap is None or _is_level(gap)}
 
 
@@ -71,7 +75,9 @@ def _is_fitted_enough(rows: Sequence[Row]) -> bool:
 
 def _contest(rows: Sequence[Row], figure: str) -> Contest | None:
     key = f"{figure}_gap"
-    behind = [row for row in rows if row.get(key) and row[key]["value"] is not None]
+    behind = [
+        row for row in rows if row["ranked"] and row.get(key) and row[key]["value"] is not None
+    ]
     if not behind:
         return None
     winner = next(row for row in rows if row[key] is None)
@@ -124,7 +130,7 @@ def _edges(contests: Sequence[Contest]) -> Iterator[str]:
             continue
         if not winner.get("lossless", True):
             edges[name] = f"But {name} loses text, which can save tokens."
-        elif winner["vocab_size"] > _NOTABLY_LARGER * second["vocab_size"]:
+        elif "lossless" in winner and winner["vocab_size"] > _NOTABLY_LARGER * second["vocab_size"]:
             edges.setdefault(name, f"{name} has a larger vocabulary than {second['tokenizer']}.")
     yield from edges.values()
 
@@ -163,7 +169,10 @@ def _alone(rows: Sequence[Row]) -> Iterator[str]:
 
 def _all_clear(rows: Sequence[Row]) -> Iterator[str]:
     if "lossless" not in rows[0]:
-        yield f"Lost text and unstable prompts need {option('metrics', 'reconstruction_error')}."
+        yield (
+            "Dropping text also saves tokens. To check for that, and for unstable prompts, add "
+            f"{option('metrics', 'reconstruction_error')}."
+        )
     elif not risks(rows):
         is_tried = any(row["prompt_cuts"] for row in rows)
         prompts = f", and under {RISKY_MISMATCH:.0%} of prompts mismatch" if is_tried else ""
@@ -174,7 +183,9 @@ def _losses(rows: Sequence[Row]) -> Iterator[str]:
     lossy = grouped((row for row in rows if not row.get("lossless", True)), "tokenizer")
     for (name,), each in lossy.items():
         shares = ", ".join(f"{lost(row)} of {row['data']}" for row in each)
-        yield f"{name} loses text ({shares}), which can flatter its other figures."
+        unranked = [row["data"] for row in each if not row["ranked"]]
+        left_out = f" It is not ranked on {_listed(unranked)}." if unranked else ""
+        yield f"{name} loses text ({shares}), which can flatter its other figures.{left_out}"
 
 
 def _mismatches(rows: Sequence[Row]) -> Iterator[str]:
@@ -187,8 +198,9 @@ def _mismatches(rows: Sequence[Row]) -> Iterator[str]:
     rates = [f"{r['prompt_mismatch_rate']:.0%} with {r['tokenizer']} on {r['data']}" for r in worst]
     if rates:
         yield (
-            f"Prompts that stop after a word can end inside a token: {_listed(rates)}. Evaluation "
-            "and fine-tuning then cut them wrongly. An audit shows where prompts can safely end."
+            "Prompts that stop before a space or a newline can end inside a token: "
+            f"{_listed(rates)}. Evaluation and fine-tuning then cut them wrongly. An audit tells "
+            "the two apart, and shows where prompts can safely end."
         )
 
 

@@ -46,7 +46,8 @@ def full_config(config: Mapping[str, Any]) -> dict[str, Any]:
 def token_in_role(config: Mapping[str, Any], role: str) -> str | None:
     """Older configs hold a token as an object with its flags."""
     token = config.get(f"{role}_token")
-    return token.get("content") if isinstance(token, Mapping) else token
+    token = token.get("content") if isinstance(token, Mapping) else token
+    return token if isinstance(token, str) else None
 
 
 def folder_files(

@@ -76,6 +76,7 @@ class TrainingRecord(TypedDict):
     held_out: dict[str, Any] | None
     # As in an audit: the share of each kind of place that lies inside a token.
     prompt_ends: NotRequired[Shares]
+    prompt_ends_after_newline: NotRequired[Shares]
     prompt_ends_without_spaces: NotRequired[Shares]
 
 

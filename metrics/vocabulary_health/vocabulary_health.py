@@ -18,8 +18,8 @@ Returns:
     quoted_sentence_tokens, lost_characters, changed_text: each a count and examples.
     text_length: whether there is enough text to tell which tokens are unused.
     digit_grouping: the rule by which numbers are cut.
-    prompt_ends, prompt_ends_without_spaces, prompt_places: the share of each kind of place that
-    lies inside a token, and how many places there are.
+    prompt_ends, prompt_ends_after_newline, prompt_ends_without_spaces, prompt_places: the share of
+    each kind of place that lies inside a token, and how many places there are.
     documents, bytes, characters, tokens, vocab_size, signature: the sample and the settings.
 """
 

@@ -42,8 +42,10 @@ def all_checks(
     inventory: Inventory, examples: int, usage: Usage, stats: TokenStats
 ) -> dict[str, Any]:
     needed = ENOUGH_USES * len(inventory.texts)
+    checks = vocabulary_checks(inventory, examples, np.flatnonzero(stats.counts).tolist())
+    checks["lost_characters"]["unknown_token_rate"] = usage.prompt_ends.unknown_token_rate
     return {
-        **vocabulary_checks(inventory, examples, np.flatnonzero(stats.counts).tolist()),
+        **checks,
         **usage.tokens(inventory, stats.counts),
         "text_length": {"tokens": stats.tokens, "needed": needed, "enough": stats.tokens >= needed},
         **usage.prompt_ends.scores(),

@@ -16,8 +16,8 @@ _RULES = {
 }
 
 
-def digit_grouping(inventory: Inventory) -> dict[str, Any]:
-    """`rule` is one of the three, or `irregular`."""
+def digit_grouping(inventory: Inventory) -> dict[str, Any] | None:
+    """`rule` is one of the three, or `irregular`. None for a vocabulary without digits."""
     found = (_NUMBER.search(inventory.texts[index]) for index in inventory.learned)
     # Each number that is a token, at every distance from the ends of a longer one.
     pads = [("", ""), ("7", ""), ("", "7"), ("77", ""), ("", "77")]
@@ -26,7 +26,7 @@ def digit_grouping(inventory: Inventory) -> dict[str, Any]:
     numbers = [*_SHOWN, *(n for n in padded if " " not in n[1:])]
     pieces = [
         [digits for index in row if (digits := re.sub(rb"\D", b"", inventory.texts[index]))]
-        for row in inventory.encoder.encode(numbers)
+        for row in inventory.tried(numbers)
     ]
     cuts = [list(accumulate(map(len, each))) for each in pieces if each]
     kept = (
@@ -35,4 +35,4 @@ def digit_grouping(inventory: Inventory) -> dict[str, Any]:
         if all(set(rule(each[-1])).issubset(each) for each in cuts)
     )
     examples = [list(map(bytes.decode, each)) for each in pieces[: len(_SHOWN)] if each]
-    return {"rule": next(kept, "irregular"), "examples": examples}
+    return {"rule": next(kept, "irregular"), "examples": examples} if cuts else None

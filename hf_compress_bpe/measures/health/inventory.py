@@ -1,9 +1,10 @@
 """A tokenizer's tokens, and lists of them for people to read."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.encoders import Encoder
 
 _TELLING_CHARACTERS = 12
@@ -28,6 +29,13 @@ class Inventory:
             if index not in fixed
             and len(data if encoder.merges_bytes else data.decode(errors="replace")) > 1
         ]
+
+    def tried(self, texts: Sequence[str]) -> list[list[int]]:
+        """No ids for a text that raises, as one does where a model lacks its unknown token."""
+        try:
+            return self.encoder.encode(texts)
+        except UsageError:
+            return [self.tried([text])[0] for text in texts] if texts[1:] else [[]]
 
     def shown(self, token_id: int) -> str:
         return self.spellings[token_id].decode(errors="backslashreplace")

@@ -25,8 +25,8 @@ def losses(inventory: Inventory, examples: int) -> dict[str, dict[str, Any]]:
     encoder, characters = inventory.encoder, _characters()
 
     def round_trips(texts: Sequence[str]) -> list[tuple[str, str, bool]]:
-        rows = encoder.encode(texts)
-        unknown = [encoder.unknown_id in row for row in rows]
+        rows = inventory.tried(texts)
+        unknown = [not row or encoder.unknown_id in row for row in rows]
         return list(zip(texts, encoder.decode(rows), unknown, strict=True))
 
     # Between letters, since pipelines trim the ends of a text.

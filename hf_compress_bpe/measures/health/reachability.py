@@ -24,7 +24,7 @@ def unreachable_tokens(inventory: Inventory, produced: Collection[int] = ()) -> 
         # Some pipelines put a space before the text, so a token's own is also left out.
         own = (texts[index].decode() for index in doubted)
         tried = {before + each + after for text in own for each in (text, text.removeprefix(" "))}
-        doubted.difference_update(*encoder.encode(list(tried)))
+        doubted.difference_update(*inventory.tried(list(tried)))
     return inventory.tokens(sorted(doubted | _never_merged(encoder, broken)))
 
 

@@ -9,7 +9,9 @@ from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
 LONG_ABOVE_CHARACTERS, LONG_ABOVE_BYTES = 32, 60
 _PART_OF_ONE_CHARACTER = re.compile(rb"[\xc0-\xff]?[\x80-\xbf]*")
 _SENTENCE_END = re.compile(rb"[.?!:] ")
-_EMAIL = re.compile(rb"\w[\w.+-]*\w@(?!example\.)[a-zA-Z\d-]+(\.[a-zA-Z\d-]+)*\.[a-zA-Z]{2,}")
+_EMAIL = re.compile(
+    rb"\w[\w.+-]*\w(?<!\bgit)@(?!example\.|\dx\.)[a-zA-Z\d-]+(\.[a-zA-Z\d-]+)*\.[a-zA-Z]{2,}"
+)
 _KEY_WITH_PREFIX = re.compile(
     rb"\b(sk[-_]|hf_|gh[opsu]_|xox[abp]-|AKIA|AIza)[\w-]*[A-Z\d][\w-]{11,}"
 )
