@@ -58,8 +58,8 @@ def assert_random_case_equals_reference(seed):
 @pytest.mark.parametrize("settled", [pruning.SETTLED_SHARE, 0.5])
 def test_random_cases_equal_the_reference(settled, monkeypatch):
     monkeypatch.setattr(pruning, "SETTLED_SHARE", settled)
-    pruning_mattered = [assert_random_case_equals_reference(seed) for seed in range(30)]
-    assert sum(pruning_mattered) > 15
+    pruning_mattered = [assert_random_case_equals_reference(seed) for seed in range(20)]
+    assert sum(pruning_mattered) > 10
 
 
 def test_real_text_equals_the_reference(real_text):

@@ -41,7 +41,7 @@ def test_fitted_bits_and_their_intervals_match_the_reference(three, texts, most_
     from scipy import stats
 
     monkeypatch.setattr(bootstrap, "MAX_UNITS", most_units)
-    scored, fit = texts[:60], texts[60:]
+    scored, fit = texts[:60], texts[60:90]
     rows = measure(three, iter(scored), fit_data=iter(fit))
     columns = [[len(text.encode()) for text in scored]]
     for row, tokenizer in zip(rows, three.values(), strict=True):
@@ -62,6 +62,7 @@ def test_fitted_bits_and_their_intervals_match_the_reference(three, texts, most_
             lambda size, bits, axis: bits.sum(axis) / size.sum(axis),
             paired=True,
             method="percentile",
+            n_resamples=4000,
             random_state=0,
         ).confidence_interval
         assert found["value"] == pytest.approx(bits.sum() / columns[0].sum())

@@ -13,6 +13,7 @@ from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE, json_bytes
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.record import (
+    Tokenized,
     TrainingRecord,
     corpus_record,
     held_out_record,
@@ -44,7 +45,7 @@ class AdaptedResult(TrainResult):
         pairs = ((index, vocab[token]) for token, index in base.bpe.vocab.items() if token in vocab)
         self.id_map = dict(sorted(pairs))
         self._texts = [text for each in corpus.sources for text in texts_of(each.sample.blocks())]
-        held_out, held_out_changes = None, {}
+        held_out, held_out_changes, tokenized = None, {}, Tokenized(tokenizer)
         if corpus.held_out:
             held_out = held_out_record(
                 corpus.held_out, corpus.held_out_sources, tokenizer=tokenizer, base=old
@@ -59,7 +60,7 @@ class AdaptedResult(TrainResult):
             "base": base.name,
             "vocab_size": len(vocab),
             "settings": {**settings, "pipeline_from": base.origin},
-            "corpus": corpus_record(corpus, tokenizer),
+            "corpus": corpus_record(corpus, tokenized),
             "changes": {
                 "base_vocab_size": len(base.bpe.vocab),
                 **changes,
@@ -69,7 +70,7 @@ class AdaptedResult(TrainResult):
             },
             "held_out": held_out,
         }
-        record.update(prompt_ends_record(corpus, tokenizer))  # type: ignore[typeddict-item]
+        record.update(prompt_ends_record(corpus, tokenized))  # type: ignore[typeddict-item]
         id_map = {"format_version": ID_MAP_FORMAT_VERSION, "old_to_new": self.id_map}
         files = {ID_MAP_FILE: json_bytes(id_map, indent=None)} if operation == "shrink" else {}
         super().__init__(tokenizer, base.config, record, extra_files=files)

@@ -238,7 +238,7 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
 
 def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
     corpus, tokenizer, size = job.corpus, job.blueprint.build(draft), len(draft.vocabulary.tokens)
-    held_out = None
+    held_out, tokenized = None, record.Tokenized(tokenizer)
     if corpus.held_out:
         classic = _classic_bpe(job, size)
         held_out = record.held_out_record(
@@ -249,11 +249,11 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
         operation="train",
         vocab_size=size,
         settings={**job.settings.to_record(job.blueprint.markers), **specials.to_record()},
-        corpus=record.corpus_record(corpus, tokenizer),
+        corpus=record.corpus_record(corpus, tokenized),
         merges=record.merges_record(draft),
         held_out=held_out,
     )
-    figures.update(record.prompt_ends_record(corpus, tokenizer))  # type: ignore[typeddict-item]
+    figures.update(record.prompt_ends_record(corpus, tokenized))  # type: ignore[typeddict-item]
     config = {key: value for key, value in job.blueprint.config.items() if key != RULES_KEY}
     if rules := job.settings.rules():
         config[RULES_KEY] = rules

@@ -1,7 +1,8 @@
 """Held-out cross-entropy of interpolated Kneser-Ney models, by two-fold cross-validation.
 
 Each token is scored by a model counted on the other fold. So every token is held out once, and the
-bits can be divided by the bytes of the whole text. With `c` the counts after a context,
+bits can be divided by the bytes of the whole text. Given other text to fit on, that is the other
+fold for every token. With `c` the counts after a context,
 
     P(w | context) = (max(c[w] - D, 0) + D * types(c) * P(w | shorter context)) / sum(c)
 

@@ -8,7 +8,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Sequence
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -114,10 +114,13 @@ class PromptEnds:
         return {**shares, "prompt_places": places}
 
 
-def prompt_ends_of(encoder: Encoder, texts: Sequence[str]) -> dict[str, Shares]:
-    rows, ends = encoder.encode(texts), PromptEnds(encoder)
+def prompt_ends_of(
+    encoder: Encoder, texts: Sequence[str], rows: Sequence[Any] | None = None
+) -> dict[str, Shares]:
+    """`rows` are the texts' ids, if they are at hand."""
+    rows, ends = encoder.encode(texts) if rows is None else rows, PromptEnds(encoder)
     if rows:
-        ends.add(texts, list(map(len, rows)), np.fromiter(chain.from_iterable(rows), np.int64))
+        ends.add(texts, list(map(len, rows)), np.concatenate(rows))
     return {group: shares for group, shares in ends.scores(MIN_PLACES).items() if group in _PLACES}
 
 

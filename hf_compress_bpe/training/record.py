@@ -1,7 +1,6 @@
 """The figures that describe a finished run. They hold no path, time or training text."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -80,7 +79,29 @@ class TrainingRecord(TypedDict):
     prompt_ends_without_spaces: NotRequired[Shares]
 
 
-def corpus_record(corpus: Corpus, tokenizer: Tokenizer) -> CorpusRecord:
+class Tokenized:
+    """Several figures come from the same texts, so each is encoded once."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        self._ids: dict[str, np.ndarray] = {}
+
+    def rows(self, texts: Sequence[str]) -> list[np.ndarray]:
+        new = [text for text in texts if text not in self._ids]
+        for at in range(0, len(new), _TEXTS_PER_BATCH):
+            batch = new[at : at + _TEXTS_PER_BATCH]
+            encodings = self.tokenizer.encode_batch_fast(batch, add_special_tokens=False)
+            self._ids.update(
+                zip(batch, (np.array(e.ids, np.int32) for e in encodings), strict=True)
+            )
+        return [self._ids[text] for text in texts]
+
+    def lengths(self, texts: Sequence[str]) -> dict[str, Any]:
+        tokens = sum(map(len, self.rows(texts)))
+        return {"tokens": tokens, "bytes_per_token": ratio(_size(texts), tokens)}
+
+
+def corpus_record(corpus: Corpus, tokenized: Tokenized) -> CorpusRecord:
     threshold = corpus.selection.threshold
     return CorpusRecord(
         **corpus.stats,  # type: ignore[typeddict-item]
@@ -88,18 +109,18 @@ def corpus_record(corpus: Corpus, tokenizer: Tokenizer) -> CorpusRecord:
         distinct_words=len(corpus.selection.words.counts),
         count_threshold=None if threshold is None else threshold / corpus.unit,
         left_out_share=round(corpus.selection.left_out_share, 9),
-        sources=[_source_record(source, tokenizer) for source in corpus.sources],
+        sources=[_source_record(source, tokenized) for source in corpus.sources],
     )
 
 
-def _source_record(source: SourceTally, tokenizer: Tokenizer) -> SourceRecord:
+def _source_record(source: SourceTally, tokenized: Tokenized) -> SourceRecord:
     texts = texts_of(source.sample.blocks())
     return SourceRecord(
         name=source.name,
         documents=source.stats["documents"],
         bytes=source.stats["bytes"],
         weight=source.weight,
-        bytes_per_token=ratio(_size(texts), sum(map(len, _ids(tokenizer, texts)))),
+        bytes_per_token=tokenized.lengths(texts)["bytes_per_token"],
     )
 
 
@@ -118,28 +139,27 @@ def held_out_record(
 ) -> dict[str, Any]:
     record: dict[str, Any] = {"bytes": _size(texts)}
     by_source: list[dict[str, Any]] = [{"name": name, "bytes": _size(own)} for name, own in sources]
-    # A source's text is mostly that of the pool, and is encoded once.
-    distinct = list(dict.fromkeys(chain(texts, *(own for _, own in sources))))
     for name, tokenizer in tokenizers.items():
-        ids_of = dict(zip(distinct, _ids(tokenizer, distinct), strict=True))
-        ids = np.concatenate([ids_of[text] for text in texts])
+        tokenized = Tokenized(tokenizer)
+        ids = np.concatenate(tokenized.rows(texts))
         record[name] = {
             "vocab_size": tokenizer.get_vocab_size(),
-            **_lengths(record["bytes"], len(ids)),
+            **tokenized.lengths(texts),
             "gzip_bytes": gzip_size(ids, tokenizer.get_vocab_size()),
         }
         for entry, (_, own) in zip(by_source, sources, strict=True):
-            entry[name] = _lengths(entry["bytes"], sum(len(ids_of[text]) for text in own))
+            entry[name] = tokenized.lengths(own)
     return record | ({"sources": by_source} if sources else {})
 
 
-def prompt_ends_record(corpus: Corpus, tokenizer: Tokenizer) -> dict[str, Any]:
+def prompt_ends_record(corpus: Corpus, tokenized: Tokenized) -> dict[str, Any]:
     """On held-out text if there is any."""
     sample = Sample(_PROMPT_END_BYTES)
     trained_on = (block for source in corpus.sources for block, _ in source.sample.blocks())
     for block in map(str.encode, corpus.held_out) if corpus.held_out else trained_on:
         sample.offer(block)
-    return prompt_ends_of(load_encoder(tokenizer), texts_of(sample.blocks()))
+    texts = texts_of(sample.blocks())
+    return prompt_ends_of(load_encoder(tokenized.tokenizer), texts, tokenized.rows(texts))
 
 
 def trace_of(draft: Draft) -> dict[str, list[Any]]:
@@ -152,16 +172,5 @@ def trace_of(draft: Draft) -> dict[str, list[Any]]:
     return trace
 
 
-def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
-    for at in range(0, len(texts), _TEXTS_PER_BATCH):
-        batch = texts[at : at + _TEXTS_PER_BATCH]
-        for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False):
-            yield np.array(encoding.ids, np.int32)
-
-
 def _size(texts: Sequence[str]) -> int:
     return sum(len(text.encode()) for text in texts)
-
-
-def _lengths(size: int, tokens: int) -> dict[str, Any]:
-    return {"tokens": tokens, "bytes_per_token": ratio(size, tokens)}
