@@ -19,7 +19,7 @@ from hf_compress_bpe.measures.health.checks import all_checks, vocabulary_checks
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
 from hf_compress_bpe.measures.health.usage import Usage
 from hf_compress_bpe.measures.outputs import check_outputs
-from hf_compress_bpe.measures.reading import text_batches
+from hf_compress_bpe.measures.reading import read_batches
 from hf_compress_bpe.measures.stats import TokenCounter
 from hf_compress_bpe.progress import forgiving_stderr, progress
 from hf_compress_bpe.tokenizer.loading import (
@@ -160,14 +160,10 @@ class _Text:
     def read(self, name: str, source: Source, show: bool) -> None:
         if show:
             announce_compiling()
-        with progress(f"Auditing {name}", source.size_hint, "B", show=show) as advance:
-            for number, batch in enumerate(text_batches(source.parts())):
-                if number == 0:
-                    self.starts += [text[:MAX_TEXT_CHARS] for text in batch.texts[:_COMPARED_TEXTS]]
-                self.usage.add(batch, self.counter.add(batch))
-                advance(sum(batch.sizes))
-        if show:
-            source.report(name)
+        for number, (batch, _) in enumerate(read_batches(source, "Auditing", name, show)):
+            if number == 0:
+                self.starts += [text[:MAX_TEXT_CHARS] for text in batch.texts[:_COMPARED_TEXTS]]
+            self.usage.add(batch, self.counter.add(batch))
 
 
 def _files_of(tokenizer: Any) -> tuple[LoadedTokenizer | None, dict[str, Any]]:

@@ -12,7 +12,7 @@ from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.stats import TextBatch, TokenCounter
 
 # Some boilerplate is in any two samples of a corpus.
-_NOTABLE_OVERLAP = 0.05
+NOTABLE_OVERLAP = 0.05
 
 
 class FitText:
@@ -37,7 +37,7 @@ class FitText:
 
 
 def warn_of_overlap(name: str, share: float) -> None:
-    if share >= _NOTABLE_OVERLAP:
+    if share >= NOTABLE_OVERLAP:
         warnings.warn(
             f"{share:.0%} of {name} is also in {option('fit_data')}, so its held-out bits per byte "
             "are too low. Fit on other text.",

@@ -1,6 +1,6 @@
 """One pass of `measure` over one text, within the memory budget."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,10 +12,9 @@ from hf_compress_bpe.measures.conditional import BITS_BY_UNIT, fit_size, memory_
 from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.fitting import FitText, warn_of_overlap
 from hf_compress_bpe.measures.ranking import rank_by_held_out_bits, rank_by_length
-from hf_compress_bpe.measures.reading import text_batches
+from hf_compress_bpe.measures.reading import read_batches
 from hf_compress_bpe.measures.scoring import Scorer
-from hf_compress_bpe.measures.stats import Row, TextBatch, TokenCounter
-from hf_compress_bpe.progress import progress
+from hf_compress_bpe.measures.stats import Row, TokenCounter
 
 EXCERPT_CHARACTERS = 400
 # A forecast from the start of a corpus must be this far over the budget to be believed.
@@ -30,11 +29,9 @@ class Measurement(NamedTuple):
 
 def read_fit_text(fit: FitText, budget: int, show: bool) -> None:
     name = option("fit_data")
-    for batch, scale in _batches(fit.source, f"Reading {name}", show):
+    for batch, scale in read_batches(fit.source, "Reading", name, show):
         fit.add(batch)
         _check_memory(name, fit.counters.values(), scale, budget)
-    if show:
-        fit.source.report(name)
 
 
 def add_rows(
@@ -49,7 +46,7 @@ def add_rows(
     encoders = list(result.encoders.values())
     units = PairedUnits(encoders) if encoders[1:] or scorer.keeps_ids else None
     fitted, shared = fit.counters.values() if fit else (), 0
-    for batch, scale in _batches(source, f"Measuring {name}", show):
+    for batch, scale in read_batches(source, "Measuring", name, show):
         result.excerpts.setdefault(name, "\n".join(batch.texts[:20])[:EXCERPT_CHARACTERS])
         scorer.add_text(batch)
         ids = [scorer.add_tokens(encoder, batch).rows for encoder in encoders]
@@ -59,20 +56,8 @@ def add_rows(
         shared += fit.bytes_shared_with(batch) if fit else 0
         if scorer.keeps_ids:
             _check_memory(name, scorer.counters.values(), scale, budget, fitted)
-    if show:
-        source.report(name)
     warn_of_overlap(name, shared / source.stats.bytes)
     result.rows.extend(_scored_rows(name, result.encoders, scorer, units, fit))
-
-
-def _batches(source: Source, label: str, show: bool) -> Iterator[tuple[TextBatch, float]]:
-    """Each with how many times the text so far the whole is, as far as can be told."""
-    read = 0
-    with progress(label, source.size_hint, "B", show=show) as advance:
-        for batch in text_batches(source.parts()):
-            read += sum(batch.sizes)
-            yield batch, source.expected_bytes() / read
-            advance(sum(batch.sizes))
 
 
 def _scored_rows(

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks
+from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.measures.stats import TextBatch, batched
+from hf_compress_bpe.progress import progress
 
 # A cut can change a token or two, but tokenizers needs over 100 bytes for each byte it is given.
 MAX_WHOLE_BYTES = 4_000_000
@@ -12,6 +14,20 @@ SECTION_BYTES = 500_000
 
 def text_batches(parts: Iterable[Part]) -> Iterator[TextBatch]:
     return batched((data.decode(), len(data), ends) for data, ends in _sections(iter(parts)))
+
+
+def read_batches(
+    source: Source, verb: str, name: str, show: bool
+) -> Iterator[tuple[TextBatch, float]]:
+    """With progress, and then a report. Each comes with how many times the text so far all is."""
+    read = 0
+    with progress(f"{verb} {name}", source.size_hint, "B", show=show) as advance:
+        for batch in text_batches(source.parts()):
+            read += sum(batch.sizes)
+            yield batch, source.expected_bytes() / read
+            advance(sum(batch.sizes))
+    if show:
+        source.report(name)
 
 
 def _sections(parts: Iterator[Part]) -> Iterator[Part]:

@@ -11,6 +11,7 @@ from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
+from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.intake.held_out import HeldOut, HeldOutSource
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.intake.tally import (
@@ -22,8 +23,6 @@ from hf_compress_bpe.training.intake.tally import (
 
 # A validation stream that comes out of the training text takes at most this share of it.
 _MAX_VALIDATION_SHARE = 0.2
-# Some boilerplate is in any two samples of a corpus.
-_NOTABLE_OVERLAP = 0.05
 _MAX_WEIGHTED_BYTES = 2.0**62
 # Weights in a sample drawn by weight are rounded to this many steps.
 _SAMPLE_STEPS = 16
@@ -143,7 +142,7 @@ def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> floa
     """0 if it is too little to warn of."""
     seen = sum(len(block) for block, _ in held_out if block not in unseen)
     share = seen / max(sum(len(block) for block, _ in held_out), 1)
-    if share < _NOTABLE_OVERLAP:
+    if share < NOTABLE_OVERLAP:
         return 0.0
     warnings.warn(
         f"{share:.0%} of {option('eval_data')} is also training text, so the held-out figures are "
