@@ -13,8 +13,8 @@ Group = TypeVar("Group")
 # A flag that is repeated to give a list is named for one item.
 _REPEATED = {"special_tokens", "weights", "domains", "languages"}
 _SWITCHES = {
-    *("add_bos", "create_pr", "damp", "exact", "fim", "keep_ascii", "overwrite", "private"),
-    *("resume", "sample_by_weight", "show_progress", "skip_repeats", "standard"),
+    *("add_bos", "balance", "create_pr", "damp", "exact", "fim", "keep_ascii", "overwrite"),
+    *("private", "resume", "sample_by_weight", "show_progress", "skip_repeats", "standard"),
     *("strict", "whole_characters"),
 }
 # Not a context variable, since threads that read and count must see it too.

@@ -18,7 +18,7 @@ from hf_compress_bpe.counting.shards import METADATA_KEY, read_shard, shard_head
 from hf_compress_bpe.creating import count as count_module
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import Split
-from hf_compress_bpe.training.intake import gather, tally
+from hf_compress_bpe.training.intake import counted, gather
 from tests.corpora import random_documents
 
 
@@ -102,7 +102,7 @@ def test_the_same_when_samples_overflow_counts_spill_and_words_are_left_out(
 ):
     for module in (count_module, gather):
         monkeypatch.setattr(module, "SUPERWORD_SAMPLE_BYTES", 30_000)
-    monkeypatch.setattr(tally, "_SOURCE_SAMPLE_BYTES", 10_000)
+    monkeypatch.setattr(counted, "_SOURCE_SAMPLE_BYTES", 10_000)
     monkeypatch.setattr(Resources, "counting_bytes", 100_000)
     monkeypatch.setattr(Resources, "max_symbols", 15_000)
     shards = count_in_parts(texts, tmp_path / "shards", 3)

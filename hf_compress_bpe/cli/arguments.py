@@ -62,10 +62,20 @@ def as_tokenizers(specs: Iterable[str] | None) -> dict[str, str]:
 
 
 def as_weights(items: Iterable[str] | None) -> dict[str, float]:
-    try:
-        return {name: float(weight) for name, _, weight in (i.rpartition("=") for i in items or ())}
-    except ValueError as error:
-        raise UsageError(f"--weight takes NAME=NUMBER, such as code=2; {error}.") from None
+    return _named_numbers(items, "--weight takes NAME=NUMBER, such as code=2")
+
+
+def as_shares(items: Iterable[str] | None) -> dict[str, float]:
+    return _named_numbers(items, "--share takes NAME=FRACTION, such as code=0.25")
+
+
+def as_aligned(inputs: Iterable[str] | None) -> dict[str | None, Any]:
+    if None in (languages := as_sources(inputs or ())):
+        raise UsageError(
+            f"--parity takes LANG=INPUT, where LANG is the name of a source; got "
+            f"{languages[None][0]}."
+        )
+    return languages
 
 
 def as_numbers(flag: str, text: str | None) -> list[float] | None:
@@ -80,6 +90,13 @@ def as_template(path: Path | None) -> str | None:
         return path.read_text(encoding="utf-8-sig") if path else None
     except (OSError, UnicodeDecodeError) as error:
         raise UsageError(f"--chat-template needs a UTF-8 file; cannot read it: {error}") from error
+
+
+def _named_numbers(items: Iterable[str] | None, usage: str) -> dict[str, float]:
+    try:
+        return {name: float(number) for name, _, number in (i.rpartition("=") for i in items or ())}
+    except ValueError as error:
+        raise UsageError(f"{usage}; {error}.") from None
 
 
 def _name_and_path(item: str) -> tuple[str | None, str]:

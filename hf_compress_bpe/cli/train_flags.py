@@ -4,7 +4,14 @@ from dataclasses import replace
 from operator import not_
 from pathlib import Path
 
-from hf_compress_bpe.cli.arguments import as_data, as_sources, as_template, as_weights
+from hf_compress_bpe.cli.arguments import (
+    as_aligned,
+    as_data,
+    as_shares,
+    as_sources,
+    as_template,
+    as_weights,
+)
 from hf_compress_bpe.cli.flag import Flag, Repeated, choice, left_open, switch
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
@@ -22,7 +29,7 @@ from hf_compress_bpe.training.settings import (
 )
 
 _LEVELS = "gzip {gzip}, zstd {zstd}".format(**COMPRESSOR_LEVELS)
-_AUTO = f"auto is {settings.AUTO_SUPERWORDS}, or 0 if you name a split."
+_AUTO = f"auto is {settings.AUTO_SUPERWORDS}, or 0 with a split or morphemes."
 _BY_HEADING = {
     "Vocabulary": {
         "preset": choice(
@@ -64,6 +71,7 @@ _BY_HEADING = {
         "digits": choice(Digits, None, "Digits singly, or in threes from that side."),
         "superwords": Flag(AUTO, "auto|FRACTION", f"The share across words; {_AUTO}"),
         "superword_span": choice(SuperwordSpan, SplitSettings.superword_span, "What they span."),
+        "morphemes": Flag(Path, "FILE", "Words and their parts. No merge is learned across parts."),
     },
     "Special tokens": {
         "special_tokens": Flag(Repeated, "T", "A special token. Repeatable.", lambda t: t or ()),
@@ -85,9 +93,16 @@ _BY_HEADING = {
         "text_column": Flag(str, "NAME", "The column or key that holds the text."),
         "documents": choice(Documents, ReadOptions.documents, "What a document is in a text file."),
         "on_error": choice(OnError, ReadOptions.on_error, "What to do with bad bytes and rows."),
-        "weights": Flag(Repeated, "NAME=W", "Weigh the source given as NAME=INPUT.", as_weights),
-        "sample_by_weight": switch("Draw more of the sample from a heavier source."),
         "damp": switch("Count a word that a document repeats n times as sqrt(n)."),
+    },
+    "Mixing sources": {
+        "weights": Flag(Repeated, "NAME=W", "Weigh the source given as NAME=INPUT.", as_weights),
+        "share": Flag(Repeated, "NAME=FRACTION", "A source's part of the mixture.", as_shares),
+        "balance": switch("Find weights at which every source pays the same extra tokens."),
+        "parity": Flag(
+            Repeated, "LANG=INPUT", "Find weights that level this aligned text.", as_aligned
+        ),
+        "sample_by_weight": switch("Draw more of the sample from a heavier source."),
     },
     "Held-out figures": {
         "holdout": Flag(TrainSettings.holdout, "FRACTION", "Set text aside, and compare on it."),

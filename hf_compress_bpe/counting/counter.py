@@ -96,4 +96,6 @@ class WordCounter:
 
 
 def _counted(words: Words) -> Words:
-    return words if words.counts.all() else words.take(words.counts.nonzero()[0])
+    """Taking blocks back from a shard that had another split can leave a count below 0."""
+    is_left = words.counts > 0
+    return words if is_left.all() else words.take(is_left.nonzero()[0])

@@ -36,21 +36,22 @@ class Sample:
         self._entries: dict[int, Entry] = {}
         self._negated_keys: list[int] = []
 
-    def offer(self, block: bytes, weight: int = 1, document: int = 0, multiplier: int = 1) -> None:
+    def offer(self, block: bytes, weight: int = 1, document: int = 0, multiplier: int = 1) -> bool:
+        """False if there is no room for the block, nor then for any with a larger hash."""
         key = -(xxh3_128_intdigest(block) // (multiplier if self._by_weight else 1))
         if self._room <= 0 and (not self._entries or key < self._negated_keys[0]):
-            return
+            return False
         if old := self._entries.get(key):
             document, multiplier = min(old.document, document), max(old.multiplier, multiplier)
             self._entries[key] = Entry(block, old.weight + weight, document, multiplier)
-            return
+            return True
         self._entries[key] = Entry(block, weight, document, multiplier)
         heapq.heappush(self._negated_keys, key)
         self._room -= len(block) + self._entry_bytes
         while True:
             largest = len(self._entries[self._negated_keys[0]].block) + self._entry_bytes
             if self._room + largest > 0:
-                return
+                return True
             del self._entries[heapq.heappop(self._negated_keys)]
             self._room += largest
 

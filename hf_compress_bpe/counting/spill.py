@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,17 @@ _BUCKET_BITS = 12
 _BUCKETS = 1 << _BUCKET_BITS
 # A word in a table that is a quarter full, with its bound and count.
 _TABLE_BYTES_PER_WORD = 160
+
+
+@contextmanager
+def explaining_no_room(other_fix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write counts to {tempfile.gettempdir()}: {error.strerror}. "
+            f"Set TMPDIR to a folder with more room{other_fix}."
+        ) from error
 
 
 class _Run(NamedTuple):
@@ -36,20 +48,14 @@ class Spill:
         buckets = (words.hashes() >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint16)
         words = words.take(np.argsort(buckets, kind="stable"))
         first_word = bounds_of(np.bincount(buckets, minlength=_BUCKETS))
-        with self._lock:
-            try:
-                if not self._runs:
-                    # It has no name, so it goes even if the process is killed.
-                    self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                self._runs.append(_Run(self._file.tell(), first_word, words.bounds[first_word]))
-                for array in (words.lengths, words.counts, words.content):
-                    self._file.write(array.data)
-                self._file.flush()
-            except OSError as error:
-                raise UsageError(
-                    f"Cannot write counts to {tempfile.gettempdir()}: {error.strerror}. "
-                    "Set TMPDIR to a folder with more room, or raise max_memory."
-                ) from error
+        with self._lock, explaining_no_room(", or raise max_memory"):
+            if not self._runs:
+                # It has no name, so it goes even if the process is killed.
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            self._runs.append(_Run(self._file.tell(), first_word, words.bounds[first_word]))
+            for array in (words.lengths, words.counts, words.content):
+                self._file.write(array.data)
+            self._file.flush()
 
     def ranges(self, max_bytes: int) -> Iterator[Iterator[Words]]:
         """Each word comes in one range only, and a range's words fit in a table of this size."""

@@ -1,6 +1,6 @@
 """Byte strings with counts, packed into arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes
 # Kernels read up to 16 bytes past the start of the last word.
 PADDING = 16
 
+_CHUNK_BYTES = 1 << 21
 _HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.uint64)
 _TAIL_MASKS = np.array([(1 << 8 * max(kept - 8, 0)) - 1 for kept in range(17)], np.uint64)
 _MIX_A, _MIX_B = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
@@ -63,6 +64,12 @@ class Words(NamedTuple):
         data = np.zeros(bounds[-1] + PADDING, np.uint8)
         _copy_words(self, chosen, data)
         return Words(data, bounds, self.counts[chosen])
+
+    def in_chunks(self) -> Iterator["Words"]:
+        """Copies of a few megabytes each."""
+        firsts = np.searchsorted(self.bounds, range(0, self.bounds[-1], _CHUNK_BYTES))
+        for first, stop in pairwise(np.union1d(firsts, [len(self.counts)])):
+            yield self.take(np.arange(first, stop))
 
     def hashes(self) -> np.ndarray:
         hashes = np.empty(len(self.counts), np.uint64)

@@ -92,9 +92,9 @@ def count_into(
     part: tuple[int, int] | None = None,
 ) -> dict[str, int]:
     """`part` is the task's rank and the number of tasks, if the shard is one of a job's."""
-    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES, for_shard=True)
+    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES)
     with tally.counter:
-        tally.read(sources)
+        tally.read(sources, for_shard=True)
         header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
         header["read"] = account_record(*((None, source.account) for source in tally.sources))
         documents = None

@@ -29,6 +29,9 @@ from hf_compress_bpe.training.blueprint import (
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.mixing.mixture import mixed_corpus
+from hf_compress_bpe.training.mixing.plan import Plan
+from hf_compress_bpe.training.morphemes import Morphemes, Segmenter
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
@@ -65,6 +68,7 @@ def train(
     digits: Digits | None = None,
     superwords: float | Literal["auto"] = AUTO,
     superword_span: SuperwordSpan | None = None,
+    morphemes: str | PathLike[str] | Segmenter | None = None,
     like: Any = None,
     max_token_bytes: int | None | Unset = UNSET,
     min_frequency: int = MergeSettings.min_frequency,
@@ -84,6 +88,9 @@ def train(
     add_bos: bool = False,
     model_max_length: int | None = None,
     weights: Mapping[str, float] | None = None,
+    share: Mapping[str, float] | None = None,
+    balance: bool = False,
+    parity: Mapping[str, Any] | None = None,
     sample_by_weight: bool | None = None,
     damp: bool | None = None,
     holdout: float = TrainSettings.holdout,
@@ -124,9 +131,11 @@ def train(
         split_regex: A split of your own, as a pattern that matches each word.
         digits: Keep digits single, or group them in threes from that side.
         superwords: The share of the tokens that may cross words. `"auto"` is a tenth, or none if
-            you name a split or prune.
+            you name a split, prune, or give morphemes.
         superword_span: What such a token may span: anything in a line but digits (the default),
             the same within a sentence, or only words.
+        morphemes: A file of words and their parts, or a function from a word to a list of its
+            parts. No merge is learned across two parts. Encoding does not see them.
         like: A tokenizer whose pipeline, special tokens and chat template the new one takes.
         max_token_bytes: The longest token allowed. The default is 256, and None sets no limit.
         min_frequency: Merge no pair that is rarer than this.
@@ -145,7 +154,13 @@ def train(
         reserved_tokens: Add so many special tokens, to be given a meaning later.
         add_bos: Put the start token before each text.
         model_max_length: The model's context length, to save with the tokenizer.
-        weights: By the name of a source in `data`, a factor for its counts.
+        weights: By the name of a source in `data`, a factor for its counts. With `balance` it is
+            an importance: a source of weight 2 pays half the extra cost of the others.
+        share: By the name of a source, its fraction of the mixture. The others divide the rest.
+        balance: Find the weights at which every source pays the same share of extra tokens,
+            against a tokenizer trained on it alone.
+        parity: By the name of a source, the same sentences in its language. Finds the weights at
+            which they take the same number of tokens.
         sample_by_weight: Draw more of the sample from a heavier source.
         damp: Count a word that a document repeats n times as the square root of n.
         holdout: The share of the text to set aside, for a comparison with classic BPE.
@@ -170,7 +185,10 @@ def train(
     splitting, blueprint = _split_and_blueprint(keywords)
     settings = TrainSettings.of(keywords, splitting=splitting)
     require_room(settings.vocab_size, blueprint.min_vocab_size)
+    if morphemes is not None:
+        blueprint = replace(blueprint, morphemes=Morphemes(morphemes))
     inputs = Inputs.of(keywords)
+    plan = Plan.of(keywords, inputs)
     warn_of_options(keywords, settings, has_word_counts=inputs.has_word_counts)
     folder = inputs.checked_folder(output, overwrite=overwrite)
     hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
@@ -185,7 +203,13 @@ def train(
         forgiving_stderr(),
         checkpoint_in(folder, needed=slow, resume=resume, overwrite=overwrite) as checkpoint,
     ):
-        corpus = gather(inputs, blueprint.counting(settings))
+        extras: dict[str, Any] = {}
+        if plan:
+            corpus, extras["mixture"] = mixed_corpus(plan, inputs, blueprint, settings)
+        else:
+            corpus = gather(inputs, blueprint.counting(settings))
+        if blueprint.morphemes:
+            extras["morphemes"] = blueprint.morphemes.coverage(corpus.selection.words)
         if split_regex is not None:
             # Should the regex give up on the held-out text, let that be before the long part.
             blueprint.splitter.count([text.encode() for text in corpus.held_out], damp=False)
@@ -199,7 +223,7 @@ def train(
         job.screen.warn_of_quotes(learned)
         if preset and not splitting.superwords:
             warn_of_joined_words(map(blueprint.text_of, learned))
-        result = _result(job, draft, picked(SpecialTokens, keywords))
+        result = _result(job, draft, picked(SpecialTokens, keywords), extras)
         if folder:
             save_to_checked_folder(result, folder, overwrite=overwrite)
     if push_to_hub:
@@ -236,7 +260,7 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
     return SplitSettings(superword_span=span), blueprint
 
 
-def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
+def _result(job: Job, draft: Draft, specials: SpecialTokens, extras: dict[str, Any]) -> TrainResult:
     corpus, tokenizer, size = job.corpus, job.blueprint.build(draft), len(draft.vocabulary.tokens)
     held_out, tokenized = None, record.Tokenized(tokenizer)
     if corpus.held_out:
@@ -253,7 +277,7 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens) -> TrainResult:
         merges=record.merges_record(draft),
         held_out=held_out,
     )
-    figures.update(record.prompt_ends_record(corpus, tokenized))  # type: ignore[typeddict-item]
+    figures.update(record.prompt_ends_record(corpus, tokenized) | extras)  # type: ignore[typeddict-item]
     config = {key: value for key, value in job.blueprint.config.items() if key != RULES_KEY}
     if rules := job.settings.rules():
         config[RULES_KEY] = rules
@@ -268,7 +292,8 @@ def _classic_bpe(job: Job, size: int) -> Tokenizer:
     settings = replace(job.settings.resized(size, 0.0), merging=merging, id_order="merge")
     splitting = replace(settings.splitting, superword_span=SplitSettings.superword_span)
     settings = replace(settings, splitting=splitting, keeping=KeepSettings())
-    classic = job.blueprint.build(learn(replace(job, settings=settings)))
+    blueprint = replace(job.blueprint, morphemes=None)
+    classic = blueprint.build(learn(replace(job, blueprint=blueprint, settings=settings)))
     if job.settings.splitting.superwords:
         classic.pre_tokenizer = word_pre_tokenizer(settings.splitting)
     return classic

@@ -11,7 +11,7 @@ import jinja2
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.measures.prompt_ends import PLACE_LABELS
 
-_PARTS = ("settings", "corpus", "merges", "changes", "held_out")
+_PARTS = ("settings", "corpus", "merges", "mixture", "morphemes", "changes", "held_out")
 _LONGEST_VALUE = 400
 
 

@@ -7,6 +7,7 @@ from hf_compress_bpe.corpus.account import account_lines
 from hf_compress_bpe.corpus.reading import FAULTS
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import option
+from hf_compress_bpe.report.mixture import mixture_lines
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
 
 
@@ -14,6 +15,7 @@ def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     if record["operation"] == "train":
         lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
         lines += _prompt_ends(record) if record["merges"]["superwords"] else []
+        lines += mixture_lines(record["mixture"]) if "mixture" in record else []
         lines += _held_out(record["held_out"]) if record["held_out"] else []
     else:
         corpus = corpus_lines({**record["corpus"], "sources": ()})
@@ -43,6 +45,11 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
     yield line + "."
     if merges.get("whole_word_tokens"):
         yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
+    if morphemes := record.get("morphemes"):
+        yield (
+            f"Morphemes: known for {morphemes['known_share']:.1%} of the words in the text, and "
+            f"{morphemes['divided_share']:.1%} are divided. Encoding does not see them."
+        )
 
 
 def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:

@@ -18,6 +18,7 @@ from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
 from hf_compress_bpe.tokenizer.splits import Split, regex_pre_tokenizer
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.tally import Counting
+from hf_compress_bpe.training.morphemes import Morphemes
 from hf_compress_bpe.training.settings import SpecialTokens, SplitSettings, TrainSettings
 from hf_compress_bpe.training.special_tokens import own_specials
 from hf_compress_bpe.training.symbols import symbols_in, to_sequences
@@ -54,6 +55,7 @@ class Blueprint:
     own_stages: Sequence["Stage"] = ()
     # The text that a merged token stands for.
     text_of: Callable[[str], bytes] = field(default_factory=lambda: unspell)
+    morphemes: Morphemes | None = None
 
     @property
     def min_vocab_size(self) -> int:
@@ -61,6 +63,10 @@ class Blueprint:
 
     def counting(self, settings: TrainSettings) -> Counting:
         return Counting(self.splitter, self.markers, settings)
+
+    def mergeable(self, words: Words) -> Words:
+        """The stretches inside which merges are learned."""
+        return self.morphemes.cut(words) if self.morphemes else words
 
     def start(self, words: Words, validation: Words) -> Start:
         """From single symbols, in BpeTrainer's order."""

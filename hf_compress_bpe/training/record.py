@@ -14,9 +14,11 @@ from hf_compress_bpe.measures.stats import ratio
 from hf_compress_bpe.measures.streams import gzip_size
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.intake.counted import SourceTally
 from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.intake.held_out import HeldOutSource
-from hf_compress_bpe.training.intake.tally import SourceTally
+from hf_compress_bpe.training.mixing.outcome import MixtureRecord
+from hf_compress_bpe.training.morphemes import MorphemesRecord
 
 _TEXTS_PER_BATCH = 32
 _PROMPT_END_BYTES = 300_000
@@ -69,6 +71,8 @@ class TrainingRecord(TypedDict):
     settings: dict[str, Any]
     corpus: CorpusRecord
     merges: NotRequired[MergesRecord]  # of train
+    mixture: NotRequired[MixtureRecord]  # of train, with share, balance or parity
+    morphemes: NotRequired[MorphemesRecord]  # of train, with morphemes
     changes: NotRequired[dict[str, Any]]  # of extend and shrink
     # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`. If the text has
     # several sources, `sources` has the lengths for each, with its `name`.

@@ -97,7 +97,8 @@ class SplitSettings:
             raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
         if not isinstance(regex, str | None):
             raise UsageError(f"{option('split_regex')} must be a pattern's text; got {regex!r}.")
-        by_words = split is not None or regex is not None or keywords.get("prune")
+        is_given = (each is not None for each in (split, regex, keywords.get("morphemes")))
+        by_words = any(is_given) or keywords.get("prune")
         share = _superword_share(given.superwords, automatic=0.0 if by_words else AUTO_SUPERWORDS)
         require_choice("superword_span", given.superword_span, get_args(SuperwordSpan))
         if regex is None:
@@ -221,6 +222,11 @@ class TrainSettings:
     def resized(self, vocab_size: int, superwords: float) -> "TrainSettings":
         splitting = replace(self.splitting, superwords=superwords)
         return replace(self, vocab_size=vocab_size, splitting=splitting, show_progress=False)
+
+    @property
+    def needs_sample(self) -> bool:
+        uses_stream = self.merging.method.uses_stream
+        return any([uses_stream, self.splitting.superwords, self.keeping.min_documents])
 
     @property
     def word_tokens(self) -> int:

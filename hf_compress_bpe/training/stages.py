@@ -75,7 +75,9 @@ def learn(job: Job, head_start: Draft | None = None) -> Draft:
 
 def merge_within_words(job: Job, _: Draft) -> Draft:
     texts = job.corpus.selection.words, job.blueprint.splitter.pieces(job.corpus.validation)
-    tokens, words, validation, apart, extra = job.blueprint.start(*texts)
+    tokens, words, validation, apart, extra = job.blueprint.start(
+        *map(job.blueprint.mergeable, texts)
+    )
     require_room(job.settings.vocab_size + extra, len(tokens))
     vocabulary = Vocabulary(tokens)
     if not len(words.counts):
@@ -108,12 +110,12 @@ def merge_across_words(job: Job, draft: Draft) -> Draft:
     vocabulary = draft.vocabulary.prefix(inside_words)
     sample_bytes = sum(len(block) for block, _ in job.corpus.sample)
     with progress("Encoding the sample", sample_bytes, "B", show=settings.show_progress) as show:
-        sample = draft.loose_sample or loose_sample(job.corpus, vocabulary, settings)
+        sample = draft.loose_sample or loose_sample(job.corpus, job.blueprint, vocabulary, settings)
         engine = _engine(job, sample, vocabulary, settings.vocab_size, job.corpus.sample_unit)
         show(sample_bytes)
     del sample
     pieces = ScannerSplitter(settings.splitting.loose_split).pieces(job.corpus.validation)
-    validation = encoded(pieces, vocabulary, settings.resources)
+    validation = encoded(job.blueprint.mergeable(pieces), vocabulary, settings.resources)
     draft = _merge(job, engine, settings.vocab_size, validation, "Superwords")
     return replace(draft, superwords=len(draft.vocabulary.tokens) - inside_words)
 

@@ -9,6 +9,7 @@ from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
+from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.settings import TrainSettings
 from hf_compress_bpe.training.symbols import counted, encoded
@@ -45,9 +46,11 @@ def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
     return several[0] if len(several) == 1 else Words.joined(several)
 
 
-def loose_sample(corpus: Corpus, vocabulary: Vocabulary, settings: TrainSettings) -> Sequences:
+def loose_sample(
+    corpus: Corpus, blueprint: Blueprint, vocabulary: Vocabulary, settings: TrainSettings
+) -> Sequences:
     """The sample under the loose split, less its rarest pieces if it does not fit in memory."""
-    words, resources = loose_words(corpus, settings), settings.resources
+    words, resources = blueprint.mergeable(loose_words(corpus, settings)), settings.resources
     sequences = encoded(words, vocabulary, resources)
     fitting = resources.max_symbols / max(len(sequences.symbols) + len(words.counts), 1)
     if fitting >= 1:

@@ -1,7 +1,7 @@
 """From sources to the words and samples that merging works on."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +12,14 @@ from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
 from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
+from hf_compress_bpe.training.intake.counted import SourceTally
 from hf_compress_bpe.training.intake.held_out import HeldOut, HeldOutSource
-from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.intake.sources import Inputs, WeightedSource
 from hf_compress_bpe.training.intake.tally import (
     SUPERWORD_SAMPLE_BYTES,
     Counting,
-    SourceTally,
     Tally,
+    Withheld,
 )
 
 # A validation stream that comes out of the training text takes at most this share of it.
@@ -51,77 +52,94 @@ class Corpus:
 
 
 def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> Corpus:
-    """The sample is kept only if a stage needs it, or with `keep_sample`."""
-    sources, eval_sources, validation_source = inputs
-    settings = counting.settings
-    merging, resources, holdout = settings.merging, settings.resources, settings.holdout
-    uses_stream = merging.method.uses_stream
-    if holdout and eval_sources:
-        raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
-    if validation_source and not uses_stream:
-        raise UsageError(
-            f"{option('validation_data')} applies only to a compressor. "
-            f"Did you mean {option('eval_data')}?"
-        )
-    if settings.show_progress:
-        announce_compiling()
-    given = _read_held_out(eval_sources, counting)
-    held_out = given.blocks()
-    validation = _sample_of(validation_source, counting, _stream_sample(merging.validation_bytes))
+    return Intake(inputs, counting).corpus(inputs.sources, keep_sample=keep_sample)
 
-    unit, keeping = sources[0].unit, settings.keeping
-    is_weighted = len({source.multiplier for source in sources}) > 1
-    keep_sample |= any([uses_stream, settings.splitting.superwords, keeping.min_documents])
-    keep_sample |= is_weighted
-    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0)
-    tally.unseen.update(block for block, _ in held_out)
-    with tally.counter:
-        tally.read(sources)
-        if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
-            raise UsageError("The weighted counts are too large to add up. Scale them down.")
-        sample = tally.sample.entries()
-        if uses_stream and not validation_source:
-            text_bytes = tally.stats()["bytes"]
-            validation = _validation_blocks(tally.sample, merging.validation_bytes, text_bytes)
-            tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
-            taken = {block for block, _ in validation}
-            sample = [entry for entry in sample if entry.block not in taken]
-        selection = interruptibly(keep_commonest, tally.counter.totals(), resources.max_symbols)
 
-    if not len(selection.words.counts):
-        raise UsageError(
-            "No text is left to train on: all of it is held out, special tokens, or dropped by "
-            "the pre-tokenizer. Pass more text."
+class Intake:
+    """Reads the text to score on first, so that a fault in it stops the run early."""
+
+    def __init__(self, inputs: Inputs, counting: Counting) -> None:
+        self._inputs, self._counting, settings = inputs, counting, counting.settings
+        if settings.holdout and inputs.eval_sources:
+            raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
+        if inputs.validation_source and not settings.merging.method.uses_stream:
+            raise UsageError(
+                f"{option('validation_data')} applies only to a compressor. "
+                f"Did you mean {option('eval_data')}?"
+            )
+        if settings.show_progress:
+            announce_compiling()
+        self._given = _read_held_out(inputs.eval_sources, counting)
+        stream = _stream_sample(settings.merging.validation_bytes)
+        self._validation = _sample_of(inputs.validation_source, counting, stream)
+        self.withheld = Withheld(unseen={block for block, _ in self._given.blocks()})
+
+    def corpus(self, sources: Sequence[WeightedSource], *, keep_sample: bool = False) -> Corpus:
+        """The sample is kept only if a stage or a warning needs it, or with `keep_sample`."""
+        settings, unit = self._counting.settings, sources[0].unit
+        merging, keeping, validation = settings.merging, settings.keeping, self._validation
+        is_weighted = len({source.multiplier for source in sources}) > 1
+        keep_sample |= settings.needs_sample or is_weighted
+        tally = Tally(self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld)
+        with tally.counter:
+            tally.read(sources)
+            if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
+                raise UsageError("The weighted counts are too large to add up. Scale them down.")
+            sample = tally.sample.entries()
+            if merging.method.uses_stream and not validation:
+                text_bytes = tally.stats()["bytes"]
+                validation = _validation_blocks(tally.sample, merging.validation_bytes, text_bytes)
+                tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
+                taken = {block for block, _ in validation}
+                sample = [entry for entry in sample if entry.block not in taken]
+            room = settings.resources.max_symbols
+            selection = interruptibly(keep_commonest, tally.counter.totals(), room)
+
+        if not len(selection.words.counts):
+            raise UsageError(
+                "No text is left to train on: all of it is held out, special tokens, or dropped by "
+                "the pre-tokenizer. Pass more text."
+            )
+        single = {source.multiplier: source.multiplier for source in sources}
+        if keeping.sample_by_weight and is_weighted:
+            # The more of a source is in the sample, the less each of its blocks must stand for.
+            scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
+            single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
+        has_documents = not any(source.is_word_counts for source in sources)
+        return Corpus(
+            selection,
+            unit,
+            [(e.block, e.weight * single[e.multiplier] // e.multiplier) for e in sample],
+            unit * (_SAMPLE_STEPS if keeping.sample_by_weight and is_weighted else 1),
+            [single[entry.multiplier] for entry in sample],
+            [entry.document for entry in sample] if has_documents else None,
+            [block for block, _ in validation],
+            *self._held_out(),
+            self._stats(tally),
+            tally.sources,
         )
-    seen = _share_trained_on(held_out, tally.unseen)
-    held_out = held_out or tally.held_out.blocks()
-    if holdout and not held_out:
-        message = f"The text is too short for {option('holdout', holdout)} to hold any of it out."
-        warnings.warn(message, TokenizerWarning, stacklevel=2)
-    single = {source.multiplier: source.multiplier for source in sources}
-    if keeping.sample_by_weight and is_weighted:
-        # The more of a source is in the sample, the less each of its blocks must stand for.
-        scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
-        single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
-    accounts = [(source.name, source.account) for source in tally.sources]
-    accounts += [(_eval_label(name), source.account) for name, source in eval_sources.items()]
-    accounts += [("validation_data", validation_source.account)] if validation_source else []
-    stats = {**tally.stats(), "held_out_bytes": tally.held_out_bytes, **account_record(*accounts)}
-    return Corpus(
-        selection,
-        unit,
-        [(each.block, each.weight * single[each.multiplier] // each.multiplier) for each in sample],
-        unit * (_SAMPLE_STEPS if keeping.sample_by_weight and is_weighted else 1),
-        [single[entry.multiplier] for entry in sample],
-        None if inputs.has_word_counts else [entry.document for entry in sample],
-        [block for block, _ in validation],
-        texts_of(held_out),
-        given.by_source(eval_sources)
-        if eval_sources
-        else tally.held_out.by_source(source.name for source in sources),
-        stats | ({"held_out_seen_share": seen} if seen else {}),
-        tally.sources,
-    )
+
+    def _held_out(self) -> tuple[list[str], list[HeldOutSource]]:
+        inputs, drawn = self._inputs, self.withheld.held_out
+        if inputs.eval_sources:
+            return texts_of(self._given.blocks()), self._given.by_source(inputs.eval_sources)
+        if (holdout := self._counting.settings.holdout) and not drawn.blocks():
+            message = (
+                f"The text is too short for {option('holdout', holdout)} to hold any of it out."
+            )
+            warnings.warn(message, TokenizerWarning, stacklevel=3)
+        return texts_of(drawn.blocks()), drawn.by_source(source.name for source in inputs.sources)
+
+    def _stats(self, tally: Tally) -> dict[str, Any]:
+        _, eval_sources, stream, aligned = self._inputs
+        accounts = [(source.name, source.account) for source in tally.sources]
+        accounts += [(_eval_label(name), source.account) for name, source in eval_sources.items()]
+        accounts += [("validation_data", stream.account)] if stream else []
+        accounts += [(f"parity {name}", source.account) for name, source in aligned.items()]
+        held_out_bytes = self.withheld.held_out_bytes
+        stats = {**tally.stats(), "held_out_bytes": held_out_bytes, **account_record(*accounts)}
+        seen = _share_trained_on(self._given.blocks(), self.withheld.unseen)
+        return stats | ({"held_out_seen_share": seen} if seen else {})
 
 
 def _read_held_out(sources: Mapping[str | None, Source], counting: Counting) -> HeldOut:

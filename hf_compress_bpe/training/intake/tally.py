@@ -1,14 +1,13 @@
 """One pass over the sources: counting their words and keeping samples of their blocks."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from hf_compress_bpe.corpus.account import Account
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counter import WordCounter
@@ -19,16 +18,17 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.training.intake.counted import Counted, Shelf, SourceTally
 from hf_compress_bpe.training.intake.held_out import HeldOut
 from hf_compress_bpe.training.intake.shard_checks import check_shards, refuse_counted_markers
-from hf_compress_bpe.training.intake.sources import Shards, WeightedSource, WordCounts
+from hf_compress_bpe.training.intake.sources import Content, Shards, WeightedSource, WordCounts
 from hf_compress_bpe.training.settings import TrainSettings
 
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 # A corpus may be one file, so a text longer than any book counts as several documents. The last
 # bits of a document's number tell its sections apart, for a corpus of only a few files.
 SECTION_BITS, _SECTION_BLOCKS = 3, 32
-_SOURCE_SAMPLE_BYTES = 500_000
+_ENTRIES_PER_PLACE = 256
 _STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
 _HOLDOUT_SEED = 1
 _PROGRESS_STEP_BYTES = 1 << 20
@@ -64,12 +64,13 @@ class Counting:
 
 
 @dataclass
-class SourceTally:
-    name: str | None
-    weight: float
-    stats: Counter[str] = field(default_factory=Counter)
-    sample: Sample = field(default_factory=lambda: Sample(_SOURCE_SAMPLE_BYTES))
-    account: Account = field(default_factory=Account)
+class Withheld:
+    """What reading finds out about the text to score on."""
+
+    held_out: HeldOut = field(default_factory=HeldOut)
+    held_out_bytes: int = 0
+    # Blocks of the text to score on. Each is removed when the training text has it too.
+    unseen: set[bytes] = field(default_factory=set)
 
 
 def word_counter(splitter: Splitter, resources: Resources, *, damp: bool) -> WordCounter:
@@ -80,46 +81,43 @@ def word_counter(splitter: Splitter, resources: Resources, *, damp: bool) -> Wor
 class Tally:
     """Use `counter` as a context manager around `read` and its `totals`."""
 
-    def __init__(self, counting: Counting, sample_bytes: int, *, for_shard: bool = False) -> None:
-        self._counting, settings, self._for_shard = counting, counting.settings, for_shard
-        self._holdout_below = int(settings.holdout * 2**64)
+    def __init__(
+        self, counting: Counting, sample_bytes: int, withheld: Withheld | None = None
+    ) -> None:
+        self._counting, settings = counting, counting.settings
+        self._withheld, self._holdout_below = withheld or Withheld(), int(settings.holdout * 2**64)
         self.counter = word_counter(counting.splitter, settings.resources, damp=settings.damp)
         self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
-        self.held_out = HeldOut()
-        self.held_out_bytes = 0
         self.sources: list[SourceTally] = []
-        # Blocks of the text to score on. Each is removed when the training text has it too.
-        self.unseen: set[bytes] = set()
 
-    def read(self, sources: Sequence[WeightedSource]) -> None:
-        for source in sources:
-            if isinstance(source.content, Shards):
-                self._check(source.content)
-        sizes = [_expected_bytes(source.content) for source in sources]
-        total = sum(filter(None, sizes)) if all(sizes) else None
-        with progress(
-            "Counting", total, "B", show=self._counting.settings.show_progress
-        ) as advance:
+    def read(self, sources: Sequence[WeightedSource], *, for_shard: bool = False) -> None:
+        with _reading(sources, self._counting, for_shard=for_shard) as advance:
             for source in sources:
-                self.sources.append(SourceTally(source.name, source.multiplier / source.unit))
-                if isinstance(source.content, Source):
-                    self._read_text(source.content, source.multiplier, advance)
-                elif isinstance(source.content, Shards):
-                    self._read_shards(source.content, source.multiplier, advance)
-                else:
-                    self._read_word_counts(source.content, source.multiplier, advance)
+                self.read_source(source, advance)
+
+    def read_source(self, source: WeightedSource, advance: Advance) -> None:
+        self.sources.append(SourceTally(source.name, source.weight))
+        if isinstance(source.content, Source):
+            self._read_text(source.content, source.multiplier, advance)
+        elif isinstance(source.content, Shards):
+            self._read_shards(source.content, source.multiplier, advance)
+        elif isinstance(source.content, Counted):
+            self._read_counted(source.content, source.multiplier)
+        else:
+            self._read_word_counts(source.content, source.multiplier, advance)
 
     def stats(self) -> dict[str, int]:
         return {stat: sum(source.stats[stat] for source in self.sources) for stat in _STATS}
 
     def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
         """Sample the block. Returns False if it is held out."""
+        withheld = self._withheld
         if self._holdout_below and xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below:
-            self.held_out.offer(block, self.sources[-1].name)
-            self.held_out_bytes += len(block)
+            withheld.held_out.offer(block, self.sources[-1].name)
+            withheld.held_out_bytes += len(block)
             return False
-        if self.unseen:
-            self.unseen.discard(block)
+        if withheld.unseen:
+            withheld.unseen.discard(block)
         self.sample.offer(block, times * weight, document, weight)
         self.sources[-1].sample.offer(block)
         return True
@@ -169,11 +167,58 @@ class Tally:
                 self.sources[-1].account.add("shard", header["corpus"]["bytes"])
             advance(header["corpus"]["bytes"])
 
-    def _check(self, shards: Shards) -> None:
-        if self._holdout_below:
+    def _read_counted(self, counted: Counted, weight: int) -> None:
+        for words in counted.words():
+            self.counter.add(words, weight)
+        taken_back = ((block, -times * weight) for block, times in counted.set_aside.items())
+        self.counter.add_weighted_blocks(taken_back)
+        for block, times, document, _ in counted.sample():
+            if not self.sample.offer(block, times * weight, document, weight):
+                break
+        self.sources[-1] = replace(counted.tally, weight=self.sources[-1].weight)
+
+
+def count_apart(
+    sources: Sequence[WeightedSource], counting: Counting, withheld: Withheld, shelf: Shelf
+) -> dict[str | None, Counted]:
+    """Read each source by itself, so that only one at a time takes memory."""
+    counted = {}
+    with _reading(sources, counting) as advance:
+        for source in sources:
+            tally, symbols = Tally(counting, SUPERWORD_SAMPLE_BYTES, withheld), 0
+            word_places: list[int] = []
+            with tally.counter:
+                tally.read_source(source._replace(multiplier=1, unit=1), advance)
+                for words in tally.counter.totals():
+                    word_places += map(shelf.put, words.in_chunks())
+                    symbols += len(words.content) + len(words.counts)
+            sample = tally.sample.entries()
+            starts = range(0, len(sample), _ENTRIES_PER_PLACE)
+            counted[source.name] = Counted(
+                tally.sources[0],
+                shelf,
+                word_places,
+                [shelf.put(sample[at : at + _ENTRIES_PER_PLACE]) for at in starts],
+                symbols,
+                sum(len(entry.block) for entry in sample),
+                source.is_word_counts,
+            )
+    return counted
+
+
+def _reading(
+    sources: Sequence[WeightedSource], counting: Counting, *, for_shard: bool = False
+) -> AbstractContextManager[Advance]:
+    """Checks all shards before any source is read, and then shows the progress."""
+    settings, contents = counting.settings, [source.content for source in sources]
+    for shards in (content for content in contents if isinstance(content, Shards)):
+        if settings.holdout:
             raise UsageError(f"Text cannot be held out of count shards. Use {option('eval_data')}.")
-        preset = self._counting.settings.preset
-        check_shards(shards, self._counting.identity(), preset, exactly=self._for_shard)
+        check_shards(shards, counting.identity(), settings.preset, exactly=for_shard)
+    sizes = list(map(_expected_bytes, contents))
+    total = sum(filter(None, sizes)) if all(sizes) else None
+    show = settings.show_progress and not isinstance(contents[0], Counted)
+    return progress("Counting", total, "B", show=show)
 
 
 def _document_starting(block: bytes) -> int:
@@ -186,7 +231,7 @@ def _split_again(words: Words, splitter: Splitter) -> Words:
     return pieces._replace(counts=words.counts[word])
 
 
-def _expected_bytes(content: Source | Shards | WordCounts) -> int | None:
+def _expected_bytes(content: Content) -> int | None:
     if isinstance(content, Shards):
         return sum(header["corpus"]["bytes"] for header in content.headers.values())
     return content.size_hint if isinstance(content, Source) else None

@@ -1,0 +1,1 @@
+"""Choosing the weights of the sources: from shares, or by trying them."""

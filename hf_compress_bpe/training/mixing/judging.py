@@ -1,0 +1,80 @@
+"""The text on which trial tokenizers are judged: set aside from a source, or aligned."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
+from hf_compress_bpe.training.intake.counted import Counted
+from hf_compress_bpe.training.intake.tally import Counting
+from hf_compress_bpe.training.mixing.shares import Name
+
+SET_ASIDE_SHARE = 0.1
+MOST_SET_ASIDE = 1_000_000
+LEAST_SET_ASIDE = 2000
+ROUGH_BYTES = 20_000
+# Aligned text is held in memory, and encoded for every trial.
+_MOST_ALIGNED_BYTES = 100_000_000
+
+Texts = dict[Name, list[bytes]]
+
+
+def with_text_set_aside(source: Counted) -> Counted:
+    """The blocks with the smallest hashes, or none if that would be too little to judge by."""
+    wanted = min(SET_ASIDE_SHARE * source.sample_bytes, MOST_SET_ASIDE)
+    blocks, size = {}, 0
+    for entry in source.sample():
+        if size >= wanted:
+            break
+        if size + len(entry.block) <= source.sample_bytes / 2:
+            blocks[entry.block] = entry.weight
+            size += len(entry.block)
+    return replace(source, set_aside=blocks) if size >= LEAST_SET_ASIDE else source
+
+
+def read_aligned(sources: Mapping[str, Source], counting: Counting) -> Texts:
+    texts: Texts = {}
+    room = _MOST_ALIGNED_BYTES
+    for name, source in sources.items():
+        texts[name] = []
+        for block in counting.blocks(source.parts()):
+            texts[name].append(block)
+            if (room := room - len(block)) < 0:
+                raise UsageError(
+                    f"The text of {option('parity')} is over {_MOST_ALIGNED_BYTES // 10**6} MB. "
+                    "A few thousand sentences in each language are enough."
+                )
+        if not texts[name]:
+            raise UsageError(f"The aligned text of {name!r} is all special tokens. Pass real text.")
+    if sources:
+        _check_lengths(sources, texts)
+    return texts
+
+
+def warn_if_trained_on(texts: Texts, unseen: set[bytes]) -> None:
+    for name, blocks in texts.items():
+        seen = sum(len(block) for block in blocks if block not in unseen) / sum(map(len, blocks))
+        if seen >= NOTABLE_OVERLAP:
+            warnings.warn(
+                f"{seen:.0%} of the aligned text of {name!r} is also training text, so it looks "
+                f"cheaper than new text will be. Give {option('parity')} other text.",
+                TokenizerWarning,
+                stacklevel=4,
+            )
+            return
+
+
+def _check_lengths(sources: Mapping[str, Source], texts: Texts) -> None:
+    """A text file is one document, so its lines stand for the rows of other inputs."""
+    rows = {name: source.stats.documents for name, source in sources.items()}
+    for name in [name for name in rows if rows[name] == 1]:
+        rows[name] = sum(bool(line.strip()) for line in b"".join(texts[name]).splitlines())
+    if len(set(rows.values())) > 1:
+        fewest, most = min(rows, key=rows.__getitem__), max(rows, key=rows.__getitem__)
+        raise UsageError(
+            f"The text of {option('parity')} is not aligned: {most!r} has {rows[most]:,} rows or "
+            f"lines with text, and {fewest!r} has {rows[fewest]:,}. Give each language the same "
+            "sentences, translated."
+        )

@@ -1,0 +1,40 @@
+"""From a plan to the corpus at the weights that it calls for. The text is read once."""
+
+from contextlib import closing
+
+from hf_compress_bpe.training.blueprint import Blueprint
+from hf_compress_bpe.training.intake.counted import Shelf
+from hf_compress_bpe.training.intake.gather import Corpus, Intake
+from hf_compress_bpe.training.intake.sources import Inputs, weighted
+from hf_compress_bpe.training.intake.tally import count_apart
+from hf_compress_bpe.training.mixing.judging import read_aligned, warn_if_trained_on
+from hf_compress_bpe.training.mixing.levelling import levelled
+from hf_compress_bpe.training.mixing.outcome import MixtureRecord, Outcome, mixture_record
+from hf_compress_bpe.training.mixing.plan import Plan
+from hf_compress_bpe.training.mixing.shares import shares_of, weights_for
+from hf_compress_bpe.training.settings import TrainSettings
+
+
+def mixed_corpus(
+    plan: Plan, inputs: Inputs, blueprint: Blueprint, settings: TrainSettings
+) -> tuple[Corpus, MixtureRecord]:
+    """The corpus is the one that the record's weights give without a plan."""
+    counting = blueprint.counting(settings)
+    intake, aligned = Intake(inputs, counting), read_aligned(inputs.aligned, counting)
+    intake.withheld.unseen.update(*aligned.values())
+    with closing(Shelf()) as shelf:
+        counted = count_apart(inputs.sources, counting, intake.withheld, shelf)
+        warn_if_trained_on(aligned, intake.withheld.unseen)
+        # By name, so that not even a rounding depends on the order of the sources.
+        sources = {name: counted[name] for name in sorted(counted, key=repr)}
+        sizes = {name: source.size for name, source in sources.items()}
+        given = {s.name: 1.0 if s.name in plan.importance else s.weight for s in inputs.sources}
+        amounts = {name: size * given[name] for name, size in sizes.items()}
+        shared = weights_for(shares_of(amounts, plan.fixed_shares), sizes)
+        if plan.method == "share":
+            outcome = Outcome(given, shared)
+        else:
+            before = shared if plan.fixed_shares else given
+            outcome = levelled(plan, sources, before, aligned, blueprint, settings)
+        corpus = intake.corpus(weighted(counted, outcome.after))
+    return corpus, mixture_record(plan, outcome, {name: sizes[name] for name in counted})

@@ -1,0 +1,121 @@
+"""Trial tokenizers: trained from the counts at some weights, only to count each source's tokens."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from hf_compress_bpe.counting.splitters import ScannerSplitter
+from hf_compress_bpe.counting.words import Words, bounds_of
+from hf_compress_bpe.progress import Advance
+from hf_compress_bpe.training.blueprint import Blueprint
+from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.intake.counted import Counted
+from hf_compress_bpe.training.intake.gather import gather
+from hf_compress_bpe.training.intake.sources import Inputs, weighted
+from hf_compress_bpe.training.mixing.shares import BySource, Name, allowed_weight
+from hf_compress_bpe.training.settings import MergeSettings, TrainSettings
+from hf_compress_bpe.training.stages import Job, learn
+from hf_compress_bpe.training.symbols import counted, encoded
+
+# What a trial's sample and tables take beside its words, as a number of symbols.
+_OVERHEAD_SYMBOLS = 4_000_000
+
+
+class Trials:
+    def __init__(
+        self,
+        sources: Mapping[Name, Counted],
+        judging_texts: Mapping[Name, Sequence[bytes]],
+        blueprint: Blueprint,
+        settings: TrainSettings,
+        advance: Advance,
+    ) -> None:
+        self._sources, self._texts, self._blueprint = sources, judging_texts, blueprint
+        self._settings, self._advance = _trial_settings(settings), advance
+        splitting = settings.splitting
+        saved = ScannerSplitter(splitting.loose_split) if splitting.superwords else None
+        self._words = {
+            name: counted(
+                [(block, 1) for block in blocks],
+                saved or blueprint.splitter,
+                settings.resources,
+                damp=False,
+            )
+            for name, blocks in judging_texts.items()
+        }
+        self._stop = threading.Event()
+        self._results: dict[frozenset[tuple[Name, float]], dict[Name, int]] = {}
+        # The sources that cannot fill the vocabulary by themselves.
+        self.short: set[Name] = set()
+
+    @property
+    def count(self) -> int:
+        return len(self._results)
+
+    def tokens(self, *mixtures: BySource) -> list[dict[Name, int]]:
+        """A mixture is the weights of the sources that take part. Several are trained at once."""
+        keys = [frozenset(weights.items()) for weights in mixtures]
+        new = dict(zip(keys, mixtures, strict=True))
+        with ThreadPoolExecutor(self._most_at_once()) as pool:
+            try:
+                tasks = {
+                    key: pool.submit(self._try, weights)
+                    for key, weights in new.items()
+                    if key not in self._results
+                }
+                for key, task in tasks.items():
+                    self._results[key] = task.result()
+                    self._advance(1)
+            except BaseException:
+                self._stop.set()
+                raise
+        return [self._results[key] for key in keys]
+
+    def _most_at_once(self) -> int:
+        settings, sources = self._settings, self._sources.values()
+        if not self._blueprint.splitter.byte_level:
+            return 1  # Building such a tokenizer goes through transformers.
+        symbols = _OVERHEAD_SYMBOLS + sum(source.symbols for source in sources)
+        if settings.splitting.superwords:
+            symbols += max(source.sample_bytes for source in sources)
+        return max(min(settings.resources.threads, settings.resources.max_symbols // symbols), 1)
+
+    def _try(self, weights: BySource) -> dict[Name, int]:
+        self._check(0)
+        taking_part = {name: self._sources[name] for name in weights}
+        # A source keeps its share of the mixture although some of its text is set aside.
+        raised = {n: allowed_weight(weights[n] / s.kept_share) for n, s in taking_part.items()}
+        sources = weighted(taking_part, raised if len(weights) > 1 else weights)
+        corpus = gather(Inputs(sources, {}, None), self._blueprint.counting(self._settings))
+        draft = learn(Job(corpus, self._blueprint, self._settings, on_progress=self._check))
+        if len(weights) == 1 and len(draft.vocabulary.tokens) < self._settings.vocab_size:
+            self.short.update(weights)
+        return self._tokens_under(draft, [name for name in self._texts if name in weights])
+
+    def _tokens_under(self, draft: Draft, names: list[Name]) -> dict[Name, int]:
+        if not self._blueprint.splitter.byte_level:
+            encode = self._blueprint.build(draft).encode_batch_fast
+            texts = {name: list(map(bytes.decode, self._texts[name])) for name in names}
+            return {
+                name: sum(map(len, encode(texts[name], add_special_tokens=False))) for name in names
+            }
+        words = Words.joined([self._words[name] for name in names])
+        sequences = encoded(words, draft.vocabulary, self._settings.resources)
+        firsts = bounds_of(np.array([len(self._words[name].counts) for name in names]))
+        totals = np.diff(bounds_of(np.diff(sequences.bounds) * words.counts)[firsts])
+        return dict(zip(names, totals.tolist(), strict=True))
+
+    def _check(self, _: int) -> None:
+        if self._stop.is_set():
+            raise CancelledError
+
+
+def _trial_settings(settings: TrainSettings) -> TrainSettings:
+    """A compressor takes minutes for each vocabulary, so code length stands in for it."""
+    merging = settings.merging
+    if merging.method.uses_stream:
+        merging = replace(merging, objective=MergeSettings.objective, exact=False, level=None)
+    return replace(settings, merging=merging, id_order="merge", holdout=0.0, show_progress=False)
