@@ -66,13 +66,17 @@ def search(
 ) -> list[Trial]:
     """`tried` and the further trials, in order. The shares keep the sum that they have."""
     trials = list(tried)
-    powers = np.full(len(goal.reference), _USUAL_POWER)
+    powers, stride = np.full(len(goal.reference), _USUAL_POWER), 1.0
     for _ in range(goal.most_steps):
         spreads = list(map(goal.spread, trials))
         if min(spreads) <= goal.tolerance or min(spreads) < min(spreads[-_PATIENCE:]):
             break
         powers = _refitted(powers, *trials[-2:])
-        shares = _level_shares(goal, trials[-1], powers)
+        # Pairs with equal counts enter the vocabulary together, so full steps can jump to and fro.
+        if len(trials) > len(tried) and spreads[-1] >= spreads[-2]:
+            stride /= 2
+        last = trials[-1]
+        shares = last.shares + stride * (_level_shares(goal, last, powers) - last.shares)
         trials.append(Trial(shares, tokens_at(shares)))
     return trials
 
