@@ -1,7 +1,7 @@
 """`parity` beside the ParityBpeTrainer of `tokenizers`, on aligned sentences in ten languages.
 
-The lines are cut into three runs: to train on, to tune on, and to score. Both trainers get the
-same lines, the same split and the same number of merges, and are timed in this process.
+Three fifths of the lines train, a fifth tunes and a fifth scores, in five turns, so that each fifth
+scores once. Both trainers get the same lines, split and number of merges, and run in this process.
 """
 
 import json
@@ -22,7 +22,7 @@ from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.splits import Split
 
 LANGUAGES = ("ar", "de", "en", "es", "hi", "ja", "ru", "th", "tr", "zh")
-TUNING_LINES = SCORING_LINES = 400
+TURNS = 5
 SPLIT = "gpt4-marks"
 
 
@@ -55,40 +55,51 @@ def ours(training: dict, tuning: dict | None, size: int, **options) -> Tokenizer
     return hcb.train(data, size, parity=parity, **options).tokenizer
 
 
-def rows(lines: dict[str, list[str]], size: int, repeats: int):
-    scoring_start = -SCORING_LINES
-    tuning_start = scoring_start - TUNING_LINES
-    training = {name: each[:tuning_start] for name, each in lines.items()}
-    tuning = {name: each[tuning_start:scoring_start] for name, each in lines.items()}
-    given = (training, tuning, size)
-    ways = {
-        "classic BPE": partial(ours, training, None, size, objective="frequency"),
-        "ParityBpeTrainer, base": partial(theirs, *given, "base"),
-        "ParityBpeTrainer, window": partial(theirs, *given, "window"),
-        "`parity`, classic BPE": partial(ours, *given, objective="frequency"),
-        "`parity`, `standard`": partial(ours, *given, preset="standard"),
-    }
-    for label, make in ways.items():
-        tokenizer, seconds = make(), []  # The first run loads the compiled code.
-        for _ in range(repeats):
-            started = time.perf_counter()
-            make()
-            seconds.append(time.perf_counter() - started)
-        tokens = [token_count(tokenizer, each[scoring_start:]) for each in lines.values()]
-        figures = (f"{gini(tokens):.4f}", f"{max(tokens) / min(tokens):.3f}", f"{sum(tokens):,}")
-        time_taken = f"{statistics.median(seconds):.1f} s"
-        yield [f"{tokenizer.get_vocab_size():,}", label, *figures, time_taken]
+WAYS = {
+    "classic BPE": lambda training, _, size: ours(training, None, size, objective="frequency"),
+    "ParityBpeTrainer": partial(theirs, variant="base"),
+    "ParityBpeTrainer, window": partial(theirs, variant="window"),
+    "`parity`, classic BPE": partial(ours, objective="frequency"),
+    "`parity`, `standard`": partial(ours, preset="standard"),
+}
+
+
+def turn(lines: dict[str, list[str]], number: int) -> list[dict[str, list[str]]]:
+    """Runs of lines, since neighbours come from one article. The first turn scores the last run."""
+    count = len(lines["en"])
+    run = round(count / TURNS)
+    end = count - number * run
+    turned = {name: each[end:] + each[:end] for name, each in lines.items()}
+    parts = slice(-2 * run), slice(-2 * run, -run), slice(-run, None)
+    return [{name: each[part] for name, each in turned.items()} for part in parts]
+
+
+def row(lines: dict[str, list[str]], size: int, label: str) -> list[str]:
+    ginis, total, seconds = [], 0, []
+    for number in range(TURNS):
+        training, tuning, scoring = turn(lines, number)
+        started = time.perf_counter()
+        tokenizer = WAYS[label](training, tuning, size)
+        seconds.append(time.perf_counter() - started)
+        tokens = [token_count(tokenizer, each) for each in scoring.values()]
+        ginis.append(gini(tokens))
+        total += sum(tokens)
+    by_turn = " ".join(f"{each:.4f}" for each in ginis)
+    figures = (f"{statistics.mean(ginis):.4f}", by_turn, f"{total:,}")
+    return [f"{tokenizer.get_vocab_size():,}", label, *figures, f"{statistics.mean(seconds):.1f} s"]
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--sizes", nargs="*", type=int, default=[8192, 16384, 32768])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--trainers", nargs="*", default=list(WAYS), choices=WAYS)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", hcb.TokenizerWarning)
     lines = {language: read_lines(arguments.corpora, language) for language in LANGUAGES}
-    found = (row for size in arguments.sizes for row in rows(lines, size, arguments.repeats))
-    print_table(["Size", "Trainer", "Gini", "Most / fewest", "Tokens in all", "Time"], found)
+    for label in arguments.trainers:  # Loads the compiled code.
+        WAYS[label](*turn(lines, 0)[:2], 300)
+    found = (row(lines, size, label) for size in arguments.sizes for label in arguments.trainers)
+    print_table(["Size", "Trainer", "Mean Gini", "Each turn", "Tokens in all", "Time"], found)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Seeded text for tests."""
 
 import random
+import re
+import string
 import sys
 
 from hypothesis import strategies as st
@@ -29,6 +31,21 @@ def random_documents(seed, count=12, length=120):
     rng = random.Random(seed)
     alphabet = rng.choice(_ALPHABETS)
     return ["".join(rng.choices(alphabet, k=rng.randint(1, length))) for _ in range(count)]
+
+
+def in_script(texts, first_letter):
+    """Another language, as far as a tokenizer can tell: the 26 letters from that one on."""
+    letters = "".join(chr(ord(first_letter) + number) for number in range(26))
+    table = str.maketrans(string.ascii_lowercase, letters)
+    return [text.lower().translate(table) for text in texts]
+
+
+def phrases_of(texts, words_each=60):
+    """The words of the texts, as short documents in a seeded order."""
+    words = re.findall(r"[A-Za-z]{2,}", " ".join(texts))
+    phrases = [" ".join(words[at : at + words_each]) for at in range(0, len(words), words_each)]
+    random.Random(0).shuffle(phrases)
+    return phrases
 
 
 def telling_text(seed, length):

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.corpora import in_script, phrases_of
 from tests.fake_hub import hub_fixture  # noqa: F401
 
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
-NAMES = ["metrics_tour", "paper_experiments", "quick_start"]
+NAMES = ["metrics_tour", "multilingual", "paper_experiments", "quick_start"]
 
 STAY_ON_LOOPBACK = """
 import sys
@@ -116,6 +117,36 @@ def test_quick_start(kernel, hub, tmp_path, run_on_own_corpus):
     repo = hub.repo("me/quick-start")
     saved = tmp_path / "quick-start-tokenizer" / "tokenizer.json"
     assert (repo.private, repo.files()["tokenizer.json"]) == (True, saved.read_bytes())
+
+
+def add_configs(hub, name, column, texts):
+    """A data set with these texts, by config and split."""
+    configs, files = [], {}
+    for config, splits in texts.items():
+        paths = [{"split": split, "path": f"{config}/{split}.jsonl"} for split in splits]
+        configs.append({"config_name": config, "data_files": paths})
+        for entry, rows in zip(paths, splits.values(), strict=True):
+            files[entry["path"]] = "".join(json.dumps({column: row}) + "\n" for row in rows)
+    hub.add_dataset(name, {"README.md": f"---\nconfigs: {json.dumps(configs)}\n---\n", **files})
+
+
+def test_multilingual(kernel, hub, real_text):
+    phrases, articles, sentences = phrases_of(real_text), {}, {}
+    for language, letter in {"en": "a", "ru": "\u0430", "tr": "ā", "zh": "中"}.items():
+        texts = in_script(phrases, letter)
+        articles[f"20231101.{language}"] = {"train": texts[100 : None if letter == "a" else 200]}
+        sentences[language] = {"validation": texts[:50], "test": texts[50:100]}
+    add_configs(hub, "wikimedia/wikipedia", "text", articles)
+    add_configs(hub, "facebook/xnli", "hypothesis", sentences)
+    notebook = read("multilingual")
+    tagged(notebook, "corpus").source += "\nVOCAB_SIZE = 1000"
+    publish = tagged(notebook, "publish")
+    publish.source = publish.source.replace("REPO = None", "REPO = 'me/multilingual'")
+
+    assert "The same tokenizer: True" in str(kernel.run_all(notebook))
+    gaps = kernel.value("gaps.to_dict()")
+    assert gaps["parity"] < 1.1 < gaps["as given"]
+    assert b"## Mixture" in hub.repo("me/multilingual").files()["README.md"]
 
 
 def test_metrics_tour(kernel, hub, run_on_own_corpus):
