@@ -35,6 +35,14 @@ def test_a_source_that_needs_nothing_keeps_the_least_share():
     assert goal.stays_cheaper(best).tolist() == [False, False, True]
 
 
+def test_a_source_out_of_reach_takes_no_more_than_it_can_use():
+    scales, least_tokens = np.array([1, 1.02, 3]), np.array([1, 1, 3 * 0.6**-0.1])
+    goal, best, _ = searched(lambda shares: scales * shares**-0.1, 3, least_tokens=least_tokens)
+    assert best.shares[2] == pytest.approx(0.6, abs=0.01)
+    assert best.tokens[0] == pytest.approx(best.tokens[1], abs=0.001)
+    assert goal.stays_dearer(best).tolist() == [False, False, True]
+
+
 def test_it_gives_up_when_the_tokens_do_not_move():
     _, best, trials = searched(lambda _: np.array([1.1, 1.2]), 2)
     assert best is trials[0]

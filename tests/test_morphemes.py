@@ -14,6 +14,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.corpus.segmentations import read_segmentations
+from hf_compress_bpe.hub.card import render_card
 from tests.reading import jsonl
 
 STEMS = ["ev", "göz", "çiçek", "şehir", "deniz", "kedi", "öğrenci", "gün", "köprü", "ülke"]
@@ -22,7 +23,7 @@ PARTS = {"".join([stem, *ending]): [stem, *ending] for stem in STEMS for ending 
 # More than the parts need, so that a merge across them would be taken if it could.
 SIZE = 420
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*too (little|small|few)")
+pytestmark = pytest.mark.filterwarnings("ignore:The vocabulary has")
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def train(data, size=SIZE, **options):
 
 
 def learned(result):
-    return [result.tokenizer.decode([row["id"]]) for row in result.trace]
+    return [result.tokenizer.decode([token_id]) for token_id in result.trace["id"]]
 
 
 def crossing(result):
@@ -98,7 +99,7 @@ def test_the_saved_file_is_plain_and_the_record_says_what_was_divided(cli, texts
     divided = sum(len(PARTS[word]) > 1 for word in words) / (len(words) + 2000)
     record = json.loads((tmp_path / "with" / "training_record.json").read_text())
     assert record["morphemes"] == {"known_share": 0.8, "divided_share": pytest.approx(divided)}
-    for shown in (outcome.stdout, (tmp_path / "with" / "README.md").read_text()):
+    for shown in (outcome.stdout, render_card("me/t", 300, record)):
         assert f"{divided:.1%}" in shown
         assert "Encoding does not see them" in shown
 
@@ -129,7 +130,6 @@ def test_a_word_in_another_case_is_divided_alike(tmp_path):
         "evlerde\tev ler de, evler de\ngözler\tgöz ler\nsu\tsu",
         "ev ler de\ngöz ler\nsu\n",
         "2 ev/STM + ler/SUF + de/SUF\n1 göz/STM + ler/SUF\n1 su/STM\n",
-        "evlerde,ev,ler,de\ngözler,göz,ler\nsu,su,,\n",
         "\ufeffevlerde  ev ler de \r\n\r\ngözler göz ler\r\nsu\r\nevlerde evler de\r\n",
         "1 ( + evlerde + )\n1 ev + ler + de\n1 göz + ler,\n1 su\n",
     ],
@@ -146,6 +146,7 @@ def test_layouts(tmp_path, content):
         ("evler ev ler\nsular su lar\nkitabe kitap e\n", "line 3: the parts do not spell"),
         ("evler\nsular\n", "divides no word"),
         ("", "divides no word"),
+        ("evler,ev,ler\nsular,su lar\n", "Write each line as"),
         ("ev ler\ngöz ler\n".encode("cp1254"), "line 2, is not UTF-8"),
     ],
 )

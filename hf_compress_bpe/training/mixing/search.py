@@ -15,7 +15,8 @@ _USUAL_POWER, _LEAST_POWER, _MOST_POWER = 0.1, 0.04, 0.4
 # A share must move by this much, as a logarithm, to say more of its power than the others' moves.
 _TELLING_MOVE = 0.1
 _LONGEST_MOVE = 2.0
-_PATIENCE = 3
+# The search ends when so many trials together gain less than this part of the tolerance.
+_PATIENCE, _LEAST_GAIN = 3, 0.25
 
 
 class Trial(NamedTuple):
@@ -69,7 +70,8 @@ def search(
     powers, stride = np.full(len(goal.reference), _USUAL_POWER), 1.0
     for _ in range(goal.most_steps):
         spreads = list(map(goal.spread, trials))
-        if min(spreads) <= goal.tolerance or min(spreads) < min(spreads[-_PATIENCE:]):
+        gain = min(spreads[:-_PATIENCE], default=np.inf) - min(spreads)
+        if min(spreads) <= goal.tolerance or gain < _LEAST_GAIN * goal.tolerance:
             break
         powers = _refitted(powers, *trials[-2:])
         # Pairs with equal counts enter the vocabulary together, so full steps can jump to and fro.
