@@ -10,6 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 from tokenizers import Tokenizer
 
+from tests.corpora import in_script, phrases_of
+
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("metrics/*/README.md"))]
@@ -59,12 +61,12 @@ def examples(real_text, tmp_path, monkeypatch, cli):
     return run
 
 
-TRAIN, AUDIT, MEASURE, SHOW, TRAIN_WITH_GZIP = range(5)
+TRAIN, AUDIT, MEASURE, SHOW, BALANCE, TRAIN_WITH_GZIP = range(6)
 
 
 def test_every_readme_example_has_a_test_here():
     commands = [words[1] for words in readme_commands()]
-    assert commands == ["train", "audit", "measure", "show", "train"]
+    assert commands == ["train", "audit", "measure", "show", "train", "train"]
     assert len(readme_blocks("python")) == 1
 
 
@@ -93,6 +95,12 @@ def test_the_readme_compares_that_tokenizer_with_gpt2(examples, download, real_t
             f"{len(ids):,}" in next(r for r in rows if r.startswith("test") and name in r).split()
         )
         assert name in report
+
+
+def test_the_readme_balances_two_sources(examples, real_text):
+    write_jsonl("turkish.jsonl", in_script(phrases_of(real_text[:9]), "ā"))
+    assert "before and after --balance" in examples(BALANCE)
+    assert read_record("mixed")["mixture"]["trials"] >= 4
 
 
 def test_the_readme_trains_with_gzip(examples, real_text):

@@ -140,6 +140,10 @@ def test_layouts(tmp_path, content):
     assert cuts_in(tmp_path, gzip.compress(content.encode()), "morphemes.txt.gz") == expected
 
 
+def test_a_file_with_decomposed_accents_also_divides_ordinary_text(tmp_path):
+    assert cuts_in(tmp_path, "go\u0308z ler") == {"go\u0308zler": (4,), "gözler": (3,)}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

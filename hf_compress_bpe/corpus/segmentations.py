@@ -1,6 +1,7 @@
 """Reading words and their parts, in the layouts that Morfessor writes."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -50,6 +51,9 @@ def read_segmentations(path: Path) -> Cuts:
             start += len(run)
     if not any((found := among_others | plain).values()):
         raise refusal(f"{path} divides no word into parts. {_LAYOUTS}")
+    # Text nearly always has its accents composed, whatever the file has.
+    for word, cuts in list(found.items()):
+        found.setdefault(_composed(word), tuple(len(_composed(word[:cut])) for cut in cuts))
     return found
 
 
@@ -70,6 +74,10 @@ def cuts_between(word: str, parts: Sequence[str]) -> tuple[int, ...] | None:
 def folded(word: str) -> str:
     """Without case, and as long as the word."""
     return word.replace("İ", "i").lower().translate(_ONE_CASE)
+
+
+def _composed(word: str) -> str:
+    return unicodedata.normalize("NFC", word)
 
 
 def _lines(path: Path) -> Iterator[_Line]:
