@@ -242,14 +242,55 @@ def test_parity_levels_the_tokens_of_other_aligned_text(sources, aligned, unseen
 
 def test_a_language_that_cannot_be_made_dear_enough_is_named(sources, aligned):
     wordy = {**aligned, "han": [text * 6 for text in aligned["han"]]}
-    result = train(sources, parity=wordy, **CLASSIC)
+    with pytest.warns(hcb.TokenizerWarning, match="no weights that level") as caught:
+        result = train(sources, parity=wordy, **CLASSIC)
+    counts = column(result, "after", "tokens")
+    more = counts["han"] / counts["latin"] - 1
+    assert f"'han' takes {more:.1%} more tokens than 'latin'" in str(caught[0].message)
     assert "stays_cheaper" in notes(result)["latin"]
     assert column(result, "after", "share")["han"] > 0.9
 
 
-def test_aligned_text_that_is_trained_on_gets_a_warning(sources):
+def test_a_search_that_ends_unlevel_says_so(sources, monkeypatch):
+    monkeypatch.setattr(levelling, "_BALANCE_STEPS", 0)
+    with pytest.warns(hcb.TokenizerWarning, match="no weights that level") as caught:
+        result = train(sources, balance=True, weights={"han": 3}, **CLASSIC)
+    cost = column(result, "after", "extra_cost")["han"]
+    assert f"'han' pays {cost:.1%} extra" in str(caught[0].message)
+    assert "not_level" in notes(result)["han"]
+    assert "Still dearer than the rest when the search ended: " in result.summary()
+
+
+def as_files(folder, texts, line_ends):
+    for (name, lines), end in zip(texts.items(), line_ends, strict=True):
+        (folder / f"{name}.txt").write_bytes("".join(line + end for line in lines).encode())
+    return {name: folder / f"{name}.txt" for name in texts}
+
+
+def test_the_line_ends_of_aligned_files_cost_nothing(sources, aligned, tmp_path):
+    files = as_files(tmp_path, aligned, ["\n", " \r\n", "\n\n\n"])
+    from_files, from_rows = (train(sources, parity=each, **CLASSIC) for each in (files, aligned))
+    assert from_files.record["mixture"] == from_rows.record["mixture"]
+
+
+@pytest.mark.filterwarnings("ignore:.*no weights that level")
+def test_a_few_aligned_sentences_are_called_rough(sources, aligned):
+    result = train(sources, parity={name: texts[:3] for name, texts in aligned.items()}, **CLASSIC)
+    assert all("rough" in each for each in notes(result).values())
+
+
+@pytest.mark.filterwarnings("ignore:.*no weights that level")
+@pytest.mark.parametrize("layouts", [(0, 0), (0, 1), (1, 1)], ids=["rows", "mixed", "files"])
+def test_aligned_text_that_is_trained_on_gets_a_warning(aligned, tmp_path, layouts):
+    data, parity = ((aligned, as_files(tmp_path, aligned, "\n\n\n"))[each] for each in layouts)
     with pytest.warns(hcb.TokenizerWarning, match="100% of the aligned text of 'latin' is also"):
-        train(sources, parity={name: texts[:40] for name, texts in sources.items()}, **CLASSIC)
+        train(data, parity=parity, **CLASSIC)
+
+
+@pytest.mark.parametrize("typed", ["0.2", "han=20%"])
+def test_a_mistyped_share_is_quoted(cli, sources, tmp_path, typed):
+    outcome = cli("train", *write(tmp_path, sources), "--share", typed, "--output", tmp_path / "t")
+    assert f"--share takes NAME=FRACTION, such as code=0.25; got {typed!r}." in outcome.stderr
 
 
 def test_the_summary_and_the_card_give_each_source_before_and_after(balanced, tmp_path):

@@ -43,6 +43,12 @@ def test_a_source_out_of_reach_takes_no_more_than_it_can_use():
     assert goal.stays_dearer(best).tolist() == [False, False, True]
 
 
+def test_the_cheapest_source_is_never_called_dearer():
+    tokens = np.array([1.0, 1.5])
+    goal, best, _ = searched(lambda _: tokens, 2, least_tokens=tokens * 1.01)
+    assert goal.stays_dearer(best).tolist() == [False, True]
+
+
 def test_it_gives_up_when_the_tokens_do_not_move():
     _, best, trials = searched(lambda _: np.array([1.1, 1.2]), 2)
     assert best is trials[0]

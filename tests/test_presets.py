@@ -394,6 +394,13 @@ def test_standard_warns_where_its_split_cuts_words():
     assert len(kept.encode(texts[0])) < 0.9 * len(cut.encode(texts[0]))
 
 
+def test_the_warning_of_cut_words_names_the_worst_source_first():
+    letters = {"few": "कमलनरसतपबदा", "none": "abcdefg", "many": "कमलनरािीेु"}
+    data = {name: prose(0, letters=each) for name, each in letters.items()}
+    with pytest.warns(hcb.TokenizerWarning, match=r"characters of many \([\d.]+% of few\) are"):
+        train(data, 500, preset="standard")
+
+
 def test_word_counts_have_no_documents_to_ask_for():
     result = train({" responsibilities": 50, " other": 9}, 270, preset="standard", prune=5)
     assert b" responsibilities" in learned(result)

@@ -93,10 +93,14 @@ def as_template(path: Path | None) -> str | None:
 
 
 def _named_numbers(items: Iterable[str] | None, usage: str) -> dict[str, float]:
-    try:
-        return {name: float(number) for name, _, number in (i.rpartition("=") for i in items or ())}
-    except ValueError as error:
-        raise UsageError(f"{usage}; {error}.") from None
+    numbers = {}
+    for item in items or ():
+        try:
+            name, number = item.rsplit("=", 1)
+            numbers[name] = float(number)
+        except ValueError:
+            raise UsageError(f"{usage}; got {item!r}.") from None
+    return numbers
 
 
 def _name_and_path(item: str) -> tuple[str | None, str]:

@@ -96,11 +96,19 @@ _BY_HEADING = {
         "damp": switch("Count a word that a document repeats n times as sqrt(n)."),
     },
     "Mixing sources": {
-        "weights": Flag(Repeated, "NAME=W", "Weigh the source given as NAME=INPUT.", as_weights),
-        "share": Flag(Repeated, "NAME=FRACTION", "A source's part of the mixture.", as_shares),
+        "weights": Flag(
+            Repeated,
+            "NAME=W",
+            "Weigh the source given as NAME=INPUT; with --balance, its importance. Repeatable.",
+            as_weights,
+        ),
+        "share": Flag(Repeated, "NAME=FRACTION", "Its part of the mixture. Repeatable.", as_shares),
         "balance": switch("Find weights at which every source pays the same extra tokens."),
         "parity": Flag(
-            Repeated, "LANG=INPUT", "Find weights that level this aligned text.", as_aligned
+            Repeated,
+            "LANG=INPUT",
+            "Find weights that level this aligned text. Repeatable.",
+            as_aligned,
         ),
         "sample_by_weight": switch("Draw more of the sample from a heavier source."),
     },

@@ -10,6 +10,7 @@ from tokenizers import Regex, pre_tokenizers
 from hf_compress_bpe.counting.char_classes import MARK, char_classes
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.errors import TokenizerWarning, option
+from hf_compress_bpe.training.intake.counted import SourceTally
 from hf_compress_bpe.training.intake.gather import Corpus
 
 # Stray accents stay well below this.
@@ -44,18 +45,22 @@ def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
 
 
 def warn_of_cut_marks(corpus: Corpus) -> None:
-    for source in corpus.sources:
-        text = "".join(texts_of(source.sample.blocks())).translate(_EMOJI_MARKS)
-        classes = char_classes()[np.frombuffer(text.encode("utf-32-le"), np.uint32)]
-        share = np.count_nonzero(classes == MARK) / max(len(text), 1)
-        if share >= _NOTABLE_SHARE_OF_MARKS:
-            warnings.warn(
-                f"{share:.1%} of the characters of {source.name or 'the text'} are combining "
-                "marks, as in Hindi or Thai, and the preset's split cuts words at each. "
-                f"{option('split', 'gpt4-marks')} gives such text far fewer tokens, but llama.cpp "
-                f"cannot run it. {option('preset', 'compact')} keeps such words whole and runs "
-                "in llama.cpp.",
-                TokenizerWarning,
-                stacklevel=3,
-            )
-            return
+    shares = {source.name or "the text": _share_of_marks(source) for source in corpus.sources}
+    worst_first = sorted(shares, key=lambda name: (-shares[name], name))
+    if names := [name for name in worst_first if shares[name] >= _NOTABLE_SHARE_OF_MARKS]:
+        others = ", ".join(f"{shares[name]:.1%} of {name}" for name in names[1:])
+        warnings.warn(
+            f"{shares[names[0]]:.1%} of the characters of {names[0]}{others and f' ({others})'} "
+            "are combining marks, as in Hindi or Thai, and the preset's split cuts words at each. "
+            f"{option('split', 'gpt4-marks')} gives such text far fewer tokens, but llama.cpp "
+            f"cannot run it. {option('preset', 'compact')} keeps such words whole and runs "
+            "in llama.cpp.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+
+
+def _share_of_marks(source: SourceTally) -> float:
+    text = "".join(texts_of(source.sample.blocks())).translate(_EMOJI_MARKS)
+    classes = char_classes()[np.frombuffer(text.encode("utf-32-le"), np.uint32)]
+    return int(np.count_nonzero(classes == MARK)) / max(len(text), 1)

@@ -11,7 +11,7 @@ _COLUMNS = {
     "share": ("share", ".1%"),
     "tokens": ("tokens", ","),
     "bytes_per_token": ("bytes per token", ".2f"),
-    "extra_cost": ("extra cost", ".1%"),
+    "extra_cost": ("extra cost", "z.1%"),
 }
 _NOTES = {
     "too_small": "Too small to judge, so left at its share",
@@ -19,6 +19,7 @@ _NOTES = {
     "short": "Too small to fill the vocabulary alone, so its extra cost is understated",
     "stays_cheaper": "Cheaper than the rest even at the least share",
     "stays_dearer": "Dearer than the rest even with a tokenizer of its own",
+    "not_level": "Still dearer than the rest when the search ended",
 }
 
 
@@ -34,7 +35,7 @@ def mixture_lines(mixture: Mapping[str, Any]) -> Iterator[str]:
     if mixture["trials"]:
         text = "the aligned text" if method == "parity" else "text set aside from each source"
         yield "Extra cost is against a tokenizer trained on that source alone."
-        yield f"The figures are from {text}, which also chose among {mixture['trials']} trials."
+        yield f"The figures are from {text}, which also chose the weights."
     if gini := mixture.get("gini"):
         yield f"Gini coefficient of the tokens: {gini['before']:.4f} -> {gini['after']:.4f}."
     if weighed := [source for source in sources if source["importance"] not in (None, 1)]:

@@ -106,9 +106,10 @@ def _asking(segment: Segmenter, word: str) -> tuple[int, ...] | None:
         return None
     is_parts = isinstance(parts, list | tuple) and all(isinstance(part, str) for part in parts)
     if not is_parts or (cuts := cuts_between(word, parts)) is None:
+        hint = " Morfessor's viterbi_segment returns that list and a cost, so take its [0]."
         raise UsageError(
             f"The morphemes function gave {parts!r:.80} for {excerpt(word)}. It must "
-            "return a list of strings that spell the word, or None. Morfessor's viterbi_segment "
-            "returns that list and a cost, so take its [0]."
+            "return a list of strings that spell the word, or None."
+            + (hint if isinstance(parts, tuple) and not is_parts else "")
         )
     return cuts

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
@@ -21,6 +22,17 @@ _MOST_ALIGNED_BYTES = 100_000_000
 Texts = dict[Name, list[bytes]]
 
 
+class Aligned(NamedTuple):
+    """One language's aligned text, as blocks."""
+
+    # Line by line, so that a file's layout costs no tokens.
+    judged: list[bytes]
+    # As training would cut the same file.
+    as_read: list[bytes]
+    documents: int
+    lines: int
+
+
 def with_text_set_aside(source: Counted) -> Counted:
     """The blocks with the smallest hashes, or none if that would be too little to judge by."""
     wanted = min(SET_ASIDE_SHARE * source.sample_bytes, MOST_SET_ASIDE)
@@ -34,29 +46,34 @@ def with_text_set_aside(source: Counted) -> Counted:
     return replace(source, set_aside=blocks) if size >= LEAST_SET_ASIDE else source
 
 
-def read_aligned(sources: Mapping[str, Source], counting: Counting) -> Texts:
-    texts: Texts = {}
+def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name, Aligned]:
+    aligned: dict[Name, Aligned] = {}
     room = _MOST_ALIGNED_BYTES
     for name, source in sources.items():
-        texts[name] = []
-        for block in counting.blocks(source.parts()):
-            texts[name].append(block)
-            if (room := room - len(block)) < 0:
+        parts = []
+        for part in source.parts():
+            parts.append(part)
+            if (room := room - len(part[0])) < 0:
                 raise UsageError(
                     f"The text of {option('parity')} is over {_MOST_ALIGNED_BYTES // 10**6} MB. "
                     "A few thousand sentences in each language are enough."
                 )
-        if not texts[name]:
+        whole = b"".join(text + b"\n" * is_last for text, is_last in parts)
+        lines = [(text, True) for line in whole.splitlines() if (text := line.strip())]
+        judged, as_read = list(counting.blocks(lines)), list(counting.blocks(parts))
+        if not judged:
             raise UsageError(f"The aligned text of {name!r} is all special tokens. Pass real text.")
-    if sources:
-        _check_lengths(sources, texts)
-    return texts
+        aligned[name] = Aligned(judged, as_read, source.stats.documents, len(lines))
+    _check_lengths(aligned)
+    return aligned
 
 
-def warn_if_trained_on(texts: Texts, unseen: set[bytes]) -> None:
-    for name, blocks in texts.items():
-        seen = sum(len(block) for block in blocks if block not in unseen) / sum(map(len, blocks))
-        if seen >= NOTABLE_OVERLAP:
+def warn_if_trained_on(aligned: Mapping[Name, Aligned], unseen: set[bytes]) -> None:
+    def seen_share(blocks: list[bytes]) -> float:
+        return sum(len(block) for block in blocks if block not in unseen) / sum(map(len, blocks))
+
+    for name, text in aligned.items():
+        if (seen := max(seen_share(text.judged), seen_share(text.as_read))) >= NOTABLE_OVERLAP:
             warnings.warn(
                 f"{seen:.0%} of the aligned text of {name!r} is also training text, so it looks "
                 f"cheaper than new text will be. Give {option('parity')} other text.",
@@ -66,11 +83,9 @@ def warn_if_trained_on(texts: Texts, unseen: set[bytes]) -> None:
             return
 
 
-def _check_lengths(sources: Mapping[str, Source], texts: Texts) -> None:
+def _check_lengths(aligned: Mapping[Name, Aligned]) -> None:
     """A text file is one document, so its lines stand for the rows of other inputs."""
-    rows = {name: source.stats.documents for name, source in sources.items()}
-    for name in [name for name in rows if rows[name] == 1]:
-        rows[name] = sum(bool(line.strip()) for line in b"".join(texts[name]).splitlines())
+    rows = {n: text.lines if text.documents == 1 else text.documents for n, text in aligned.items()}
     if len(set(rows.values())) > 1:
         fewest, most = min(rows, key=rows.__getitem__), max(rows, key=rows.__getitem__)
         raise UsageError(

@@ -26,6 +26,8 @@ _PARITY_TOLERANCE, _PARITY_STEPS = 0.003, 16
 # A language this near its tokens under a tokenizer of its own has no more to gain. Levelling with
 # it would only make the others dearer.
 _NEAR_ALONE = 1.01
+# A gap between two costs that is worth a word, as a share of the cheaper one's tokens.
+_NOTABLE_GAP = 0.03
 
 
 def levelled(
@@ -71,16 +73,19 @@ def levelled(
         tried = search(goal, first, lambda shares: in_order(*trials.tokens(weights_at(shares))))
 
     best, judged = min(tried, key=goal.spread), {}
+    costs, excess, out_of_reach = goal.costs(best), goal.excess(best), goal.stays_dearer(best)
     for index, name in enumerate(names):
         counts = (int(tokens[index]) for tokens in (alone, first[0].tokens, best.tokens))
         judged[name] = Judged(sum(map(len, texts[name])), *counts)
         applying: dict[Note, bool] = {
-            "rough": plan.method == "balance" and judged[name].bytes < ROUGH_BYTES,
+            "rough": judged[name].bytes < ROUGH_BYTES,
             "short": name in trials.short,
             "stays_cheaper": goal.stays_cheaper(best)[index],
-            "stays_dearer": goal.stays_dearer(best)[index],
+            "stays_dearer": out_of_reach[index],
+            "not_level": excess[index] > _notable_gap(costs) and not out_of_reach[index],
         }
         notes[name] = [note for note, applies in applying.items() if applies]
+    _warn_if_not_level(plan, judged, costs, excess)
     after = before if best is first[0] else weights_at(best.shares)
     return Outcome(before, after, judged, notes, trials.count)
 
@@ -93,6 +98,32 @@ def _goal(plan: Plan, importance: np.ndarray, alone: np.ndarray, start: Trial, e
         return goal(alone, no_floor, tolerance=_BALANCE_TOLERANCE, most_steps=_BALANCE_STEPS)
     mean = np.full(len(alone), even.tokens.mean())
     return goal(mean, alone * _NEAR_ALONE, tolerance=_PARITY_TOLERANCE, most_steps=_PARITY_STEPS)
+
+
+def _notable_gap(costs: np.ndarray) -> float:
+    return _NOTABLE_GAP * (1 + float(costs.min()))
+
+
+def _warn_if_not_level(
+    plan: Plan, judged: Mapping[Name, Judged], costs: np.ndarray, excess: np.ndarray
+) -> None:
+    """With balance, a source that stays cheaper harms nobody. With parity, it is the failure."""
+    gaps = excess if plan.method == "balance" else costs - costs.min()
+    if gaps.max() <= _notable_gap(costs):
+        return
+    dear, cheap = (list(judged)[index] for index in (gaps.argmax(), np.abs(gaps).argmin()))
+    if plan.method == "balance":
+        high, low = (judged[name].after / judged[name].alone - 1 for name in (dear, cheap))
+        result = f"{label(dear)} pays {high:.1%} extra, and {label(cheap)} {low:z.1%}"
+    else:
+        more = judged[dear].after / judged[cheap].after - 1
+        result = f"{label(dear)} takes {more:.1%} more tokens than {label(cheap)}"
+    warnings.warn(
+        f"{option(plan.method)} found no weights that level the sources: {result}. "
+        f"More text for {label(dear)} may help.",
+        TokenizerWarning,
+        stacklevel=5,
+    )
 
 
 def _warn_of_small_sources(small: list[Name], judged: int) -> None:

@@ -21,7 +21,8 @@ def mixed_corpus(
     """The corpus is the one that the record's weights give without a plan."""
     counting = blueprint.counting(settings)
     intake, aligned = Intake(inputs, counting), read_aligned(inputs.aligned, counting)
-    intake.withheld.unseen.update(*aligned.values())
+    for text in aligned.values():
+        intake.withheld.unseen.update(text.judged, text.as_read)
     with closing(Shelf()) as shelf:
         counted = count_apart(inputs.sources, counting, intake.withheld, shelf)
         warn_if_trained_on(aligned, intake.withheld.unseen)
@@ -35,6 +36,7 @@ def mixed_corpus(
             outcome = Outcome(given, shared)
         else:
             before = shared if plan.fixed_shares else given
-            outcome = levelled(plan, sources, before, aligned, blueprint, settings)
+            texts = {name: text.judged for name, text in aligned.items()}
+            outcome = levelled(plan, sources, before, texts, blueprint, settings)
         corpus = intake.corpus(weighted(counted, outcome.after))
     return corpus, mixture_record(plan, outcome, {name: sizes[name] for name in counted})

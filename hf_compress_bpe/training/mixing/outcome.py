@@ -10,7 +10,8 @@ from hf_compress_bpe.training.mixing.shares import BySource, Name, shares_of
 
 # too_small: not judged. rough: judged on little text. short: cannot fill the vocabulary alone.
 # stays_cheaper: even at the least share. stays_dearer: even with a tokenizer of its own.
-Note = Literal["too_small", "rough", "short", "stays_cheaper", "stays_dearer"]
+# not_level: dearer than the rest when the search ended.
+Note = Literal["too_small", "rough", "short", "stays_cheaper", "stays_dearer", "not_level"]
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,16 @@ class Goal:
         return self.importance * (trial.tokens / self.reference - 1)
 
     def stays_cheaper(self, trial: Trial) -> np.ndarray:
-        costs, giving = self.costs(trial), self._can_give(trial)
-        return costs < costs[giving].min() - self.tolerance
+        return self.excess(trial) < -self.tolerance
 
     def stays_dearer(self, trial: Trial) -> np.ndarray:
-        lowest = self.costs(trial)[self._can_give(trial)].min()
-        return self._least_costs() > lowest + self.tolerance
+        could_gain = np.maximum(self.costs(trial) - self._least_costs(), 0)
+        return self.excess(trial) - could_gain > self.tolerance
+
+    def excess(self, trial: Trial) -> np.ndarray:
+        """How far each source lies above the cheapest that could give."""
+        costs = self.costs(trial)
+        return costs - costs[self._can_give(trial)].min()
 
     def spread(self, trial: Trial) -> float:
         """How far the dearest source that could gain lies above the cheapest that could give."""
