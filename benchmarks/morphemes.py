@@ -22,6 +22,7 @@ SETTINGS = {
     "classic BPE": {"objective": "frequency", "split": "gpt4"},
     "`standard`": {"preset": "standard"},
 }
+FILES = morfessor.MorfessorIO(encoding="utf-8")
 HEADER = [
     *("Size", "Settings", "Morphemes", "Right boundaries", "Of those inside words"),
     *("Of Morfessor's", "Bytes per token"),
@@ -35,7 +36,7 @@ def write_segmentation(texts: list[str], path: Path) -> None:
     model.load_data([(1, word) for word in words])
     random.seed(0)
     model.train_batch()
-    morfessor.MorfessorIO(encoding="utf-8").write_segmentation_file(path, model.get_segmentations())
+    FILES.write_segmentation_file(str(path), model.get_segmentations())
 
 
 def boundaries(tokenizer: Tokenizer, texts: list[str], segment) -> Counter:
@@ -59,7 +60,7 @@ def boundaries(tokenizer: Tokenizer, texts: list[str], segment) -> Counter:
 
 def segmenter(path: Path):
     model = morfessor.BaselineModel()
-    listed = list(morfessor.MorfessorIO(encoding="utf-8").read_segmentation_file(path))
+    listed = list(FILES.read_segmentation_file(str(path)))
     model.load_segmentations(listed)
     known = {word: parts for _, word, parts in listed}
     return cache(lambda word: known.get(word) or model.viterbi_segment(word)[0])
