@@ -21,7 +21,7 @@ from hf_compress_bpe.training.settings import TrainSettings
 # A source keeps this much of its given share or of an even one, whichever is less.
 _LEAST_PART = 1 / 30
 # Closer than this, the text set aside and other text of the same sources disagree.
-_BALANCE_TOLERANCE, _BALANCE_STEPS = 0.01, 8
+_BALANCE_TOLERANCE, _BALANCE_STEPS = 0.005, 8
 _PARITY_TOLERANCE, _PARITY_STEPS = 0.003, 16
 # A language this near its tokens under a tokenizer of its own has no more to gain. Levelling with
 # it would only make the others dearer.
