@@ -7,7 +7,6 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.cli.arguments import Paths, as_data
 from hf_compress_bpe.cli.flag import Printed, takes
 from hf_compress_bpe.cli.train_flags import READING, RUNNING, of_train
-from hf_compress_bpe.report.summaries import corpus_lines
 
 
 @takes(
@@ -19,5 +18,7 @@ def command(
     **keywords: Any,
 ) -> Printed:
     """Count words into a shard that train can read."""
+    from hf_compress_bpe.report.summaries import corpus_lines
+
     stats = hcb.count(as_data(inputs), output, **keywords)
     return "\n".join([*corpus_lines(stats), f"Saved to {output}"]), stats
