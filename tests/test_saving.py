@@ -23,7 +23,9 @@ from hf_compress_bpe.tokenizer.saving import (
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork, links and signals")
 
-OLD = {"tokenizer.json": b"old", "tokenizer_config.json": b"old", "vocab.json": b"old"}
+TEMPLATE = "additional_chat_templates/tool_use.jinja"
+FLAT = {"tokenizer.json": b"old", "tokenizer_config.json": b"old", "vocab.json": b"old"}
+OLD = {**FLAT, TEMPLATE: b"old"}
 NEW = {"tokenizer.json": b"new", "tokenizer_config.json": b"new", "id_map.json": b"new"}
 THEIRS = {"model.safetensors": b"weights", "README.md": b"notes"}
 STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "symlink", "unlink")
@@ -32,18 +34,21 @@ STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "symlink", "unlink")
 def fill(folder, files):
     folder.mkdir(parents=True)
     for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
     return folder
 
 
 def readable(folder):
     """What a program that opens the folder's files would find."""
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.exists()}
+    paths = [*folder.glob("[!.]*"), *folder.glob("[!.]*/*")]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
 
 
 def assert_holds_only(folder, files):
-    assert {path.name: path.read_bytes() for path in folder.iterdir()} == files
-    assert not any(path.is_symlink() for path in folder.iterdir())
+    assert readable(folder) == files
+    assert {path.name for path in folder.iterdir()} == {name.split("/")[0] for name in files}
+    assert not any(path.is_symlink() for path in folder.rglob("*"))
 
 
 def run_python(code, *arguments):
@@ -87,6 +92,17 @@ def test_a_linked_folder_stays_linked_and_a_linked_file_is_not_written_through(t
     write_folder(tmp_path / "link", NEW, overwrite=True)
     assert_holds_only(real, NEW)
     assert_holds_only(cache, OLD)
+
+
+def test_only_templates_leave_their_folder_and_never_through_a_link(tmp_path):
+    notes = {"additional_chat_templates/notes.md": b"theirs"}
+    write_folder(fill(tmp_path / "out", OLD | notes), NEW, overwrite=True)
+    assert_holds_only(tmp_path / "out", NEW | notes)
+    shared, linked = fill(tmp_path / "shared", OLD), fill(tmp_path / "linked", FLAT)
+    (linked / TEMPLATE).parent.symlink_to((shared / TEMPLATE).parent)
+    with pytest.raises(UsageError, match="Remove the link"):
+        write_folder(linked, NEW, overwrite=True)
+    assert_holds_only(shared, OLD)
 
 
 def test_checks_accept_usable_paths_and_leave_nothing(tmp_path):
@@ -313,10 +329,10 @@ def test_runs_aimed_at_one_folder_never_mix_and_losers_keep_their_result(tmp_pat
     assert len(refusals) == (0 if overwrite else 20)
     for round in range(10):
         folder = tmp_path / str(round)
-        assert_holds_only(folder, dict.fromkeys(OLD, (folder / "vocab.json").read_bytes()))
+        assert_holds_only(folder, dict.fromkeys(FLAT, (folder / "vocab.json").read_bytes()))
     for round, name, message in refusals:
         kept = Path(re.search("saved to (.+) instead", message)[1])
-        assert_holds_only(kept, dict.fromkeys(OLD, name.encode()))
+        assert_holds_only(kept, dict.fromkeys(FLAT, name.encode()))
         assert (tmp_path / str(round) / "vocab.json").read_text() != name
 
 

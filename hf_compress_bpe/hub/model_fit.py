@@ -62,5 +62,6 @@ def _fault_beside(config: bytes, tokenizer: Tokenizer, files: Mapping[str, bytes
 def _fault_of(files: Mapping[str, bytes], tokenizer: Tokenizer) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         return loading_fault(Path(folder), tokenizer)

@@ -23,7 +23,9 @@ from hf_compress_bpe.tokenizer.folder import (
     TOKENIZER_FILE,
     TOKENIZER_FILES,
     TRACE_FILE,
+    is_named_template,
     json_bytes,
+    tokenizer_file_names,
 )
 from hf_compress_bpe.tokenizer.loading import read_pipeline
 from hf_compress_bpe.tokenizer.verify import MODEL_CONFIG_FILE
@@ -83,7 +85,8 @@ def push(
 
     card = render_card(repository.repo_id, tokenizer.get_vocab_size(), record, revision)
     files |= place_card(card, readme, repository.repo_id, spare_name=SPARE_CARD_FILE)
-    stale = [n for n in (*TOKENIZER_FILES, SPARE_CARD_FILE) if n in present and n not in files]
+    replaced = (*TOKENIZER_FILES, *filter(is_named_template, present), SPARE_CARD_FILE)
+    stale = [name for name in replaced if name in present and name not in files]
     if stale:
         say(f"The commit removes files of the earlier tokenizer: {', '.join(stale)}")
     with repository.naming_the_command("push", str(folder), preface):
@@ -110,7 +113,7 @@ def _warn_of_private_tokens(tokenizer: Tokenizer, folder: Path) -> None:
 
 
 def _read_tokenizer_files(folder: Path) -> dict[str, bytes]:
-    names = [name for name in TOKENIZER_FILES if name != TRACE_FILE and (folder / name).is_file()]
+    names = [n for n in tokenizer_file_names(folder) if n != TRACE_FILE and (folder / n).is_file()]
     if TOKENIZER_FILE not in names:
         problem = f"has no {TOKENIZER_FILE}" if folder.is_dir() else "is not a folder"
         raise UsageError(f"{folder} {problem}. Give the folder that a tokenizer was saved to.")

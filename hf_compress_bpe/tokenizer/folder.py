@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,11 +14,14 @@ RECORD_FILE = "training_record.json"
 TRACE_FILE = "merge_trace.json"
 ID_MAP_FILE = "id_map.json"
 CARD_FILE = "README.md"
+TEMPLATE_FILE = "chat_template.jinja"
+# Holds NAME.jinja for each chat template but the default. Any one hides those in the config.
+TEMPLATE_FOLDER = "additional_chat_templates"
 RECORD_FORMAT_VERSION = 1
 # In the config: the rules that a tokenizer's merges keep to, so that an extension does too.
 RULES_KEY = "merge_rules"
 
-# Every file that describes a tokenizer. Left beside a new tokenizer, an old one would change it.
+# These and the named templates describe a tokenizer. An old one would change a new tokenizer.
 TOKENIZER_FILES = (
     TOKENIZER_FILE,
     CONFIG_FILE,
@@ -25,13 +29,31 @@ TOKENIZER_FILES = (
     TRACE_FILE,
     ID_MAP_FILE,
     "added_tokens.json",
-    "chat_template.jinja",
+    TEMPLATE_FILE,
     "merges.txt",
     "special_tokens_map.json",
     "tokenizer.model",
     "vocab.json",
     "vocab.txt",
 )
+
+
+def is_named_template(name: str) -> bool:
+    path = PurePosixPath(name)
+    return str(path.parent) == TEMPLATE_FOLDER and path.suffix == ".jinja"
+
+
+def named_templates_in(folder: Path) -> list[str]:
+    try:
+        names = [f"{TEMPLATE_FOLDER}/{file.name}" for file in (folder / TEMPLATE_FOLDER).iterdir()]
+    except (OSError, ValueError):
+        return []
+    return sorted(filter(is_named_template, names))
+
+
+def tokenizer_file_names(folder: Path) -> list[str]:
+    """The names in `folder` that belong to its tokenizer, whether or not a file has them."""
+    return [*TOKENIZER_FILES, *named_templates_in(folder)]
 
 
 def full_config(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,15 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.hub_replies import rate_limit
-from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, RULES_KEY, TOKENIZER_FILE
+from hf_compress_bpe.tokenizer.folder import (
+    CONFIG_FILE,
+    RULES_KEY,
+    TEMPLATE_FILE,
+    TEMPLATE_FOLDER,
+    TOKENIZER_FILE,
+    is_named_template,
+    named_templates_in,
+)
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\S+))?", re.ASCII)
 _FILE_SUFFIXES = (".json", ".jsonl", ".model", ".tiktoken", ".txt")
@@ -93,7 +101,7 @@ def _from_disk(name: str, path: Path) -> LoadedTokenizer:
     if not path.is_dir() and path.name != TOKENIZER_FILE:
         return LoadedTokenizer(read_pipeline(path), name, {}, TOKENIZER_FILE)
     if pipeline := find(TOKENIZER_FILE):
-        return _from_files(name, pipeline, find, (str(folder), None))
+        return _from_files(name, pipeline, find, named_templates_in(folder), (str(folder), None))
     if not (find(CONFIG_FILE) or find("config.json")):
         raise UsageError(f"{name} holds neither {TOKENIZER_FILE} nor {CONFIG_FILE}.")
     return _from_auto_tokenizer(name, str(folder), None)
@@ -122,12 +130,26 @@ def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
             ) from error
 
     if pipeline := find(TOKENIZER_FILE, required=True):
-        return _from_files(name, pipeline, find, (repo, revision))
+        templates = _templates_on_hub(repo, revision, pipeline.parent)
+        return _from_files(name, pipeline, find, templates, (repo, revision))
     return _from_auto_tokenizer(name, repo, revision)
 
 
-def _from_files(name: str, pipeline: Path, find: FindFile, home: Any) -> LoadedTokenizer:
-    return LoadedTokenizer(read_pipeline(pipeline), name, _read_config(find), TOKENIZER_FILE, home)
+def _templates_on_hub(repo: str, revision: str | None, cached: Path) -> list[str]:
+    from huggingface_hub import list_repo_tree
+
+    try:
+        names = [entry.path for entry in list_repo_tree(repo, TEMPLATE_FOLDER, revision=revision)]
+    except Exception:  # no such folder, or offline
+        return named_templates_in(cached)
+    return sorted(filter(is_named_template, names))
+
+
+def _from_files(
+    name: str, pipeline: Path, find: FindFile, templates: Iterable[str], home: Any
+) -> LoadedTokenizer:
+    tokenizer, config = read_pipeline(pipeline), _read_config(find, templates)
+    return LoadedTokenizer(tokenizer, name, config, TOKENIZER_FILE, home)
 
 
 def _from_auto_tokenizer(name: str, location: str, revision: str | None) -> LoadedTokenizer:
@@ -166,11 +188,15 @@ def config_of(source: Any) -> dict[str, Any]:
     roles = [token for token in source.special_tokens_map.values() if isinstance(token, str)]
     others = [str(token) for token in source.all_special_tokens if token not in roles]
     config["additional_special_tokens"] = others or None
-    if isinstance(config["chat_template"], dict):
-        config["chat_template"] = [
-            {"name": name, "template": text} for name, text in config["chat_template"].items()
-        ]
-    return {key: value for key, value in config.items() if value is not None}
+    return _listing_templates({key: value for key, value in config.items() if value is not None})
+
+
+def _listing_templates(config: dict[str, Any]) -> dict[str, Any]:
+    """Named chat templates in the form that tokenizer_config.json and GGUF take."""
+    if not isinstance(templates := config.get("chat_template"), dict):
+        return config
+    listed = [{"name": name, "template": text} for name, text in templates.items()]
+    return {**config, "chat_template": listed}
 
 
 def _copy(tokenizer: Tokenizer) -> Tokenizer:
@@ -197,11 +223,22 @@ def _without_limits(tokenizer: Tokenizer) -> Tokenizer:
     return tokenizer
 
 
-def _read_config(find: FindFile) -> dict[str, Any]:
+def _read_config(find: FindFile, named_templates: Iterable[str]) -> dict[str, Any]:
     config = {**_read_object(find("special_tokens_map.json")), **_read_object(find(CONFIG_FILE))}
-    if template := find("chat_template.jinja"):
-        config["chat_template"] = template.read_text(encoding="utf-8")
-    return config
+    files = {"default": TEMPLATE_FILE, **{Path(file).stem: file for file in named_templates}}
+    templates = {name: _read_template(path) for name, file in files.items() if (path := find(file))}
+    if templates:
+        config["chat_template"] = (
+            templates if set(templates) != {"default"} else templates["default"]
+        )
+    return _listing_templates(config)
+
+
+def _read_template(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        raise UsageError(f"The chat template {path} is not UTF-8. Save it as that.") from None
 
 
 def _read_object(path: Path | None) -> dict[str, Any]:

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, TOKENIZER_FILES
+from hf_compress_bpe.tokenizer.folder import (
+    TEMPLATE_FOLDER,
+    TOKENIZER_FILE,
+    named_templates_in,
+    tokenizer_file_names,
+)
 from hf_compress_bpe.tokenizer.locks import locked
 
 _STAGE = ".hcb-saving"
@@ -39,8 +44,13 @@ def check_output(folder: Path, *, overwrite: bool) -> None:
     """Refuse now, before any work, a folder that `write_folder` would refuse later."""
     with explaining_write_errors(folder):
         _check_writable(folder)
-        if taken := [name for name in TOKENIZER_FILES if (folder / name).is_dir()]:
+        if taken := [name for name in tokenizer_file_names(folder) if (folder / name).is_dir()]:
             raise UsageError(f"{folder / taken[0]} is a folder. Move it, or choose another path.")
+        if (folder / TEMPLATE_FOLDER).is_symlink() and named_templates_in(folder):
+            raise UsageError(
+                f"{folder / TEMPLATE_FOLDER} links to chat templates that would hide the new "
+                "tokenizer's. Remove the link, or choose another path."
+            )
         if not overwrite and (found := _tokenizer_files_in(folder)):
             raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {how_to_replace()}")
 
@@ -61,7 +71,7 @@ def files_of(tokenizer: Any) -> set[Path]:
     if not isinstance(tokenizer, str | os.PathLike):
         return set()
     path = Path(os.path.expanduser(tokenizer))  # noqa: PTH111 (Path.expanduser raises on "~typo")
-    return {_real(path / name) for name in ("", *TOKENIZER_FILES)}
+    return {_real(path / name) for name in ("", *tokenizer_file_names(path))}
 
 
 @contextmanager
@@ -145,10 +155,11 @@ def _replace_inside(folder: Path, files: Mapping[str, bytes]) -> None:
         _write_files(stage / "old", {name: (folder / name).read_bytes() for name in existing})
         if _link(stage / "current", "old", stage):
             for name in names:
-                if not _link(folder / name, f"{_STAGE}/current/{name}", stage):
+                up = "../" * name.count("/")
+                if not _link(folder / name, f"{up}{_STAGE}/current/{name}", stage):
                     raise OSError(f"cannot make a link for {name}")
-            _sync_folder(stage)
-            _sync_folder(folder)
+            for changed in (stage, folder, folder / TEMPLATE_FOLDER):
+                _sync_folder(changed)
             (stage / "next").symlink_to("new")
             (stage / "next").replace(stage / "current")
             _sync_folder(stage)
@@ -179,15 +190,19 @@ def _settle(folder: Path) -> None:
         return
     for marker, version in (("unfinished", "old"), ("emptied", "new")):
         if (stage / marker).exists():
-            for file in sorted((stage / version).iterdir(), key=lambda f: f.name == TOKENIZER_FILE):
-                file.replace(folder / file.name)
+            files = [file for file in (stage / version).rglob("*") if file.is_file()]
+            for file in sorted(files, key=lambda file: file.name == TOKENIZER_FILE):
+                file.replace(folder / file.relative_to(stage / version))
             (stage / marker).unlink()
-    for entry in list(folder.iterdir()):
-        if entry.is_symlink() and entry.readlink().parts[:1] == (_STAGE,):
+    for entry in [*folder.iterdir(), *(folder / name for name in named_templates_in(folder))]:
+        if entry.is_symlink() and _STAGE in entry.readlink().parts[:2]:
             if entry.exists():
-                (folder / entry.readlink()).replace(entry)
+                (entry.parent / entry.readlink()).replace(entry)
             else:
                 entry.unlink()
+    _sync_folder(folder / TEMPLATE_FOLDER)
+    with suppress(OSError):  # it is missing, or still holds something
+        (folder / TEMPLATE_FOLDER).rmdir()
     _sync_folder(folder)
     shutil.rmtree(stage)
 
@@ -218,10 +233,13 @@ def _keep_elsewhere(folder: Path, files: Mapping[str, bytes]) -> Path:
 def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     folder.mkdir()
     for name, content in files.items():
+        if "/" in name:
+            (folder / name).parent.mkdir(exist_ok=True)
         with (folder / name).open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+    _sync_folder(folder / TEMPLATE_FOLDER)
     _sync_folder(folder)
 
 
@@ -262,7 +280,7 @@ def _is_present(path: Path) -> bool:
 
 
 def _tokenizer_files_in(folder: Path) -> list[str]:
-    return [name for name in TOKENIZER_FILES if (folder / name).exists()]
+    return [name for name in tokenizer_file_names(folder) if (folder / name).exists()]
 
 
 def _real(path: Path) -> Path:

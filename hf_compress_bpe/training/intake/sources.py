@@ -12,7 +12,7 @@ from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.shards import shard_header
 from hf_compress_bpe.errors import UsageError, is_command_line, picked, require_number
-from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILES
+from hf_compress_bpe.tokenizer.folder import tokenizer_file_names
 from hf_compress_bpe.tokenizer.saving import check_output, output_path
 from hf_compress_bpe.training.intake.counted import Counted
 from hf_compress_bpe.training.resuming import CHECKPOINT_FILE
@@ -105,7 +105,7 @@ class Inputs(NamedTuple):
         if output is None:
             return None
         folder = output_path(output)
-        replaced = [folder / name for name in (*TOKENIZER_FILES, CHECKPOINT_FILE)]
+        replaced = [folder / name for name in (*tokenizer_file_names(folder), CHECKPOINT_FILE)]
         refuse_inputs_among(replaced, self.texts())
         check_output(folder, overwrite=overwrite)
         return folder
