@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,14 +9,17 @@ from typing import Any, NamedTuple
 from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base_memory import memory_for
-from hf_compress_bpe.errors import TokenizerWarning
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
-from hf_compress_bpe.tokenizer.loading import LoadedTokenizer, load_tokenizer
+from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
+from hf_compress_bpe.tokenizer.trained_pipeline import (
+    GENERIC_CLASSES,
+    load_as_trained,
+    warn_of_changed_pipeline,
+)
 from hf_compress_bpe.tokenizer.verify import find_difference
 
-_GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 # These describe the old vocabulary, where it was kept, or a class that rebuilds the pipeline.
 _STALE_KEYS = frozenset(
     (
@@ -47,7 +49,7 @@ class Base(NamedTuple):
 
 
 def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int) -> Base:
-    loaded = load_tokenizer(spec)
+    loaded = load_as_trained(spec)
     require_plain_bpe(loaded.tokenizer, loaded.name, action)
     tokenizer = loaded.tokenizer
     resources = resources.beside(memory_for(tokenizer, kept_tokens), loaded.name)
@@ -62,13 +64,7 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
                 config[role] = token
         _add_configured_tokens(tokenizer, {}, config)
         if difference := find_difference(auto, tokenizer):
-            warnings.warn(
-                f"AutoTokenizer does not load {loaded.name} as its {TOKENIZER_FILE} says: "
-                f"{difference}. The result follows {TOKENIZER_FILE}. To follow AutoTokenizer, "
-                "pass the object that it returns.",
-                TokenizerWarning,
-                stacklevel=4,
-            )
+            warn_of_changed_pipeline(loaded.name, difference)
     del auto
     release_free_memory()
     bpe = Anatomy(tokenizer)
@@ -78,7 +74,7 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
 
 
 def _through_own_class(loaded: LoadedTokenizer) -> Any:
-    if not loaded.home or loaded.config.get("tokenizer_class") in _GENERIC_CLASSES:
+    if not loaded.home or loaded.config.get("tokenizer_class") in GENERIC_CLASSES:
         return None
     from transformers import AutoTokenizer
 

@@ -7,7 +7,7 @@ from typing import Any
 from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base import load_base
-from hf_compress_bpe.adapting.base_words import splitter_of
+from hf_compress_bpe.adapting.lost_split import splitter_for_learning
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
@@ -26,7 +26,7 @@ def blueprint_like(tokenizer: Any, given: SpecialTokens, resources: Resources) -
     structural = sorted(bpe.structural, key=bpe.vocab.__getitem__)
     first_tokens = list(dict.fromkeys([*structural, *further]))
     alphabet = ALPHABET if bpe.byte_level else {bpe.space} & bpe.vocab.keys()
-    markers, splitter = [*bpe.added, *further], splitter_of(bpe)
+    markers, splitter = [*bpe.added, *further], splitter_for_learning(bpe)
     # The old vocabulary would take memory from training, which needs only the pipeline.
     bpe = Anatomy(bpe.rebuild({token: index for index, token in enumerate(structural)}, []))
     release_free_memory()

@@ -8,7 +8,7 @@ from hf_compress_bpe.errors import UsageError, import_extra, require_int
 from hf_compress_bpe.models.token_settings import renumbered_settings
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.bytelevel import spell
-from hf_compress_bpe.tokenizer.loading import load_tokenizer
+from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
 
 # Remembered on the model, since a second call with the same arguments would scramble its rows.
 _FITTED_TO = "_hf_compress_bpe_vocab"
@@ -59,7 +59,7 @@ def resize_embeddings(
 
 
 def _anatomy(tokenizer: Any) -> Anatomy:
-    loaded = load_tokenizer(tokenizer)
+    loaded = load_as_trained(tokenizer, warn=False)
     require_plain_bpe(loaded.tokenizer, loaded.name, "matched to a model")
     return Anatomy(loaded.tokenizer)
 

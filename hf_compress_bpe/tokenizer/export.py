@@ -12,11 +12,11 @@ from hf_compress_bpe.errors import (
     warn_of_text_switches,
 )
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
-from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle
 from hf_compress_bpe.tokenizer.saving import check_output_file, files_of, output_path
 from hf_compress_bpe.tokenizer.to_gguf import write_gguf
 from hf_compress_bpe.tokenizer.to_tiktoken import settings_path, write_tiktoken
+from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
 
 ExportFormat = Literal["tiktoken", "gguf"]
 
@@ -50,7 +50,7 @@ def export(
     if format == "tiktoken" and path.suffix == ".gguf":
         advice = f"{path} will be a tiktoken file. For GGUF, pass {option('format', 'gguf')}."
         warnings.warn(advice, TokenizerWarning, stacklevel=2)
-    loaded = load_tokenizer(tokenizer)
+    loaded = load_as_trained(tokenizer)
     require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
     bpe = Anatomy(loaded.tokenizer)
     try:

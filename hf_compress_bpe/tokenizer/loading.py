@@ -184,6 +184,7 @@ def _from_object(source: Any, origin: str, name: str | None = None) -> LoadedTok
 def config_of(source: Any) -> dict[str, Any]:
     config = {key: getattr(source, key, None) for key in _KEPT_ATTRIBUTES}
     config[RULES_KEY] = getattr(source, "init_kwargs", {}).get(RULES_KEY)
+    config["split_special_tokens"] = getattr(source, "split_special_tokens", None) or None
     config.update(source.special_tokens_map)
     roles = [token for token in source.special_tokens_map.values() if isinstance(token, str)]
     others = [str(token) for token in source.all_special_tokens if token not in roles]

@@ -1,0 +1,72 @@
+"""A byte-level base whose pipeline has lost the digit split that its vocabulary was made with.
+
+transformers 5 puts GPT-2's split in its place, also in the files that it saves. A model that has
+only ever read single digits cannot read a new token for ` 2019`.
+
+Only digits are judged. That a vocabulary never joins some letters shows only what its text lacked.
+"""
+
+import re
+import warnings
+from collections import defaultdict
+from unicodedata import category
+
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+
+from hf_compress_bpe.adapting.base_words import splitter_of
+from hf_compress_bpe.counting.splitters import Splitter, pre_tokenizer_steps, splitter_for
+from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.tokenizer.anatomy import Anatomy
+from hf_compress_bpe.tokenizer.bytelevel import spell
+
+# GPT-2 joins a space to a digit within 100 merges, but a small vocabulary may never have met one.
+_CONCLUSIVE_MERGES, _CONCLUSIVE_MERGES_IF_REBUILT = 20_000, 1_000
+# No split in use has larger groups of digits.
+_LARGEST_GROUP = 3
+_SPACE = spell(b" ")
+_END_OF_NUMERALS = 0x20000
+
+
+def splitter_for_learning(bpe: Anatomy) -> Splitter:
+    """The words within which new tokens are learned. The saved pipeline stays the base's."""
+    if (number := _lost_number_pattern(bpe)) is None:
+        return splitter_of(bpe)
+    warnings.warn(
+        "The base's tokens keep digits apart where its split does not, so it has probably lost a "
+        "digit split, as happens in transformers 5. New tokens keep them apart too. To get that "
+        "split back, pass the original model's Hub name or files.",
+        TokenizerWarning,
+        stacklevel=5,
+    )
+    pipeline = Tokenizer(models.BPE())
+    pipeline.normalizer = bpe.tokenizer.normalizer
+    numbers = pre_tokenizers.Split(Regex(number), "isolated")
+    pipeline.pre_tokenizer = pre_tokenizers.Sequence([bpe.tokenizer.pre_tokenizer, numbers])
+    return splitter_for(pipeline)
+
+
+def _lost_number_pattern(bpe: Anatomy) -> str | None:
+    """The largest piece of a number that the tokens allow, if the split allows more."""
+    split = pre_tokenizer_steps(bpe.tokenizer.pre_tokenizer)
+    if [(step["type"], step.get("use_regex")) for step in split] != [("ByteLevel", True)]:
+        return None
+    # The classes of transformers write an empty prefix, where `tokenizers` writes none.
+    rebuilt = bpe.model.get("continuing_subword_prefix") == ""
+    if len(bpe.merges) < (_CONCLUSIVE_MERGES_IF_REBUILT if rebuilt else _CONCLUSIVE_MERGES):
+        return None
+    made = "\n".join(left + right for left, right in bpe.merges)
+    longest = max(map(len, re.findall("[0-9]+", made)), default=1)
+    if re.search(f"{_SPACE}[0-9]", made):
+        single = longest == 1 and len(bpe.merges) >= _CONCLUSIVE_MERGES
+        return f"{_SPACE}?{_spelled_digit()}" if single else None
+    return _spelled_digit() + (f"{{1,{longest}}}" if longest <= _LARGEST_GROUP else "+")
+
+
+def _spelled_digit() -> str:
+    r"""`\p{N}`, for text that ByteLevel has already spelled."""
+    last_bytes = defaultdict(list)
+    for character in map(chr, range(_END_OF_NUMERALS)):
+        if category(character).startswith("N"):
+            spelled = spell(character.encode())
+            last_bytes[spelled[:-1]].append(spelled[-1])
+    return "(?:" + "|".join(f"{lead}[{''.join(ends)}]" for lead, ends in last_bytes.items()) + ")"
