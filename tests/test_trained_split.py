@@ -125,7 +125,7 @@ def test_without_the_file_digits_stay_apart_and_words_are_learned(folder, tmp_pa
     for result in (hcb.extend(spec, TEXTS, 60), hcb.train(TEXTS, 320, like=spec)):
         tokens = learned(result, base)
         assert not joined_numbers(tokens)
-        assert {*WORDS[:3], "२", "\t\t\t\t"} <= tokens
+        assert {*WORDS[:3], "२", "\n\t\t\t\t"} <= tokens
 
 
 def test_groups_of_three_stay_groups_of_three(real_text):
