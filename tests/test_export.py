@@ -52,6 +52,17 @@ def test_gpt2(download, real_text, tmp_path, cli):
     assert load_export(tmp_path / "r").encode(real_text[1]) == expected
 
 
+def test_an_empty_token_keeps_its_id(base, real_text, tmp_path):
+    def add_empty(document):
+        document["model"]["vocab"][""] = 600
+
+    tokenizer = bases.edited(base, add_empty)
+    hcb.export(tokenizer, tmp_path / "ranks")
+    encoding = load_export(tmp_path / "ranks")
+    assert (encoding.decode([600]), encoding.n_vocab) == ("", 603)
+    assert encoding.encode(real_text[5]) == tokenizer.encode(real_text[5]).ids
+
+
 def swap_two_ids(document):
     vocab = document["model"]["vocab"]
     first, second = ("".join(merge) for merge in document["model"]["merges"][:2])

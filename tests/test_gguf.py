@@ -95,6 +95,14 @@ def test_the_command_writes_the_vocabulary_and_gives_the_steps(train, cli, tmp_p
     assert "--overwrite" in again.stderr
 
 
+def test_an_empty_token_is_written_as_unused(tmp_path):
+    base = bases.byte_level(["ab"], 257, specials=())
+    tokenizer = bases.edited(base, lambda document: document["model"]["vocab"].update({"": 257}))
+    hcb.export(tokenizer, tmp_path / "a.gguf", format="gguf")
+    kinds = gguf.GGUFReader(tmp_path / "a.gguf").fields["tokenizer.ggml.token_type"].contents()
+    assert kinds[256:] == [gguf.TokenType.NORMAL, gguf.TokenType.UNUSED]
+
+
 @pytest.mark.parametrize(
     "options",
     [

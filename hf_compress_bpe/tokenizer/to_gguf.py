@@ -60,7 +60,8 @@ def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str,
     tokens = [f"[PAD{index}]" for index in range(bpe.size)]
     kinds = [gguf.TokenType.UNUSED] * bpe.size
     for token, index in bpe.vocab.items():
-        tokens[index], kinds[index] = token, gguf.TokenType.NORMAL
+        if token:  # an empty one stays unused, which also decodes to nothing
+            tokens[index], kinds[index] = token, gguf.TokenType.NORMAL
     for token in bpe.document["added_tokens"]:
         kinds[token["id"]] = gguf.TokenType["CONTROL" if token["special"] else "USER_DEFINED"]
 

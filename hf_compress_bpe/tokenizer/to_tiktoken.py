@@ -40,7 +40,8 @@ def write_tiktoken(bpe: Anatomy, rank_file: Path) -> dict[str, Any]:
         "special_tokens": bpe.added,
         "vocab_size": len(bpe.vocab),
     }
-    lines = (b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
+    # tiktoken splits each line at white space, so an empty token is written as bare padding.
+    lines = (b"%s %d\n" % (base64.b64encode(token) or b"=", rank) for token, rank in ranks.items())
     with atomic_file(rank_file) as new_ranks, atomic_file(settings_path(rank_file)) as new_settings:
         new_ranks.write_bytes(b"".join(lines))
         new_settings.write_bytes(json_bytes(settings))
@@ -100,7 +101,8 @@ def _ranks(bpe: Anatomy) -> dict[bytes, int]:
     if bpe.model.get("ignore_merges"):
         stranded = list(map("".join, missing_joins(bpe.tokenizer, tokens)))
     else:
-        stranded = unreachable(bpe.tokenizer, tokens)
+        # Neither library ever gives an empty token, such as Whisper has.
+        stranded = unreachable(bpe.tokenizer, filter(None, tokens))
     if stranded:
         raise Obstacle(
             f"its merges never build {len(stranded):,} of its tokens, such as "
