@@ -98,6 +98,66 @@ def test_generate(tokenizer, options):
             assert text.startswith(prompt)
 
 
+def scripted_model(tokenizer, script):
+    """A model, and a processor under which it writes as much of `script` at a time as it may."""
+    torch = pytest.importorskip("torch")
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    ends = {"bos_token_id": tokenizer.eos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1, **ends)
+    texts = [tokenizer.decode([index]) for index in range(len(tokenizer))]
+
+    def follow(input_ids, scores):
+        rests = [script[len(text) :] for text in tokenizer.batch_decode(input_ids, True)]
+        fit = [[len(text) if rest.startswith(text) else -99 for text in texts] for rest in rests]
+        return torch.tensor(fit) - 20.0
+
+    return GPT2LMHeadModel(config).eval(), follow
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("options", [{}, {"num_beams": 2}])
+@pytest.mark.parametrize(
+    ("stop", "expected"),
+    [
+        ("\n", {"- eggs\n": "- eggs\n  tea\n\n", "- eggs\n  tea\n": "- eggs\n  tea\n\n"}),
+        ("gs", {"- eggs": "- eggs\n  tea\n\nfigs", "- egg": "- eggs"}),
+    ],
+)
+def test_only_a_stop_string_that_ends_after_the_prompt_stops(stop, expected, options):
+    from transformers import PreTrainedTokenizerFast
+
+    words = ["eggs", "eggshell", "\n  ", "\n\n", "figs"]
+    backend = bases.byte_level(words, 300, r"[\s\S]+")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
+    model, follow = scripted_model(tokenizer, "- eggs\n  tea\n\nfigs and so on")
+    inputs = hcb.heal_prompt(tokenizer, list(expected))
+    inputs["logits_processor"].insert(0, follow)
+    output = model.generate(
+        **inputs, stop_strings=[stop], tokenizer=tokenizer, max_new_tokens=12, **options
+    )
+    assert tokenizer.batch_decode(output, skip_special_tokens=True) == list(expected.values())
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("options", [{}, {"num_beams": 2, "num_return_sequences": 2}])
+def test_a_batch_gives_what_each_prompt_gives_alone(tokenizer, options):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    model, _ = scripted_model(tokenizer, "")
+
+    def complete(prompt):
+        output = model.generate(**hcb.heal_prompt(tokenizer, prompt), max_new_tokens=8, **options)
+        return tokenizer.batch_decode(output, skip_special_tokens=True)
+
+    prompts = ["raise errors.HeaderParseErr", "impo", "return</s>"]
+    ids = tokenizer(prompts)["input_ids"]
+    alone = [text for each in ids for text in complete(torch.tensor(each))]
+    assert complete(prompts) == complete(ids) == alone
+    with pytest.raises(hcb.UsageError, match="one valid string"):
+        complete(tokenizer(prompts))
+
+
 @pytest.mark.torch
 def test_distilgpt2_finishes_the_word(download):
     pytest.importorskip("torch")
