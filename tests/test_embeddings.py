@@ -151,6 +151,41 @@ def test_a_tokenizer_trained_anew_takes_rows_by_spelling(base):
     assert model.config.eos_token_id == retrained.token_to_id("</s>") == 1
 
 
+@pytest.mark.parametrize("kind", ["bias in a buffer", "untied with a bias"])
+def test_an_added_token_without_a_row_gets_one(kind, base):
+    old = copy.deepcopy(base)
+    old.add_special_tokens(["<mask>"])
+    pieces = [piece.id for piece in old.model.tokenize("<mask>")]
+    for result in (hcb.extend(old, NEW_TEXT, 12), hcb.shrink(old, NEW_TEXT, 300)):
+        model, new = build(kind, 503), result.tokenizer
+        model.config.mask_token_id = 503
+        before = logits(model, [5, 6])
+        hcb.resize_embeddings(model, old, new)
+        after = logits(model, [5, 6])
+        assert after.shape[1] == new.get_vocab_size()
+        assert model.config.mask_token_id == new.token_to_id("<mask>")
+        torch.testing.assert_close(after[:, new.token_to_id("<pad>")], before[:, 502])
+        torch.testing.assert_close(after[:, new.token_to_id("<mask>")], before[:, pieces].mean(1))
+
+
+def test_whisper_keeps_its_timestamps_last(base):
+    old = copy.deepcopy(base)
+    old.add_tokens(["<|notimestamps|>", "<|0.00|>"])
+    ids = {f"{role}_token_id": 501 for role in ("bos", "eos", "pad", "decoder_start")}
+    heads = {f"{side}_attention_heads": 2 for side in ("encoder", "decoder")}
+    sizes = {**MODELS["bias in a buffer"][1], **heads}
+    config = transformers.WhisperConfig(vocab_size=505, begin_suppress_tokens=None, **ids, **sizes)
+    model = transformers.WhisperForConditionalGeneration(config)
+    model.generation_config.no_timestamps_token_id = 503
+    longer, shorter = copy.deepcopy(old), hcb.shrink(old, NEW_TEXT, 300)
+    longer.add_tokens(["word"])
+    for new, padding in ((longer, None), (shorter, 64)):
+        with pytest.raises(hcb.UsageError, match="as a timestamp"):
+            hcb.resize_embeddings(model, old, new, pad_to_multiple_of=padding)
+    hcb.resize_embeddings(model, old, shorter)
+    assert (model.generation_config.no_timestamps_token_id, model.config.vocab_size) == (298, 300)
+
+
 def test_mistakes(base, extended):
     model = build("tied", 503)
     with pytest.raises(hcb.UsageError, match="trained with first"):

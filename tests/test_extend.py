@@ -1,5 +1,6 @@
 import json
 import random
+import warnings
 from collections import Counter
 from itertools import pairwise
 
@@ -194,6 +195,36 @@ def test_other_models_are_refused(model, reason):
     for adapt in (hcb.extend, hcb.shrink):
         with pytest.raises(hcb.UsageError, match=reason):
             adapt(Tokenizer(model), ["a b", "c"], 1)
+
+
+def test_whisper_gains_no_tokens_among_its_timestamps():
+    base = bases.byte_level(["ab"], 257, specials=("<|notimestamps|>", "<|0.00|>"))
+    with pytest.raises(hcb.UsageError, match="as a timestamp"):
+        hcb.extend(base, prose(0), 5)
+    with pytest.raises(hcb.UsageError, match="as a timestamp"):
+        hcb.train(prose(0), 270, like=base)
+
+
+def test_loading_options_that_go_with_the_class_are_named_and_can_be_built_in(tmp_path):
+    from transformers import AutoTokenizer
+
+    specials = ("<s>", "</s>", "<unk>", "<pad>", "<mask>")
+    roberta, old_files = bases.byte_level(["ab"], 257, specials=specials), tmp_path / "old"
+    old_files.mkdir()
+    roberta.save(str(tmp_path / "tokenizer.json"))
+    roberta.model.save(str(old_files))
+    for folder in (tmp_path, old_files):
+        (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "RobertaTokenizer"}')
+    for base in (tmp_path, old_files, AutoTokenizer.from_pretrained(tmp_path)):
+        with pytest.warns(hcb.TokenizerWarning) as caught:
+            hcb.extend(base, prose(0), 5)
+        assert "loading it: add_prefix_space, trim_offsets." in str(caught[-1].message)
+
+    spaced = AutoTokenizer.from_pretrained(tmp_path, add_prefix_space=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", hcb.TokenizerWarning)
+        hcb.extend(spaced, prose(0), 5, output=tmp_path / "new")
+    assert AutoTokenizer.from_pretrained(tmp_path / "new").tokenize("ab") == ["Ġ", "ab"]
 
 
 def test_command(real_text, tmp_path, cli):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base_memory import memory_for
+from hf_compress_bpe.adapting.class_options import warn_of_lost_options
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
@@ -65,11 +66,14 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
         _add_configured_tokens(tokenizer, {}, config)
         if difference := find_difference(auto, tokenizer):
             warn_of_changed_pipeline(loaded.name, difference)
+    loader = loaded.loader if auto is None else type(auto)
     del auto
     release_free_memory()
     bpe = Anatomy(tokenizer)
     if (bpe.document["pre_tokenizer"] or {}).get("add_prefix_space"):
         config["add_prefix_space"] = True  # or transformers 4 turns it off
+    if loader:
+        warn_of_lost_options(loader, config)
     return Base(bpe, config, _public_name(spec, loaded), loaded.origin, resources)
 
 

@@ -9,6 +9,7 @@ from hf_compress_bpe.adapting.base_words import cut_out, encode_words, tokens_fo
 from hf_compress_bpe.adapting.lost_split import splitter_for_learning
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge, missing_joins
+from hf_compress_bpe.tokenizer.timestamps import refuse_new_tokens_among_timestamps
 from hf_compress_bpe.training.blueprint import Blueprint, Start
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.stages import Job
@@ -16,6 +17,7 @@ from hf_compress_bpe.training.stages import Job
 
 class Extension(Blueprint):
     def __init__(self, bpe: Anatomy, keep_ascii: bool, threads: int) -> None:
+        refuse_new_tokens_among_timestamps(bpe)
         super().__init__(splitter_for_learning(bpe), list(bpe.added), (), (), self._appended)
         self._bpe, self._keep_ascii, self._threads = bpe, keep_ascii, threads
         self.own_stages, self.text_of = [self._keep_the_best], bpe.bytes_of

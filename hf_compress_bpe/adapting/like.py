@@ -12,6 +12,7 @@ from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.folder import folder_files
+from hf_compress_bpe.tokenizer.timestamps import refuse_new_tokens_among_timestamps
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.settings import SpecialTokens
@@ -21,6 +22,7 @@ from hf_compress_bpe.training.special_tokens import further_specials
 def blueprint_like(tokenizer: Any, given: SpecialTokens, resources: Resources) -> Blueprint:
     """Added tokens and fallback bytes take the first ids, in the order that the base has them."""
     bpe, config, *_ = load_base(tokenizer, "imitated", resources, kept_tokens=0)
+    refuse_new_tokens_among_timestamps(bpe)
     adds_bos = bpe.tokenizer.encode("").tokens[:1] == [config.get("bos_token")]
     further, config = further_specials(given, config, bpe.added, adds_bos=adds_bos)
     structural = sorted(bpe.structural, key=bpe.vocab.__getitem__)

@@ -8,6 +8,7 @@ from hf_compress_bpe.errors import UsageError, import_extra, require_int
 from hf_compress_bpe.models.token_settings import renumbered_settings
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.bytelevel import spell
+from hf_compress_bpe.tokenizer.timestamps import TIMESTAMP_RULE, timestamps_of
 from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
 
 # Remembered on the model, since a second call with the same arguments would scramble its rows.
@@ -41,15 +42,17 @@ def resize_embeddings(
         )
     old_rows = _checked_rows(model, old)
     rows = _padded(new.size, old.size, old_rows, pad_to_multiple_of)
+    _check_timestamps(model, timestamps_of(old, old_rows), timestamps_of(new, rows))
     id_map = {index: new.vocab[token] for token, index in old.vocab.items() if token in new.vocab}
     settings = renumbered_settings(model, id_map, old.size)
-    pieces = _old_pieces(old, new)
+    pieces = _old_pieces(old, new, old_rows)
+    moved = {before: after for before, after in id_map.items() if before < old_rows}
     old_padding = model.get_input_embeddings().padding_idx
 
     with torch.no_grad():
         resized = list(_resize(model, old_rows, rows))
         for tensor, before, axis in resized:
-            _fill(tensor.movedim(axis, 0), before.movedim(axis, 0), id_map, pieces, old.size)
+            _fill(tensor.movedim(axis, 0), before.movedim(axis, 0), moved, pieces, old.size)
     for holder, name, value in settings:
         setattr(holder, name, value)
     for module in model.modules():
@@ -73,12 +76,22 @@ def _checked_rows(model: Any, old: Anatomy) -> int:
                 "The model's embeddings are offloaded or quantized. Load it in floating point, "
                 "resize it, save it, and quantize that."
             )
-    if len(weight) < old.size:
+    # An added token may lack a row, as bart-large-cnn's <mask> does.
+    if any(index >= len(weight) for token, index in old.vocab.items() if token not in old.added):
         raise UsageError(
             f"The model has {len(weight):,} embeddings, but old_tokenizer has {old.size:,} tokens. "
             "Pass the tokenizer that the model was trained with first, and resize only once."
         )
     return len(weight)
+
+
+def _check_timestamps(model: Any, before: list[str | None], after: list[str | None]) -> None:
+    if model.config.model_type == "whisper" and before != after:
+        raise UsageError(
+            f"{TIMESTAMP_RULE}. The model has {len(before):,} such rows, and would get "
+            f"{len(after):,} or other ones. Use a tokenizer from shrink, made from one that lists "
+            "the timestamps, and no padding."
+        )
 
 
 def _padded(size: int, old_size: int, old_rows: int, multiple: int | None) -> int:
@@ -88,8 +101,9 @@ def _padded(size: int, old_size: int, old_rows: int, multiple: int | None) -> in
     return math.ceil(size / multiple) * multiple
 
 
-def _old_pieces(old: Anatomy, new: Anatomy) -> dict[int, list[int]]:
-    """For each token that only `new` has, the old ids that spell it."""
+def _old_pieces(old: Anatomy, new: Anatomy, old_rows: int | None = None) -> dict[int, list[int]]:
+    """For each token that only `new` has, or that has no old row, the old ids that spell it."""
+    old_rows = old.size if old_rows is None else old_rows
     if (old.byte_level, old.space) != (new.byte_level, new.space):
         raise UsageError(
             "The two tokenizers spell their tokens differently (byte-level and SentencePiece-"
@@ -98,11 +112,11 @@ def _old_pieces(old: Anatomy, new: Anatomy) -> dict[int, list[int]]:
     model = old.merger(old.model["vocab"], old.merges).model
     pieces = {}
     for token, index in new.vocab.items():
-        if token in old.vocab:
+        if old.vocab.get(token, old_rows) < old_rows:
             continue
         if token in new.added:
             token = spell(token.encode()) if old.byte_level else token.replace(" ", old.space)
-        pieces[index] = [piece.id for piece in model.tokenize(token)]
+        pieces[index] = [piece.id for piece in model.tokenize(token) if piece.id < old_rows]
     return pieces
 
 

@@ -43,6 +43,7 @@ class LoadedTokenizer(NamedTuple):
     origin: str  # of the pipeline: "tokenizer.json", "AutoTokenizer" or "object"
     # The folder or Hub repository, and the revision, where it was read from such a one's files.
     home: tuple[str, str | None] | None = None
+    loader: type | None = None  # the class, where it came from a transformers object
 
 
 class SlowTokenizerError(UsageError):
@@ -178,7 +179,8 @@ def _from_object(source: Any, origin: str, name: str | None = None) -> LoadedTok
     name = name or source.name_or_path or type(source).__name__
     if not isinstance(getattr(source, "backend_tokenizer", None), Tokenizer):
         raise SlowTokenizerError(name, source)
-    return LoadedTokenizer(_copy(source.backend_tokenizer), name, config_of(source), origin)
+    tokenizer = _copy(source.backend_tokenizer)
+    return LoadedTokenizer(tokenizer, name, config_of(source), origin, loader=type(source))
 
 
 def config_of(source: Any) -> dict[str, Any]:
