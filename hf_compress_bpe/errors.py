@@ -29,12 +29,12 @@ class TokenizerWarning(UserWarning):
     """The job finished, but not quite as asked."""
 
 
-def import_extra(module: str, needed_by: str) -> Any:
+def import_extra(module: str, needed_by: str, *, extra: str | None = None) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        extra = f"hf-compress-bpe[{module}]"
-        raise UsageError(f"{needed_by} needs {module}: pip install '{extra}'.") from error
+        package = f"hf-compress-bpe[{extra or module}]"
+        raise UsageError(f"{needed_by} needs {module}: pip install '{package}'.") from error
 
 
 @contextmanager

@@ -45,6 +45,20 @@ def forgiving_stderr() -> AbstractContextManager[object]:
     return redirect_stderr(ForgivingStream(sys.stderr))
 
 
+@contextmanager
+def without_transformers_bars() -> Iterator[None]:
+    """It draws them for loading and saving weights, even in a log."""
+    from transformers.utils import logging
+
+    if were_shown := logging.is_progress_bar_enabled():
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if were_shown:
+            logging.enable_progress_bar()
+
+
 def say(message: str) -> None:
     print(printable(message, keep="\n"), file=ForgivingStream(sys.stderr), flush=True)
 

@@ -74,7 +74,9 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
         config["add_prefix_space"] = True  # or transformers 4 turns it off
     if loader:
         warn_of_lost_options(loader, config)
-    return Base(bpe, config, _public_name(spec, loaded), loaded.origin, resources)
+    is_named = isinstance(spec, str | os.PathLike) or getattr(spec, "name_or_path", None)
+    name = public_name(loaded.name) if is_named else None
+    return Base(bpe, config, name, loaded.origin, resources)
 
 
 def _through_own_class(loaded: LoadedTokenizer) -> Any:
@@ -139,11 +141,10 @@ def _add_configured_tokens(
             present.add(token.content)
 
 
-def _public_name(spec: Any, loaded: LoadedTokenizer) -> str | None:
-    if not isinstance(spec, str | os.PathLike) and not getattr(spec, "name_or_path", None):
-        return None
-    path = Path(loaded.name).expanduser()
-    if not path.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?", loaded.name):
-        return loaded.name
+def public_name(source: str) -> str:
+    """Of a folder, a file or a repository on the Hub."""
+    path = Path(source).expanduser()
+    if not path.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?", source):
+        return source
     path = path.absolute() if path.name not in ("", "..") else path.resolve()
     return path.parent.name if path.name == TOKENIZER_FILE else path.name

@@ -5,7 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from hf_compress_bpe.adapting.base import load_base
+from hf_compress_bpe.adapting.base import Base, load_base
 from hf_compress_bpe.adapting.extension import Extension
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
@@ -73,7 +73,9 @@ def extend(
     warn_of_options(keywords, settings)
     folder = inputs.checked_folder(output, overwrite=overwrite)
     with forgiving_stderr():
-        result = _extended(tokenizer, inputs, settings, new_tokens, keep_ascii)
+        base = load_base(tokenizer, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
+        result = extended(base, inputs, settings, new_tokens, keep_ascii)
+        del base  # which leaves its memory for saving
         gc.collect()  # the blueprint holds the base, and refers to itself
         release_free_memory()
         added = result.record["vocab_size"] - result.record["changes"]["base_vocab_size"]
@@ -83,11 +85,10 @@ def extend(
     return result
 
 
-def _extended(
-    tokenizer: Any, inputs: Inputs, settings: TrainSettings, new_tokens: int, keep_ascii: bool
+def extended(
+    base: Base, inputs: Inputs, settings: TrainSettings, new_tokens: int, keep_ascii: bool
 ) -> AdaptedResult:
-    """The base and the corpus end with this call, which leaves their memory for saving."""
-    base = load_base(tokenizer, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
+    """The corpus ends with this call."""
     settings = settings.under_rules_of(base.config)
     settings = replace(settings, vocab_size=base.bpe.size + new_tokens, resources=base.resources)
     blueprint = Extension(base.bpe, keep_ascii, settings.resources.threads)
@@ -96,12 +97,12 @@ def _extended(
 
     added, merges = draft.vocabulary.tokens[len(base.bpe.vocab) :], draft.vocabulary.merges
     release_free_memory()
-    extended = blueprint.build(draft)
+    tokenizer = blueprint.build(draft)
     release_free_memory()
     changes = {
         "merges_added": len(merges),
         "characters_added": len(added) - len(merges),
-        "unreachable_new_tokens": len(unreachable(extended, added)),
+        "unreachable_new_tokens": len(unreachable(tokenizer, added)),
     }
     recorded = {
         "new_tokens": new_tokens,
@@ -110,4 +111,4 @@ def _extended(
         **settings.rules(),
         "max_memory": settings.resources.max_memory,
     }
-    return AdaptedResult("extend", base, extended, job.corpus, recorded, changes)
+    return AdaptedResult("extend", base, tokenizer, job.corpus, recorded, changes)

@@ -1,4 +1,4 @@
-"""The model card of a tokenizer, from its training record."""
+"""The model card of a tokenizer or an adapted model, from its training record."""
 
 import json
 import re
@@ -11,12 +11,18 @@ import jinja2
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.measures.prompt_ends import PLACE_LABELS
 
+SPARE_CARD_FILE = "TOKENIZER_CARD.md"
 _PARTS = ("settings", "corpus", "merges", "mixture", "morphemes", "changes", "held_out")
 _LONGEST_VALUE = 400
 
 
 def render_card(
-    repo_id: str, vocab_size: int, record: Mapping[str, Any], revision: str | None = None
+    repo_id: str,
+    vocab_size: int,
+    record: Mapping[str, Any],
+    revision: str | None = None,
+    *,
+    with_model: bool = False,
 ) -> str:
     environment = jinja2.Environment(
         keep_trailing_newline=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -28,7 +34,8 @@ def render_card(
         human_bytes=human_bytes,
         quoted=json.dumps,
     )
-    template = Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8")
+    name = "model_card.md.jinja" if with_model else "card.md.jinja"
+    template = Path(__file__).with_name(name).read_text(encoding="utf-8")
     parts = {name: record.get(name) or {} for name in _PARTS}
     return environment.from_string(template).render(
         parts,

@@ -8,8 +8,8 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE
 from hf_compress_bpe.tokenizer.verify import (
-    MODEL_CONFIG_FILE,
     blame_model,
     loading_fault,
     too_few_rows,

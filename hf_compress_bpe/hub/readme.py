@@ -24,7 +24,7 @@ def place_card(
     ours, text = split_card(card)
     theirs, their_text = split_card(readme)
     is_new_space = _NEW_SPACE_TEXT.fullmatch(their_text)
-    if is_new_space or their_text in ("", _stamped(their_text.rpartition("\n")[0].strip())):
+    if is_new_space or not their_text or is_generated(readme):
         ours_win = [*needed_keys, *(_NEW_SPACE_KEYS if is_new_space else ())]
         metadata = merged(theirs, ours, ours_win=ours_win)
         if their_text and join_card(metadata, "") == join_card(theirs, ""):
@@ -44,6 +44,12 @@ def place_card(
         stacklevel=3,
     )
     return {spare_name: join_card({}, _stamped(text)).encode()}
+
+
+def is_generated(readme: str) -> bool:
+    """Whether its text is a card of ours that nobody has edited."""
+    _, text = split_card(readme)
+    return text == _stamped(text.rpartition("\n")[0].strip())
 
 
 def _stamped(text: str) -> str:

@@ -24,7 +24,8 @@ def public_record(content: bytes, path: Path) -> dict[str, Any]:
     try:
         record = _without_paths(json.loads(content, parse_constant=lambda _: None))
         if (version := record["format_version"]) == RECORD_FORMAT_VERSION:
-            render_card("", 0, record)  # A trial, to find damage before a repository is created.
+            # A trial, to find damage before a repository is created.
+            render_card("", 0, record, with_model="model" in record)
             return record
     except (AttributeError, KeyError, RecursionError, TypeError, UndefinedError, ValueError):
         raise UsageError(

@@ -2,9 +2,10 @@
 
 import hashlib
 import inspect
+import io
 import shlex
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -18,6 +19,7 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.hub.faults import with_retries
 from hf_compress_bpe.hub_replies import status_of
 from hf_compress_bpe.progress import say
+from hf_compress_bpe.tokenizer.folder import Files
 
 T = TypeVar("T")
 
@@ -84,9 +86,11 @@ class Repository:
             )
             return Path(path).read_text(encoding="utf-8-sig", errors="replace")
 
-    def commit(self, files: Mapping[str, bytes], title: str, *, delete: Collection[str]) -> str:
+    def commit(self, files: Files, title: str, *, delete: Collection[str]) -> str:
         """Make one commit and return its URL. Files that are already there make none."""
-        digest = hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()
+        digest = hashlib.sha256(
+            b"".join(_digest(files[name]) for name in sorted(files))
+        ).hexdigest()
         title = f"{title} ({digest[:8]})"
         attempts = 0
 
@@ -209,6 +213,11 @@ class Repository:
                 )
                 return f"{request.url.rpartition('/discussions/')[0]}/commit/{head.sha}"
         return None
+
+
+def _digest(content: bytes | Path) -> bytes:
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _find_token(given: str | bool | None) -> str:

@@ -45,7 +45,7 @@ def resize_embeddings(
     _check_timestamps(model, timestamps_of(old, old_rows), timestamps_of(new, rows))
     id_map = {index: new.vocab[token] for token, index in old.vocab.items() if token in new.vocab}
     settings = renumbered_settings(model, id_map, old.size)
-    pieces = _old_pieces(old, new, old_rows)
+    pieces = old_pieces(old, new, old_rows)
     moved = {before: after for before, after in id_map.items() if before < old_rows}
     old_padding = model.get_input_embeddings().padding_idx
 
@@ -101,7 +101,7 @@ def _padded(size: int, old_size: int, old_rows: int, multiple: int | None) -> in
     return math.ceil(size / multiple) * multiple
 
 
-def _old_pieces(old: Anatomy, new: Anatomy, old_rows: int | None = None) -> dict[int, list[int]]:
+def old_pieces(old: Anatomy, new: Anatomy, old_rows: int | None = None) -> dict[int, list[int]]:
     """For each token that only `new` has, or that has no old row, the old ids that spell it."""
     old_rows = old.size if old_rows is None else old_rows
     if (old.byte_level, old.space) != (new.byte_level, new.space):

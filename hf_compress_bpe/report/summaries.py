@@ -7,6 +7,7 @@ from hf_compress_bpe.corpus.account import account_lines
 from hf_compress_bpe.corpus.reading import FAULTS
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import option
+from hf_compress_bpe.report.adaptation import adaptation_lines, score_lines
 from hf_compress_bpe.report.mixture import mixture_lines
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
 
@@ -17,6 +18,8 @@ def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
         lines += _prompt_ends(record) if record["merges"]["superwords"] else []
         lines += mixture_lines(record["mixture"]) if "mixture" in record else []
         lines += _held_out(record["held_out"]) if record["held_out"] else []
+    elif record["operation"] == "adapt":
+        lines = [*adaptation_lines(record), *corpus_lines(record["corpus"]), *score_lines(record)]
     else:
         corpus = corpus_lines({**record["corpus"], "sources": ()})
         lines = [_headline(record), *corpus, *_effects(record["changes"])]

@@ -1,6 +1,7 @@
 """The files of a tokenizer folder, in a form that transformers 4 and 5 both load."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,25 @@ TOKENIZER_FILES = (
     "vocab.json",
     "vocab.txt",
 )
+
+MODEL_CONFIG_FILE = "config.json"
+# transformers may load any of these in place of a new model's, or on top of them.
+_MODEL_FILE = re.compile(
+    r"(generation_|adapter_)?config\.json"
+    r"|(pytorch_|adapter_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?"
+)
+
+# By name. A path stands for a file that is too large to hold in memory.
+Files = Mapping[str, bytes | Path]
+
+
+def is_model_file(name: str) -> bool:
+    return _MODEL_FILE.fullmatch(name) is not None
+
+
+def model_files_in(folder: Path) -> dict[str, Path]:
+    paths = sorted(folder.glob("*"))
+    return {path.name: path for path in paths if is_model_file(path.name) and path.is_file()}
 
 
 def is_named_template(name: str) -> bool:

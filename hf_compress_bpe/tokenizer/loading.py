@@ -67,17 +67,25 @@ def load_tokenizer(spec: Any, *, revision: str | None = None) -> LoadedTokenizer
     if name and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on long names)
         _refuse_revision(revision, name)
         return _from_disk(name, path)
-    hub_name = _HUB_NAME.fullmatch(name) if isinstance(spec, str) else None
-    if hub_name is None or name.endswith(_FILE_SUFFIXES):
+    if (location := hub_location(spec)) is None:
         raise UsageError(
             f"No tokenizer at {name!r}. Pass a folder, a tokenizer.json or a Hub name."
         )
-    if revision and hub_name["revision"] and revision != hub_name["revision"]:
+    repo, own_revision = location
+    if revision and own_revision and revision != own_revision:
         raise UsageError(f"{name} names a revision, and so does revision={revision!r}; drop one.")
-    revision = revision or hub_name["revision"]
+    revision = revision or own_revision
     if revision is None:
-        _refuse_likely_typo(name)
-    return _from_hub(hub_name["repo"], revision)
+        refuse_likely_typo(name, "tokenizer")
+    return _from_hub(repo, revision)
+
+
+def hub_location(spec: str | os.PathLike[str]) -> tuple[str, str | None] | None:
+    """The repository and any revision, if `spec` can be a name on the Hub."""
+    if not isinstance(spec, str) or spec.endswith(_FILE_SUFFIXES):
+        return None
+    name = _HUB_NAME.fullmatch(spec)
+    return (name["repo"], name["revision"]) if name else None
 
 
 def _refuse_revision(revision: str | None, what: str) -> None:
@@ -85,12 +93,12 @@ def _refuse_revision(revision: str | None, what: str) -> None:
         raise UsageError(f"A revision applies only to Hub names, not to {what}.")
 
 
-def _refuse_likely_typo(name: str) -> None:
+def refuse_likely_typo(name: str, kind: str) -> None:
     local = [file.parent.name for file in Path().glob(f"*/{TOKENIZER_FILE}")]
     close = difflib.get_close_matches(name, local, n=1, cutoff=0.85)
     if close or ("/" in name and Path(name).parent.is_dir()):
         hint = f"Did you mean {close[0]}? " if close else ""
-        raise UsageError(f"No tokenizer at {name!r}. {hint}For the Hub, write {name}@main.")
+        raise UsageError(f"No {kind} at {name!r}. {hint}For the Hub, write {name}@main.")
 
 
 def _from_disk(name: str, path: Path) -> LoadedTokenizer:

@@ -4,15 +4,18 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.tokenizer.folder import (
+    MODEL_CONFIG_FILE,
     TEMPLATE_FOLDER,
     TOKENIZER_FILE,
+    Files,
+    model_files_in,
     named_templates_in,
     tokenizer_file_names,
 )
@@ -40,7 +43,7 @@ def output_path(given: Any, keyword: str = "output") -> Path:
     raise UsageError(f"{option(keyword)} must be a path, such as 'out' or '.'; got {given!r}.")
 
 
-def check_output(folder: Path, *, overwrite: bool) -> None:
+def check_output(folder: Path, *, overwrite: bool, with_model: bool = False) -> None:
     """Refuse now, before any work, a folder that `write_folder` would refuse later."""
     with explaining_write_errors(folder):
         _check_writable(folder)
@@ -53,6 +56,8 @@ def check_output(folder: Path, *, overwrite: bool) -> None:
             )
         if not overwrite and (found := _tokenizer_files_in(folder)):
             raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {how_to_replace()}")
+        if with_model and not overwrite and (found := list(model_files_in(folder))):
+            raise UsageError(f"{folder} already holds a model ({found[0]}). {how_to_replace()}")
 
 
 def check_output_file(path: Path, *, overwrite: bool) -> None:
@@ -87,9 +92,22 @@ def atomic_file(path: Path) -> Iterator[Path]:
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
             temporary.replace(target)
-        _sync_folder(target.parent)
+        _sync(target.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """On the disk of `folder`, so that `write_folder` can take files from it without a copy."""
+    target = _real(folder)
+    scratch = _temporary_beside(target / "scratch" if target.is_dir() else target)
+    try:
+        with explaining_write_errors(folder):
+            scratch.mkdir(parents=True)
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -97,8 +115,10 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
+def write_folder(folder: Path, files: Files, *, overwrite: bool) -> None:
     """Put `files` in place of the folder's tokenizer, all or none. Its other files stay.
+
+    If `files` hold a model, they take the place of the folder's model too.
 
     Call `check_output` first. A tokenizer that is in the way after that is from a run that won a
     race, so `files` are saved beside it rather than lost.
@@ -110,7 +130,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -
             return
         with locked(target / _LOCK):
             _settle(target)
-            if overwrite or not _tokenizer_files_in(target):
+            if overwrite or not _replaced_by(files, target):
                 _replace_inside(target, files)
                 return
         kept = _keep_elsewhere(target, files)
@@ -120,7 +140,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -
     )
 
 
-def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
+def _create(folder: Path, files: Files) -> bool:
     """Make a new folder with one rename. False if another run made it first."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     stage = _temporary_beside(folder)
@@ -133,11 +153,11 @@ def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
         raise
     finally:
         shutil.rmtree(stage, ignore_errors=True)
-    _sync_folder(folder.parent)
+    _sync(folder.parent)
     return True
 
 
-def _replace_inside(folder: Path, files: Mapping[str, bytes]) -> None:
+def _replace_inside(folder: Path, files: Files) -> None:
     """Change several files of a folder in one step.
 
     Each name first becomes a link to `current/NAME`, where `current` links to copies of the old
@@ -147,22 +167,22 @@ def _replace_inside(folder: Path, files: Mapping[str, bytes]) -> None:
     """
     stage = folder / _STAGE
     # Last, so that `tokenizer.json` only appears once the rest is there.
-    names = sorted({*files, *_tokenizer_files_in(folder)}, key=lambda name: name == TOKENIZER_FILE)
+    names = sorted({*files, *_replaced_by(files, folder)}, key=lambda name: name == TOKENIZER_FILE)
     existing = [name for name in names if (folder / name).exists()]
     try:
         stage.mkdir()
         _write_files(stage / "new", files)
-        _write_files(stage / "old", {name: (folder / name).read_bytes() for name in existing})
+        _write_files(stage / "old", {name: _real(folder / name) for name in existing})
         if _link(stage / "current", "old", stage):
             for name in names:
                 up = "../" * name.count("/")
                 if not _link(folder / name, f"{up}{_STAGE}/current/{name}", stage):
                     raise OSError(f"cannot make a link for {name}")
             for changed in (stage, folder, folder / TEMPLATE_FOLDER):
-                _sync_folder(changed)
+                _sync(changed)
             (stage / "next").symlink_to("new")
             (stage / "next").replace(stage / "current")
-            _sync_folder(stage)
+            _sync(stage)
         else:
             _replace_without_links(folder, names)
         _settle(folder)
@@ -200,10 +220,10 @@ def _settle(folder: Path) -> None:
                 (entry.parent / entry.readlink()).replace(entry)
             else:
                 entry.unlink()
-    _sync_folder(folder / TEMPLATE_FOLDER)
+    _sync(folder / TEMPLATE_FOLDER)
     with suppress(OSError):  # it is missing, or still holds something
         (folder / TEMPLATE_FOLDER).rmdir()
-    _sync_folder(folder)
+    _sync(folder)
     shutil.rmtree(stage)
 
 
@@ -219,7 +239,7 @@ def _link(path: Path, target: str, stage: Path) -> bool:
     return True
 
 
-def _keep_elsewhere(folder: Path, files: Mapping[str, bytes]) -> Path:
+def _keep_elsewhere(folder: Path, files: Files) -> Path:
     name = f"{folder.name[:40]}-{secrets.token_hex(4)}"
     kept = folder.parent / name
     try:
@@ -230,23 +250,34 @@ def _keep_elsewhere(folder: Path, files: Mapping[str, bytes]) -> Path:
     return kept
 
 
-def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+def _write_files(folder: Path, files: Files) -> None:
     folder.mkdir()
     for name, content in files.items():
         if "/" in name:
             (folder / name).parent.mkdir(exist_ok=True)
+        if isinstance(content, Path):
+            _link_or_copy(content, folder / name)
+            continue
         with (folder / name).open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-    _sync_folder(folder / TEMPLATE_FOLDER)
-    _sync_folder(folder)
+    _sync(folder / TEMPLATE_FOLDER)
+    _sync(folder)
 
 
-def _sync_folder(folder: Path) -> None:
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+    _sync(target)
+
+
+def _sync(path: Path) -> None:
     # Windows and some network file systems cannot sync a folder.
     with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -281,6 +312,11 @@ def _is_present(path: Path) -> bool:
 
 def _tokenizer_files_in(folder: Path) -> list[str]:
     return [name for name in tokenizer_file_names(folder) if (folder / name).exists()]
+
+
+def _replaced_by(files: Files, folder: Path) -> list[str]:
+    model = model_files_in(folder) if MODEL_CONFIG_FILE in files else ()
+    return [*_tokenizer_files_in(folder), *model]
 
 
 def _real(path: Path) -> Path:

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE
 
-MODEL_CONFIG_FILE = "config.json"
 MAX_TEXTS = 200
 MAX_TEXT_CHARS = 4000
 # Models pad their embeddings to a round size: by up to this many rows, or this share of them.

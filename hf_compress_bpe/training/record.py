@@ -61,19 +61,49 @@ class MergesRecord(TypedDict):
     chosen_by_compressor: int
 
 
+class Score(TypedDict):
+    """Held-out text under the base model and the adapted one."""
+
+    # The user's text, text given as `keep_data`, or text that the base wrote in place of that.
+    text: Literal["own", "kept", "self-written"]
+    name: str | None
+    bytes: int
+    tokens_before: int
+    tokens_after: int
+    # Bits per byte are from a sample of this size.
+    scored_bytes: int
+    bits_per_byte_before: float
+    bits_per_byte_after: float
+    # Beyond what is tolerated for this kind of text.
+    is_worse: bool
+
+
+class ModelRecord(TypedDict):
+    parameters: int
+    dtype: str
+    tied: bool
+    device: str
+    # `fit_tokens` or its default, and what whole windows and the length of the text made of it.
+    planned_tokens: int
+    fitted_tokens: int
+    ran_out_of_text: bool
+    scores: list[Score]
+
+
 class TrainingRecord(TypedDict):
     """How a tokenizer was made: `result.record`, which is saved as `training_record.json`."""
 
     package_version: str
-    operation: Literal["train", "extend", "shrink"]
-    base: NotRequired[str | None]  # of extend and shrink
+    operation: Literal["train", "extend", "shrink", "adapt"]
+    base: NotRequired[str | None]  # of all but train
     vocab_size: int
     settings: dict[str, Any]
     corpus: CorpusRecord
     merges: NotRequired[MergesRecord]  # of train
     mixture: NotRequired[MixtureRecord]  # of train, with share, balance or parity
     morphemes: NotRequired[MorphemesRecord]  # of train, with morphemes
-    changes: NotRequired[dict[str, Any]]  # of extend and shrink
+    changes: NotRequired[dict[str, Any]]  # of all but train
+    model: NotRequired[ModelRecord]  # of adapt
     # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`. If the text has
     # several sources, `sources` has the lengths for each, with its `name`.
     held_out: dict[str, Any] | None

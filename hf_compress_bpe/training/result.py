@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,14 @@ from tokenizers import Tokenizer
 from hf_compress_bpe.errors import UsageError, option, warn_of_text_switches
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.report.summaries import summarize
-from hf_compress_bpe.tokenizer.folder import TRACE_FILE, folder_files, full_config, json_bytes
+from hf_compress_bpe.tokenizer.folder import (
+    MODEL_CONFIG_FILE,
+    TRACE_FILE,
+    Files,
+    folder_files,
+    full_config,
+    json_bytes,
+)
 from hf_compress_bpe.tokenizer.saving import check_output, output_path, write_folder
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
@@ -32,6 +40,8 @@ class TrainResult:
         record: Settings, corpus and figures, as saved in `training_record.json`.
         trace: Columns with a row for each merge; `pandas.DataFrame(result.trace)` reads them.
     """
+
+    _has_model = False
 
     def __init__(
         self,
@@ -72,7 +82,7 @@ class TrainResult:
         """
         warn_of_text_switches({"overwrite": overwrite})
         path = output_path(folder, "folder")
-        check_output(path, overwrite=overwrite)
+        check_output(path, overwrite=overwrite, with_model=self._has_model)
         save_to_checked_folder(self, path, overwrite=overwrite)
 
     def push_to_hub(
@@ -92,12 +102,13 @@ class TrainResult:
         from hf_compress_bpe.hub.push import push
 
         require_repository("repo_id", repo_id)
-        files = self._files()
         folder = self._folder
-        if folder is None or not _holds(folder, files):
+        # A model may have been trained further since it was saved.
+        if folder is None or self._has_model or not _holds(folder, self._files()):
             # Kept if the push fails, since the error's advice is to push this folder.
             folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
-            write_folder(folder, files, overwrite=False)
+            with self._staged(folder) as files:
+                write_folder(folder, files, overwrite=False)
         with forgiving_stderr():
             url = push(
                 folder,
@@ -113,8 +124,13 @@ class TrainResult:
 
     def _verify(self, folder: Path) -> None:
         # Some model types make AutoTokenizer swap the pipeline.
-        if (folder / "config.json").exists():
+        if (folder / MODEL_CONFIG_FILE).exists():
             verify_folder(folder, self.tokenizer)
+
+    @contextmanager
+    def _staged(self, folder: Path) -> Iterator[Files]:
+        """All that is to be written to `folder`."""
+        yield self._files()
 
     def _files(self) -> dict[str, bytes]:
         files = {**folder_files(self.tokenizer, self.config, self.record), **self._extra_files}
@@ -126,7 +142,8 @@ class TrainResult:
 
 def save_to_checked_folder(result: TrainResult, folder: Path, *, overwrite: bool) -> None:
     """For a run that checked `folder` when it began. To refuse it now would lose the result."""
-    write_folder(folder, result._files(), overwrite=overwrite)
+    with result._staged(folder) as files:
+        write_folder(folder, files, overwrite=overwrite)
     result._folder = folder.absolute()
     result._verify(folder)
 

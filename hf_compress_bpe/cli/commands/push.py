@@ -11,7 +11,7 @@ from hf_compress_bpe.cli.train_flags import PUSHING, of_train
 
 @takes(**of_train(PUSHING))
 def command(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A saved tokenizer.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A saved tokenizer or adapted model.")],
     repo_id: Repo,
     **keywords: Any,
 ) -> Printed:

@@ -1,0 +1,149 @@
+"""The model that `adapt` starts from: what its config tells before it is loaded, and loading it."""
+
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+
+from hf_compress_bpe.adapting.base import public_name
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.hub_replies import rate_limit
+from hf_compress_bpe.tokenizer.anatomy import Anatomy
+from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE
+from hf_compress_bpe.tokenizer.loading import hub_location, refuse_likely_typo
+
+_OTHER_KINDS = "For other models, use extend and resize_embeddings, and train the result."
+
+
+class BaseModel:
+    """A folder, a Hub name or a model object, which is never changed."""
+
+    def __init__(self, spec: Any) -> None:
+        self._object = None if isinstance(spec, str | os.PathLike) else spec
+        self.folder: Path | None = None
+        if self._object is None:
+            self.name = self._source = os.fspath(spec)
+            self._location, self._revision = self._locate(spec)
+            with _explaining(self.name):
+                self.config = AutoConfig.from_pretrained(
+                    self._location, revision=self._revision, trust_remote_code=False
+                )
+        elif hasattr(spec, "peft_config"):
+            raise UsageError("The model has a PEFT adapter. Pass model.merge_and_unload().")
+        elif hasattr(spec, "resize_token_embeddings"):
+            self._source, self.config = spec.name_or_path, spec.config
+            self.name = spec.name_or_path or type(spec).__name__
+            self.folder = Path(spec.name_or_path) if spec.name_or_path else None
+        else:
+            raise UsageError(
+                f"Expected a transformers model, a folder or a Hub name; got {type(spec).__name__}."
+            )
+        self._require_causal()
+
+    @property
+    def context(self) -> int | None:
+        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+
+    def outline(self) -> Any:
+        """The model's shapes and type of number, without its weights."""
+        if self._object is not None:
+            return self._object
+        with _explaining(self.name), torch.device("meta"):
+            return AutoModelForCausalLM.from_config(copy.deepcopy(self.config))
+
+    @property
+    def public_name(self) -> str | None:
+        """A Hub name or a bare folder name."""
+        return public_name(self._source) if self._source else None
+
+    def own_tokenizer(self) -> str:
+        if not self._source:
+            raise UsageError(f"The model was loaded from nowhere. Pass its {option('tokenizer')}.")
+        return self._source
+
+    def refuse_to_replace(self, output: Path) -> None:
+        if self.folder and output.resolve() == self.folder.resolve():
+            raise UsageError(f"{output} is the base model's own folder. Choose another output.")
+
+    def require_rows_for(self, bpe: Anatomy, outline: Any) -> None:
+        rows = len(outline.get_input_embeddings().weight)
+        if any(index >= rows for token, index in bpe.vocab.items() if token not in bpe.added):
+            raise UsageError(
+                f"{self.name} has {rows:,} embeddings, but the tokenizer has {bpe.size:,} tokens. "
+                f"Pass the one that the model was trained with as {option('tokenizer')}."
+            )
+
+    def load(self) -> Any:
+        if self._object is not None:
+            if any(parameter.is_meta for parameter in self._object.parameters()):
+                raise UsageError("Parts of the model are offloaded. Pass its folder or Hub name.")
+            return copy.deepcopy(self._object).eval()
+        config = copy.deepcopy(self.config)
+        # A config can name a narrower type than its weights have, which would round them.
+        config.dtype = None
+        with _explaining(self.name):
+            model, loading = AutoModelForCausalLM.from_pretrained(
+                self._location,
+                revision=self._revision,
+                config=config,
+                dtype="auto",
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        if missing := sorted(loading["missing_keys"]):
+            raise UsageError(
+                f"{self.name} has no weights for {missing[0]}, so it is not a whole causal "
+                f"language model. {_OTHER_KINDS}"
+            )
+        return model
+
+    def _locate(self, spec: str | os.PathLike[str]) -> tuple[str, str | None]:
+        path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path.expanduser raises on ~unknown)
+        if not (self.name and os.path.exists(path)):  # noqa: PTH110 (Path.exists raises too)
+            if (location := hub_location(spec)) is None:
+                raise UsageError(f"No model at {self.name!r}. Pass a model's folder or Hub name.")
+            if location[1] is None:
+                refuse_likely_typo(self.name, "model")
+            return location
+        if (path / "adapter_config.json").exists():
+            raise UsageError(
+                f"{self.name} holds a PEFT adapter. Merge it into its base with merge_and_unload, "
+                "save that, and pass its folder."
+            )
+        if not (path / MODEL_CONFIG_FILE).is_file():
+            raise UsageError(
+                f"{self.name} is not a folder with a {MODEL_CONFIG_FILE}. Pass a model's folder. "
+                "To add tokens to a tokenizer alone, use extend."
+            )
+        self.folder = path
+        return str(path), None
+
+    def _require_causal(self) -> None:
+        config = self.config
+        if getattr(config, "quantization_config", None):
+            raise UsageError(f"{self.name} is quantized. Adapt the original, and quantize that.")
+        causal = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+        kinds = config.architectures if self._object is None else [type(self._object).__name__]
+        # transformers would load BERT, or the text half of a larger model, without complaint.
+        is_causal = causal and (not kinds or causal.__name__.lower() in map(str.lower, kinds))
+        if not is_causal or getattr(config, "is_encoder_decoder", False):
+            kind = kinds[0] if kinds else config.model_type
+            raise UsageError(
+                f"{self.name} is a {kind}, and adapt takes a causal language model. {_OTHER_KINDS}"
+            )
+
+
+@contextmanager
+def _explaining(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reason = rate_limit(error) or " ".join(str(error).split())
+        if "trust_remote_code" in reason:
+            reason = f"it needs custom code, which adapt does not run. {_OTHER_KINDS}"
+        raise UsageError(f"Cannot load the model {name}: {reason}") from error
