@@ -61,7 +61,7 @@ def adapt(
         model: A folder, a Hub name or a transformers model, which is not changed.
         data: Any text that `train` reads.
         new_tokens: How many tokens to add. Those that `data` shows too seldom are left out.
-        fit_tokens: How many tokens of text to fit on. The default is 32 to 400 for each new
+        fit_tokens: How many tokens of text to fit on. The default is 24 to 400 for each new
             token, going by how much worse the new tokens make the model before fitting.
         keep_data: General text that the model must stay good at. With `{name: data}`, each gets an
             equal share and a score. The default is text that the model writes itself.

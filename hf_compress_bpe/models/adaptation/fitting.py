@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_compress_bpe.models.adaptation.gradients import row_gradients
-from hf_compress_bpe.models.adaptation.rows import NewRows, shaping_for
+from hf_compress_bpe.models.adaptation.rows import NewRows, Outputs
 from hf_compress_bpe.models.adaptation.windows import inputs_and_targets
 from hf_compress_bpe.progress import Advance
 
@@ -29,7 +29,8 @@ def fit_rows(
     reading, writing = model.get_input_embeddings().weight, model.get_output_embeddings().weight
     start, is_tied = int(batches[0][0, 0]), reading is writing
     states = _hidden_states(model, batches, _STATES_PER_DIRECTION * writing.shape[1], advance)
-    fitted = [(writing, NewRows(writing, rows, pieces, shaping_for(states)))]
+    ids = torch.cat(list(batches)).unique()
+    fitted = [(writing, NewRows(writing, rows, pieces, Outputs(states, ids[ids < rows.start])))]
     if not is_tied:
         fitted.append((reading, NewRows(reading, rows, pieces, None)))
     optimizer = torch.optim.Adam([g for _, new in fitted for g in new.groups()], betas=_BETAS)
@@ -43,7 +44,7 @@ def fit_rows(
             optimizer.zero_grad()
             # In float16 a gradient can overflow. Adam passes over a step that has none.
             if all(gradient.isfinite().all() for gradient in gradients):
-                torch.autograd.backward(values, gradients)
+                torch.autograd.backward(values, list(map(_of_unit_length, gradients)))
             optimizer.step()
             schedule.step()
             values = _installed(fitted, rows)
@@ -55,6 +56,11 @@ def _installed(fitted: Sequence[tuple[Tensor, NewRows]], rows: slice) -> list[Te
     for (matrix, _), value in zip(fitted, values, strict=True):
         matrix[rows] = value.detach()
     return values
+
+
+def _of_unit_length(gradient: Tensor) -> Tensor:
+    """One odd window could otherwise outweigh a hundred steps."""
+    return gradient / gradient.norm().clamp(min=1e-12)
 
 
 def _rate(step: int, steps: int) -> float:

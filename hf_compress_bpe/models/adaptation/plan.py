@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 # The default amount of text, for each new token. The better a model is at the text, the more it
 # loses when the tokens change, and the longer it takes to catch up.
-LEAST_FIT_TOKENS, MOST_FIT_TOKENS = 32, 400
-_FIT_TOKENS_PER_PERCENT_LOST = 5
+LEAST_FIT_TOKENS, MOST_FIT_TOKENS = 24, 400
+_FIT_TOKENS_PER_PERCENT_LOST = 6
 HOLDOUT = 0.05
 # A merge must apply this often in the text.
 MIN_FREQUENCY = 20
@@ -66,4 +66,4 @@ class Plan:
     @property
     def written_texts(self) -> int:
         """Of a window each."""
-        return _within(64, self.windows * GENERAL_SHARE / 2, 1024)
+        return _within(48, self.windows * GENERAL_SHARE / 2, 1024)

@@ -1,5 +1,6 @@
 """What `adapt` returns."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, render_card
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.progress import without_transformers_bars
-from hf_compress_bpe.tokenizer.folder import CARD_FILE, Files, model_files_in
+from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, Files, model_files_in
 from hf_compress_bpe.tokenizer.saving import explaining_write_errors, scratch_folder
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
@@ -43,7 +44,11 @@ class AdaptedModel(TrainResult):
                     self.model.save_pretrained(scratch)
                 except SafetensorError as error:  # such as a full disk
                     raise OSError(str(error)) from error
-            yield {**self._files(), **model_files_in(scratch), **self._card(folder)}
+                weights = model_files_in(scratch)
+                # safetensors makes files that only their owner can read.
+                for path in weights.values():
+                    shutil.copymode(scratch / MODEL_CONFIG_FILE, path)
+            yield {**self._files(), **weights, **self._card(folder)}
 
     def _card(self, folder: Path) -> dict[str, bytes]:
         name, path = folder.absolute().name, folder / CARD_FILE

@@ -10,7 +10,7 @@ from jinja2 import TemplateError
 from hf_compress_bpe.models.adaptation.reader import Reader
 from hf_compress_bpe.progress import Advance
 
-_TEXTS_PER_BATCH = 32
+_TEXTS_PER_BATCH = 48
 _QUESTION = "\0question\0"
 
 
