@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
-from benchmarks.model_scores import DISTILGPT2, SMOLLM2, bits_per_byte, excerpts, ids_of
+from benchmarks.model_scores import DISTILGPT2, PYTHIA, SMOLLM2, bits_per_byte, excerpts, ids_of
 
 NEW_TOKENS = 1000
 EXCERPTS, LONG_EXCERPTS, LONG_BYTES = 40, 8, 4000
@@ -21,7 +21,7 @@ CASES = {
     "distilgpt2-tr": (DISTILGPT2, "tr", ["web"]),
     "distilgpt2-code": (DISTILGPT2, "code", ["web"]),
     "smollm2-tr": (SMOLLM2, "tr", ["web", "math"]),
-    "pythia-tr": ("EleutherAI/pythia-70m", "tr", ["web"]),
+    "pythia-tr": (PYTHIA, "tr", ["web"]),
 }
 QUESTIONS = [
     "What is the capital of France?",

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from benchmarks.harness import read_corpus
 
 SMOLLM2, DISTILGPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
+PYTHIA = "EleutherAI/pythia-70m"
 
 
 def excerpts(corpora: Path, name: str, count: int, length: int = 1000) -> list[str]:

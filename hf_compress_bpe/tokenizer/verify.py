@@ -108,12 +108,16 @@ def too_few_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
 def too_many_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
     """Describe it if the model has more spare embeddings than padding explains."""
     rows, needed = _embedding_rows(config), _id_count(tokenizer)
-    if rows is None or rows - needed <= max(MAX_PADDING_ROWS, MAX_PADDING_SHARE * rows):
+    if rows is None or not is_beyond_padding(rows, needed):
         return None
     return (
         f"{MODEL_CONFIG_FILE} has vocab_size {rows:,} and the tokenizer only {needed:,} ids, so "
         "the model was probably trained with another tokenizer"
     )
+
+
+def is_beyond_padding(rows: int, tokens: int) -> bool:
+    return rows - tokens > max(MAX_PADDING_ROWS, MAX_PADDING_SHARE * rows)
 
 
 def _embedding_rows(config: bytes) -> int | None:

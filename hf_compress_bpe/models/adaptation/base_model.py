@@ -16,6 +16,7 @@ from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE
 from hf_compress_bpe.tokenizer.loading import hub_location, refuse_likely_typo
+from hf_compress_bpe.tokenizer.verify import is_beyond_padding
 
 _OTHER_KINDS = "For other models, use extend and resize_embeddings, and train the result."
 
@@ -72,7 +73,8 @@ class BaseModel:
 
     def require_rows_for(self, bpe: Anatomy, outline: Any) -> None:
         rows = len(outline.get_input_embeddings().weight)
-        if any(index >= rows for token, index in bpe.vocab.items() if token not in bpe.added):
+        lacks_rows = any(at >= rows for token, at in bpe.vocab.items() if token not in bpe.added)
+        if lacks_rows or is_beyond_padding(rows, bpe.size):
             raise UsageError(
                 f"{self.name} has {rows:,} embeddings, but the tokenizer has {bpe.size:,} tokens. "
                 f"Pass the one that the model was trained with as {option('tokenizer')}."

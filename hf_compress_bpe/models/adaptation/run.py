@@ -120,11 +120,19 @@ class Run:
     def _resize(self, model: Any) -> tuple[slice, list[list[int]]]:
         """The new tokens' rows, and for each its old pieces."""
         old, new = self.base.bpe, Anatomy(self.extension.tokenizer)
-        # Resizing draws random rows, which it then replaces.
-        with torch.random.fork_rng([]):
-            resize_embeddings(model, old.tokenizer, new.tokenizer)
+        # A padded matrix does not shrink, and the spare rows that no token takes stay as they are.
+        spare = [tensor.data[new.size :].clone() for tensor in _by_token(model)]
+        rows = new.size + len(spare[0]) if len(spare[0]) else None
+        with torch.random.fork_rng([]):  # Resizing draws random rows, which it then replaces.
+            resize_embeddings(model, old.tokenizer, new.tokenizer, pad_to_multiple_of=rows)
+        for tensor, values in zip(_by_token(model), spare, strict=True):
+            tensor.data[new.size :][: len(values)] = values
         pieces = old_pieces(old, new)
         return slice(old.size, new.size), [pieces[index] for index in range(old.size, new.size)]
+
+
+def _by_token(model: Any) -> list[torch.Tensor]:
+    return [model.get_input_embeddings().weight, *model.get_output_embeddings().parameters()]
 
 
 def _score(

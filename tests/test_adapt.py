@@ -1,0 +1,364 @@
+"""`adapt` from end to end, on tiny models."""
+
+import json
+import math
+import os
+import re
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import hf_compress_bpe as hcb
+from tests import bases
+from tests.corpora import in_script, phrases_of
+from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
+
+pytestmark = pytest.mark.torch
+torch = pytest.importorskip("torch")
+
+from safetensors.torch import load_file  # noqa: E402
+from transformers import AutoTokenizer  # noqa: E402
+
+from hf_compress_bpe.models.adaptation import devices, run  # noqa: E402
+from tests import tiny_models  # noqa: E402
+
+QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}
+SAVED = {
+    *("README.md", "config.json", "generation_config.json", "model.safetensors"),
+    *("tokenizer.json", "tokenizer_config.json", "training_record.json"),
+}
+
+
+@pytest.fixture(scope="module")
+def tokenizer(real_text):
+    return bases.byte_level(real_text[:3], 400)
+
+
+@pytest.fixture(scope="module")
+def foreign(real_text):
+    return in_script(phrases_of(real_text[:6]), "а")
+
+
+@pytest.fixture(scope="module")
+def base(tokenizer, tmp_path_factory):
+    return tiny_models.save(tmp_path_factory.mktemp("base") / "tiny", "tied", tokenizer)
+
+
+@pytest.fixture(scope="module")
+def adapted(base, foreign, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adapted") / "out"
+    return hcb.adapt(base, foreign, 40, output=folder, **QUICK), folder
+
+
+@pytest.fixture
+def unread():
+    def text():
+        pytest.fail("the text was read")
+        yield
+
+    return text()
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def bits(tensor):
+    return tensor.contiguous().view(torch.uint8)
+
+
+def plain_bits_per_byte(model, tokenizer, texts):
+    nats = 0.0
+    for text in texts:
+        ids = [tokenizer.token_to_id("<s>"), *bases.ids_of(tokenizer, text)]
+        with torch.no_grad():
+            scores = model(torch.tensor([ids], device=model.device)).logits[0].log_softmax(-1)
+        nats -= sum(scores[at, target].item() for at, target in enumerate(ids[1:]))
+    return nats / math.log(2) / len("".join(texts).encode())
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "spare_rows"),
+    [
+        ("tied", torch.bfloat16, 0),
+        ("untied", torch.float16, 0),
+        ("biased", torch.float32, 109),
+        ("learned positions", torch.float32, 0),
+        ("scaled and capped", torch.bfloat16, 13),
+    ],
+)
+def test_old_weights_stay_and_the_loss_falls(kind, dtype, spare_rows, tokenizer, foreign, tmp_path):
+    base = tiny_models.save(tmp_path / "base", kind, tokenizer, spare_rows=spare_rows, dtype=dtype)
+    result = hcb.adapt(base, foreign[20:], 40, output=tmp_path / "out", **QUICK)
+    before, after = (load_file(tmp_path / name / "model.safetensors") for name in ("base", "out"))
+    old_size = result.record["changes"]["base_vocab_size"]
+    assert before.keys() == after.keys()
+    for name, old in before.items():
+        kept = [at for at in range(len(old)) if not old_size <= at < old_size + 40]
+        assert after[name].dtype == dtype
+        assert torch.equal(bits(after[name][kept]), bits(old[kept])), name
+
+    unfitted = tiny_models.build(kind, old_size + spare_rows).to(dtype)
+    hcb.resize_embeddings(unfitted, base, result)
+    texts = [text[:28] for text in foreign[:20]]
+    losses = [
+        plain_bits_per_byte(model.float(), result.tokenizer, texts)
+        for model in (unfitted, result.model)
+    ]
+    assert losses[1] < 0.98 * losses[0]
+    for layer in ("get_input_embeddings", "get_output_embeddings"):
+        start, fitted = (
+            getattr(each, layer)().weight[old_size] for each in (unfitted, result.model)
+        )
+        assert not torch.allclose(start, fitted, atol=0.01)
+
+
+def test_a_sentencepiece_style_model_learns_characters_too(real_text, foreign, tmp_path):
+    base = tiny_models.save(tmp_path, "untied", bases.sentencepiece_style(real_text[:3]))
+    record = hcb.adapt(base, foreign, 40, **QUICK).record
+    own = record["model"]["scores"][0]
+    assert record["changes"]["characters_added"] > 10
+    assert own["bits_per_byte_after"] < 0.7 * own["bits_per_byte_before"]
+
+
+def test_a_config_that_names_a_narrower_type_rounds_nothing(base, foreign, tmp_path):
+    folder = shutil.copytree(base, tmp_path / "base")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({**config, "dtype": "bfloat16"}))
+    assert hcb.adapt(folder, foreign, 5, **{**QUICK, "fit_tokens": 1}).model.dtype == torch.float32
+
+
+def test_the_scores_are_those_of_the_two_models(base, tokenizer, foreign):
+    texts = sorted({text[:28] for text in foreign[:10]})
+    result = hcb.adapt(base, foreign[10:], 40, eval_data=iter(texts), **QUICK)
+    score = result.record["model"]["scores"][0]
+    pairs = {
+        "before": (tiny_models.build("tied", 403), tokenizer),
+        "after": (result.model, result.tokenizer),
+    }
+    for when, (model, reading) in pairs.items():
+        expected = plain_bits_per_byte(model, reading, texts)
+        assert score[f"bits_per_byte_{when}"] == pytest.approx(expected, rel=1e-3)
+        assert score[f"tokens_{when}"] == sum(len(bases.ids_of(reading, text)) for text in texts)
+
+
+def test_each_general_text_is_mixed_in_and_scored_on_other_passages(
+    base, foreign, real_text, monkeypatch
+):
+    seen, fit_rows, score = {"scored": set()}, run.fit_rows, run.bits_per_byte
+
+    def fitting(model, rows, pieces, batches, advance):
+        seen["windows"] = torch.cat(batches).tolist()
+        fit_rows(model, rows, pieces, batches, advance)
+
+    def scoring(model, reader, texts, *rest):
+        seen["scored"].update(texts)
+        return score(model, reader, texts, *rest)
+
+    monkeypatch.setattr(run, "fit_rows", fitting)
+    monkeypatch.setattr(run, "bits_per_byte", scoring)
+    keep = {name: iter([f"{name} {n:04}." for n in range(60)]) for name in ("apple", "pear")}
+    result = hcb.adapt(base, foreign, 40, keep_data=keep, **{**QUICK, "fit_tokens": 64 * 64})
+    windows = result.tokenizer.decode_batch(seen["windows"])
+    assert [sum(name in text for text in windows) for name in keep] == [4, 4]
+    general = [text for text in seen["scored"] if re.match("apple|pear", text)]
+    assert len(general) == 12
+    assert not any(text in "".join(windows) for text in general)
+    scores = result.record["model"]["scores"]
+    assert [(s["text"], s["name"]) for s in scores[1:]] == [("kept", "apple"), ("kept", "pear")]
+
+
+@pytest.mark.parametrize(("after", "per_token"), [(0.9, 24), (1.25, 174), (9.0, 400)])
+def test_by_default_a_model_that_loses_more_fits_longer(
+    after, per_token, base, real_text, monkeypatch
+):
+    def loss(model, *_):
+        return 1.0 if model.config.vocab_size == 403 else after
+
+    monkeypatch.setattr(run, "bits_per_byte", loss)
+    monkeypatch.setattr(run, "fit_rows", lambda *_: None)
+    record = hcb.adapt(base, real_text, 700, keep_data=real_text[:2], show_progress=False).record
+    assert record["model"]["planned_tokens"] == 700 * per_token
+    assert [score["is_worse"] for score in record["model"]["scores"]] == [after > 1] * 2
+
+
+def test_rare_tokens_are_left_out_and_short_text_ends_the_fit(base):
+    texts = [f"{n} річка" + " камінь" * (n < 19) for n in range(100)]
+    result = hcb.adapt(base, texts, 500, keep_ascii=True, **{**QUICK, "fit_tokens": 10**6})
+    assert len(bases.ids_of(result.tokenizer, " річка")) == 1
+    assert "м".encode() not in b"".join(
+        result.tokenizer.decode([index]).encode() for index in range(result.record["vocab_size"])
+    )
+    left_out = 903 - result.record["vocab_size"]
+    assert f"Not added: {left_out} more" in result.summary()
+    assert result.record["model"]["fitted_tokens"] < 5000
+    assert "too short for the 1,000,000" in result.summary()
+
+
+def test_an_object_gives_the_folders_result_and_is_not_changed(adapted, base, foreign):
+    model = tiny_models.build("tied", 403)
+    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    own_tokenizer = AutoTokenizer.from_pretrained(base)
+    with torch.no_grad():
+        result = hcb.adapt(model, foreign[::-1], 40, tokenizer=own_tokenizer, **QUICK)
+    assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == (threads, state.tolist())
+    assert torch.equal(model.lm_head.weight, tiny_models.build("tied", 403).lm_head.weight)
+    assert torch.allclose(result.model.lm_head.weight, adapted[0].model.lm_head.weight, atol=1e-3)
+    assert all(weight.requires_grad for weight in result.model.parameters())
+
+
+def test_the_pushed_model_and_the_folder_load_without_this_package(adapted, hub, tmp_path, recwarn):
+    result, folder = adapted
+    hub.add_repo("me/m", {"pytorch_model.bin": b"old", "config.json": b"{}", "notes.txt": b"mine"})
+    hcb.push(folder, "me/m")
+    pushed = hub.repo("me/m").files()
+    assert set(pushed) - {".gitattributes"} == {*SAVED, "notes.txt"}
+    assert set(contents(folder)) == SAVED
+    assert len({path.stat().st_mode for path in folder.iterdir()}) == 1
+    assert not [each for each in recwarn if each.category is hcb.TokenizerWarning]
+    assert str(folder.parents[1]).encode() not in b"".join(pushed.values())
+    score = result.record["model"]["scores"][0]["bits_per_byte_after"]
+    assert f"| {score:.3f}" in pushed["README.md"].decode()
+
+    code = f"""
+import json
+from transformers import AutoModelForCausalLM, AutoTokenizer
+found = []
+for source in ({str(folder)!r}, "me/m"):
+    chat = [{{"role": "user", "content": "абв где"}}]
+    inputs = AutoTokenizer.from_pretrained(source).apply_chat_template(chat, return_tensors="pt")
+    logits = AutoModelForCausalLM.from_pretrained(source)(**inputs).logits
+    found.append([inputs["input_ids"][0].tolist(), logits[0, -1].tolist()])
+print(json.dumps(found))
+"""
+    expected = bases.ids_of(result.tokenizer, "<s>user: абв где</s>")
+    assert max(expected) >= 403
+    for ids, logits in run_without_the_package(code, tmp_path):
+        assert ids == expected
+        own = result.model(torch.tensor([ids])).logits[0, -1].tolist()
+        assert logits == pytest.approx(own, abs=1e-4)
+
+
+def test_the_command_adapts_a_hub_model_and_pushes_it(base, foreign, hub, cli, tmp_path):
+    hub.add_repo("them/tiny", contents(base))
+    (tmp_path / "a.txt").write_text("\n".join(foreign), encoding="utf-8")
+    options = ("--fit-tokens", 500, "--output", tmp_path / "out", "--push-to-hub", "me/m", "--json")
+    outcome = cli("adapt", "them/tiny", tmp_path / "a.txt", "--new-tokens", 9, *options)
+    assert outcome.code == 0, outcome.stderr
+    assert "Fitting: 512 tokens" in outcome.stderr
+    record = json.loads(outcome.stdout)
+    assert (record["vocab_size"], record["corpus"]["documents"]) == (412, 1)
+    assert b'base_model: "them/tiny"' in hub.repo("me/m").files()["README.md"]
+
+
+def test_overwriting_replaces_the_model_and_keeps_the_users_files(adapted, tmp_path):
+    stale = ("model-00001-of-00002.safetensors", "model.safetensors.index.json", "config.json")
+    for name in (*stale, "README.md", "notes.txt"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(hcb.UsageError, match="already holds a model"):
+        adapted[0].save_pretrained(tmp_path)
+    with pytest.warns(hcb.TokenizerWarning, match="README.md that someone wrote"):
+        adapted[0].save_pretrained(tmp_path, overwrite=True)
+    files = contents(tmp_path)
+    assert set(files) == {*SAVED, "notes.txt", "TOKENIZER_CARD.md"}
+    assert files["README.md"] == files["notes.txt"] == b"mine"
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])
+def test_a_save_that_fails_at_any_sync_leaves_one_whole_model(
+    fault, adapted, base, tmp_path, monkeypatch
+):
+    old, fsync = contents(base), os.fsync
+    adapted[0].save_pretrained(tmp_path / "new" / "out")
+    new, outcomes = contents(tmp_path / "new" / "out"), set()
+    for failing in range(1000):
+        folder, calls = shutil.copytree(base, tmp_path / str(failing) / "out"), []
+
+        def sync(descriptor, calls=calls, failing=failing):
+            calls.append(descriptor)
+            if len(calls) == failing + 1:
+                raise fault
+            fsync(descriptor)
+
+        monkeypatch.setattr(os, "fsync", sync)
+        try:
+            adapted[0].save_pretrained(folder, overwrite=True)
+        except (KeyboardInterrupt, hcb.UsageError):
+            outcomes.add("stopped")
+        assert contents(folder) in (old, new)
+        outcomes.add(contents(folder) == new)
+        if len(calls) <= failing:
+            break
+    assert outcomes == {"stopped", True, False}
+
+
+def test_mistakes_are_refused_before_any_text_is_read(base, tokenizer, unread, tmp_path):
+    def refused(message, model=base, **options):
+        with pytest.raises(hcb.UsageError, match=message):
+            hcb.adapt(model, unread, 10, **options)
+
+    def with_config(**changes):
+        folder = shutil.copytree(base, tmp_path / "changed", dirs_exist_ok=True)
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps({**config, **changes}))
+        return folder
+
+    refused("No model at", tmp_path / "missing")
+    refused("not a folder with a config.json", base / "tokenizer.json")
+    refused("Expected a transformers model", tokenizer)
+    refused("Pass its tokenizer", tiny_models.build("tied", 403))
+    refused("is a BertForMaskedLM", tiny_models.save(tmp_path / "bert", "encoder", tokenizer))
+    refused("is quantized", with_config(quantization_config={"quant_method": "gptq"}))
+    refused("custom code", with_config(model_type="own", auto_map={"AutoConfig": "own.Config"}))
+    refused("has 300 embeddings, but the tokenizer has 403", with_config(vocab_size=300))
+    refused("has 3,000 embeddings, but the tokenizer has 403", with_config(vocab_size=3000))
+    huge = with_config(hidden_size=2**16, intermediate_size=2**18, num_hidden_layers=40)
+    refused(r"needs about [\d.]+ TB of memory, and .* is free", huge, device="cpu")
+    refused("max_memory is 900.0 MB", max_memory="900MB")
+    refused("Cannot use device='cuda:99'", device="cuda:99")
+    refused("base model's own folder", output=base, overwrite=True)
+    refused("already holds a tokenizer", output=tmp_path / "bert")
+    refused("fit_tokens must be", fit_tokens=0)
+    refused("not both", holdout=0.1, eval_data=["a b"])
+    refused("typo.txt", keep_data=Path("typo.txt"))
+
+
+def test_a_model_that_is_too_large_for_the_gpu_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000, 10**10))
+    plan, gpu = SimpleNamespace(tokens_per_pass=100), torch.device("cuda")
+    with pytest.raises(hcb.UsageError, match="on cuda, which has 1.0 KB free.*device='cpu'"):
+        devices.require_room(tiny_models.build("tied", 403), "m", gpu, plan, 10, None)
+
+
+def test_what_cannot_work_is_refused_before_the_model_is_fitted(base, tokenizer, foreign, tmp_path):
+    for data, message in [
+        (["one short text"], "too short to hold any"),
+        (["один", "два"], "nothing to add"),
+        ({"word": 3}, "word counts"),
+    ]:
+        with pytest.raises(hcb.UsageError, match=message):
+            hcb.adapt(base, data, 10, **QUICK)
+    with pytest.raises(hcb.UsageError, match="cannot be saved beside a qwen2 model"):
+        hcb.adapt(tiny_models.save(tmp_path / "qwen", "qwen2", tokenizer), foreign, 10, **QUICK)
+    damaged = shutil.copytree(base, tmp_path / "damaged")
+    (damaged / "model.safetensors").write_bytes(b"version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(hcb.UsageError, match="Cannot load the model"):
+        hcb.adapt(damaged, foreign, 10, **QUICK)
+
+
+def test_the_manual_trains_the_result_further_with_peft(adapted, foreign, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "adapt.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    shutil.copytree(adapted[1], "smol-tr")
+    rows = (json.dumps({"text": text[:60]}) + "\n" for text in foreign[:24])
+    Path("turkish.jsonl").write_text("".join(rows))
+    names = {}
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names)
+    assert Path("further/adapter_model.safetensors").exists()
+    trained = names["model"].merge_and_unload().get_input_embeddings().weight.cpu()
+    changed = (trained != adapted[0].model.get_input_embeddings().weight).any(1)
+    assert changed[403:].all()
+    assert not changed[:403].any()
