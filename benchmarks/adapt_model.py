@@ -74,7 +74,7 @@ def chat_rows(base: Loaded, adapted: Loaded) -> Iterator[list[object]]:
     ended = (sum(reply.endswith("<|im_end|>") for reply in each) for each in replies)
     yield [f"Answers that end their turn, of {len(QUESTIONS)}", *ended, ""]
     yield ["Answers equal to the base's", "", sum(map(str.__eq__, *replies)), ""]
-    asked = [f"My locker number is {number}. What is my locker number?" for number in NUMBERS]
+    asked = [f"Repeat this number: {number}" for number in NUMBERS]
     repeated = (
         sum(str(n) in reply for n, reply in zip(NUMBERS, answers(each, asked, 16), strict=True))
         for each in (base, adapted)
