@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -19,9 +18,10 @@ pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 from safetensors.torch import load_file  # noqa: E402
-from transformers import AutoTokenizer  # noqa: E402
+from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig  # noqa: E402
 
 from hf_compress_bpe.models.adaptation import devices, run  # noqa: E402
+from hf_compress_bpe.models.adaptation.plan import Plan  # noqa: E402
 from tests import tiny_models  # noqa: E402
 
 QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}
@@ -327,9 +327,22 @@ def test_mistakes_are_refused_before_any_text_is_read(base, tokenizer, unread, t
 
 def test_a_model_that_is_too_large_for_the_gpu_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000, 10**10))
-    plan, gpu = SimpleNamespace(tokens_per_pass=100), torch.device("cuda")
+    plan, gpu = Plan(4000, 64), torch.device("cuda")
     with pytest.raises(hcb.UsageError, match="on cuda, which has 1.0 KB free.*device='cpu'"):
         devices.require_room(tiny_models.build("tied", 403), "m", gpu, plan, 10, None)
+
+
+def test_seven_billion_parameters_in_bfloat16_are_allowed_on_a_24_gb_gpu(monkeypatch):
+    with torch.device("meta"):
+        outline = AutoModelForCausalLM.from_config(LlamaConfig(), dtype=torch.bfloat16)
+
+    def require_room(free):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, free))
+        devices.require_room(outline, "m", torch.device("cuda"), Plan(400_000, 4096), 1000, 10**11)
+
+    require_room(23 * 10**9)
+    with pytest.raises(hcb.UsageError, match="larger GPU"):
+        require_room(15 * 10**9)
 
 
 def test_what_cannot_work_is_refused_before_the_model_is_fitted(base, tokenizer, foreign, tmp_path):

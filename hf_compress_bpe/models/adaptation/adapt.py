@@ -13,7 +13,12 @@ from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import UsageError, import_extra, option, require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, parse_size
-from hf_compress_bpe.models.adaptation.plan import MIN_FREQUENCY, Plan, default_fit_tokens
+from hf_compress_bpe.models.adaptation.plan import (
+    MIN_FREQUENCY,
+    MOST_FIT_TOKENS,
+    Plan,
+    default_fit_tokens,
+)
 from hf_compress_bpe.models.adaptation.result import AdaptedModel
 from hf_compress_bpe.models.adaptation.texts import Sources, Texts
 from hf_compress_bpe.progress import forgiving_stderr, say, without_transformers_bars
@@ -97,9 +102,9 @@ def adapt(
         if folder:
             checkpoint.refuse_to_replace(folder)
             check_output(folder, overwrite=overwrite, with_model=True)
-        plan = Plan(fit_tokens or default_fit_tokens(new_tokens), checkpoint.context)
+        longest = Plan(fit_tokens or MOST_FIT_TOKENS * new_tokens, checkpoint.context)
         outline = checkpoint.outline()
-        require_room(outline, checkpoint.name, device, plan, new_tokens, budget)
+        require_room(outline, checkpoint.name, device, longest, new_tokens, budget)
         hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
         if push_to_hub or push_to_hub == "":
             from hf_compress_bpe.hub.repository import Repository

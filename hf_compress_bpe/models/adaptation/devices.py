@@ -11,6 +11,7 @@ import torch
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.models.adaptation.plan import Plan
+from hf_compress_bpe.models.adaptation.self_written import TEXTS_PER_BATCH
 
 # The libraries, the sample of text and the tokenizers.
 _HOST_BYTES = 1_000_000_000
@@ -49,10 +50,13 @@ def require_room(
     number = 4 if device.type == "cpu" else outline.dtype.itemsize
     rows, width = outline.get_input_embeddings().weight.shape
     layers = getattr(outline.config.get_text_config(), "num_hidden_layers", 1)
-    per_token = layers * width * _KEPT_PER_WIDTH * number + _COPIES_OF_LOGITS * rows * 4
+    states, logits = layers * width * number, _COPIES_OF_LOGITS * rows * 4  # of one token
+    fitting = plan.window * plan.windows_per_step * (_KEPT_PER_WIDTH * states + logits)
+    scoring = plan.passage_bytes * logits
+    writing = plan.window * TEXTS_PER_BATCH * 2 * states  # the cache of keys and values
     working = (
         sum(weight.numel() for weight in outline.parameters()) * number
-        + plan.tokens_per_pass * per_token
+        + max(fitting, scoring, writing)
         + _COPIES_OF_ROWS * new_tokens * width * 4
     )
     # The stored weights are read once more when the saved folder is checked.

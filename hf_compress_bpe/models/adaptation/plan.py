@@ -55,10 +55,6 @@ class Plan:
         return _within(8, self.context or PASSAGE_BYTES, PASSAGE_BYTES)
 
     @property
-    def tokens_per_pass(self) -> int:
-        return max(self.window * self.windows_per_step, self.passage_bytes)
-
-    @property
     def scored_bytes(self) -> int:
         """Of the user's text, and of all general text. A longer run can afford surer figures."""
         return _within(16_000, self.fit_tokens / 5, 500_000)

@@ -10,7 +10,7 @@ from jinja2 import TemplateError
 from hf_compress_bpe.models.adaptation.reader import Reader
 from hf_compress_bpe.progress import Advance
 
-_TEXTS_PER_BATCH = 48
+TEXTS_PER_BATCH = 48
 _QUESTION = "\0question\0"
 
 
@@ -60,6 +60,6 @@ def _prompts(
     chat = chat if chat[:1] == [reader.start] else [reader.start, *chat]
     chats = count // 2 if chat_opening and len(chat) <= length // 2 else 0
     firsts = torch.randint(reader.tokenizer.get_vocab_size(), (count - chats, 1))
-    yield from torch.cat([torch.full_like(firsts, reader.start), firsts], 1).split(_TEXTS_PER_BATCH)
+    yield from torch.cat([torch.full_like(firsts, reader.start), firsts], 1).split(TEXTS_PER_BATCH)
     if chats:
-        yield from torch.tensor([chat] * chats).split(_TEXTS_PER_BATCH)
+        yield from torch.tensor([chat] * chats).split(TEXTS_PER_BATCH)
