@@ -61,12 +61,12 @@ def examples(real_text, tmp_path, monkeypatch, cli):
     return run
 
 
-TRAIN, AUDIT, MEASURE, SHOW, BALANCE, TRAIN_WITH_GZIP = range(6)
+TRAIN, AUDIT, MEASURE, SHOW, BALANCE, ADAPT, TRAIN_WITH_GZIP = range(7)
 
 
 def test_every_readme_example_has_a_test_here():
     commands = [words[1] for words in readme_commands()]
-    assert commands == ["train", "audit", "measure", "show", "train", "train"]
+    assert commands == ["train", "audit", "measure", "show", "train", "adapt", "train"]
     assert len(readme_blocks("python")) == 1
 
 
@@ -101,6 +101,19 @@ def test_the_readme_balances_two_sources(examples, real_text):
     write_jsonl("turkish.jsonl", in_script(phrases_of(real_text[:9]), "ā"))
     assert "before and after --balance" in examples(BALANCE)
     assert read_record("mixed")["mixture"]["trials"] >= 4
+
+
+@pytest.mark.torch
+def test_the_readme_adapts_a_model(examples, real_text):
+    pytest.importorskip("torch")
+    from tests import bases, tiny_models
+
+    # A folder of that name comes before the Hub, whose model would take minutes.
+    tiny_models.save(Path("distilbert/distilgpt2"), "tied", bases.byte_level(real_text[:3], 400))
+    write_jsonl("turkish.jsonl", in_script(phrases_of(real_text[:2]), "ā"))
+    assert "Saved to distilgpt2-tr" in examples(ADAPT)
+    own = read_record("distilgpt2-tr")["model"]["scores"][0]
+    assert own["tokens_after"] < own["tokens_before"]
 
 
 def test_the_readme_trains_with_gzip(examples, real_text):
