@@ -1,6 +1,7 @@
 """Other ways to start and fit new rows, each against `adapt`'s own after the same short fit."""
 
 import copy
+import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -33,7 +34,8 @@ def starting_from(start, applies_to):
         def __init__(self, matrix, new, pieces, outputs):
             super().__init__(matrix, new, pieces, outputs)
             if matrix.data_ptr() == applies_to.data_ptr():
-                moves = [start(matrix[ids], ids) - matrix[ids].mean(0) for ids in pieces]
+                old = outputs.lifted(matrix, matrix) if outputs else matrix
+                moves = [start(old[ids], ids) - old[ids].mean(0) for ids in pieces]
                 self._start = self._start + torch.stack(moves)
 
     return patch.object(fitting, "NewRows", Moved)
@@ -66,21 +68,28 @@ def table(corpora: Path, name: str) -> Iterator[list[str]]:
     old = Anatomy(load_tokenizer(name).tokenizer)
     new = Anatomy(hcb.extend(name, iter(texts), NEW_TOKENS, show_progress=False).tokenizer)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
-    yield ["The base", f"{bits_per_byte(model, old.tokenizer, scored):.3f}"]
+    yield ["The base", f"{bits_per_byte(model, old.tokenizer, scored):.3f}", ""]
     hcb.resize_embeddings(model, old.tokenizer, new.tokenizer)
-    yield ["The mean, not fitted", f"{bits_per_byte(model, new.tokenizer, scored):.3f}"]
+    yield ["The mean, not fitted", f"{bits_per_byte(model, new.tokenizer, scored):.3f}", ""]
 
     pieces = dict(sorted(old_pieces(old, new).items()))
     reader = Reader(new.tokenizer, old.vocab["<|endoftext|>"])
     general = read_corpus(corpora, "web", "train", 300_000)
-    batches = mixed_windows(reader, texts, [general], Plan(FIT_TOKENS, None)).split(2)
+
+    def fitted_row(label, method=lambda _: nullcontext(), tokens=FIT_TOKENS):
+        batches = mixed_windows(reader, texts, [general], Plan(tokens, None)).split(2)
+        fitted, new_rows = copy.deepcopy(model), slice(old.size, new.size)
+        started = time.perf_counter()
+        with method(fitted):
+            fitting.fit_rows(fitted, new_rows, list(pieces.values()), batches, lambda _: None)
+        seconds = time.perf_counter() - started
+        return [label, f"{bits_per_byte(fitted, new.tokenizer, scored):.3f}", f"{seconds:.0f}"]
 
     def length_weighted(parts, ids):
         lengths = torch.tensor([float(len(old.tokenizer.id_to_token(index))) for index in ids])
         return lengths @ parts / lengths.sum()
 
     methods = {
-        "`adapt`": lambda _: nullcontext(),
         "Input rows of matched norm": lambda m: starting_from(
             matched_norm, m.get_input_embeddings().weight
         ),
@@ -91,12 +100,10 @@ def table(corpora: Path, name: str) -> Iterator[list[str]]:
         "No shortened steps": lambda _: patch.object(rows.Outputs, "shaping", lambda _: None),
         "No shared parts": lambda _: patch.multiple(rows, OFFSET_RATE=0, MAP_RATE=0, BLEND_RATE=0),
     }
+    yield fitted_row("`adapt`")
+    yield fitted_row("`adapt`, on 1.5 times the text", tokens=FIT_TOKENS * 3 // 2)
     for label, method in methods.items():
-        fitted = copy.deepcopy(model)
-        with method(fitted):
-            new_rows = slice(old.size, new.size)
-            fitting.fit_rows(fitted, new_rows, list(pieces.values()), batches, lambda _: None)
-        yield [label, f"{bits_per_byte(fitted, new.tokenizer, scored):.3f}"]
+        yield fitted_row(label, method)
 
 
 def main() -> None:
@@ -104,7 +111,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
     for key in arguments.models:
-        print_table([key, "Bits per byte"], table(arguments.corpora, MODELS[key]))
+        print_table([key, "Bits per byte", "Seconds"], table(arguments.corpora, MODELS[key]))
 
 
 if __name__ == "__main__":

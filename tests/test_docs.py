@@ -51,10 +51,10 @@ def examples(real_text, tmp_path, monkeypatch, cli):
     write_jsonl("corpus.jsonl", real_text[:-1])
     write_jsonl("test.jsonl", real_text[-1:])
 
-    def run(position):
+    def run(position, *more):
         program, *arguments = readme_commands()[position]
         assert program == "hf-compress-bpe"
-        outcome = cli(*arguments)
+        outcome = cli(*arguments, *more)
         assert outcome.code == 0, outcome.stderr
         return outcome.stdout
 
@@ -111,7 +111,7 @@ def test_the_readme_adapts_a_model(examples, real_text):
     # A folder of that name comes before the Hub, whose model would take minutes.
     tiny_models.save(Path("distilbert/distilgpt2"), "tied", bases.byte_level(real_text[:3], 400))
     write_jsonl("turkish.jsonl", in_script(phrases_of(real_text[:2]), "ā"))
-    assert "Saved to distilgpt2-tr" in examples(ADAPT)
+    assert "Saved to distilgpt2-tr" in examples(ADAPT, "--threads", 1)
     own = read_record("distilgpt2-tr")["model"]["scores"][0]
     assert own["tokens_after"] < own["tokens_before"]
 
