@@ -139,6 +139,19 @@ def test_sentencepiece_conventions_hold_without_a_split(real_text):
     assert not [t for t in tokens if len(t) > 1 and any(map(str.isdigit, t))]
 
 
+@pytest.mark.filterwarnings("ignore:AutoTokenizer does not load")
+@pytest.mark.parametrize("configured", [{}, {"padding_side": "right"}])
+def test_the_result_pads_on_the_side_that_the_bases_class_does(configured, real_text, tmp_path):
+    from transformers import AutoTokenizer
+
+    bases.sentencepiece_style(real_text[:3]).save(str(tmp_path / "tokenizer.json"))
+    config = {"tokenizer_class": "LlamaTokenizer", **configured}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    hcb.extend(tmp_path, prose(0), 5, output=tmp_path / "out")
+    sides = {AutoTokenizer.from_pretrained(tmp_path / name).padding_side for name in ("", "out")}
+    assert sides == {configured.get("padding_side", "left")}
+
+
 def test_rare_characters_do_not_crowd_out_common_merges(real_text):
     base = bases.sentencepiece_style(real_text[:3])
     rare = " ".join(map(chr, range(0x4E00, 0x4F00)))

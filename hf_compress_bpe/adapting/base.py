@@ -64,6 +64,10 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
             if role not in config and token in known:
                 config[role] = token
         _add_configured_tokens(tokenizer, {}, config)
+        # Llama's and Gemma's classes pad on the left, which batched generation needs.
+        for side in ("padding_side", "truncation_side"):
+            if getattr(auto, side) == "left":
+                config.setdefault(side, "left")
         if difference := find_difference(auto, tokenizer):
             warn_of_changed_pipeline(loaded.name, difference)
     loader = loaded.loader if auto is None else type(auto)
