@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 import hf_compress_bpe as hcb
 from tests import bases
@@ -18,7 +19,12 @@ pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 from safetensors.torch import load_file  # noqa: E402
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig  # noqa: E402
+from transformers import (  # noqa: E402
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    Gemma3Config,
+    LlamaConfig,
+)
 
 from hf_compress_bpe.models.adaptation import devices, run  # noqa: E402
 from hf_compress_bpe.models.adaptation.plan import Plan  # noqa: E402
@@ -201,12 +207,40 @@ def test_an_object_gives_the_folders_result_and_is_not_changed(adapted, base, fo
     model = tiny_models.build("tied", 403)
     threads, state = torch.get_num_threads(), torch.get_rng_state()
     own_tokenizer = AutoTokenizer.from_pretrained(base)
-    with torch.no_grad():
+    with torch.inference_mode():
         result = hcb.adapt(model, foreign[::-1], 40, tokenizer=own_tokenizer, **QUICK)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == (threads, state.tolist())
     assert torch.equal(model.lm_head.weight, tiny_models.build("tied", 403).lm_head.weight)
     assert torch.allclose(result.model.lm_head.weight, adapted[0].model.lm_head.weight, atol=1e-3)
     assert all(weight.requires_grad for weight in result.model.parameters())
+
+
+@pytest.mark.filterwarnings("error::hf_compress_bpe.TokenizerWarning")
+def test_a_result_is_adapted_again_with_its_own_tokenizer(adapted, foreign):
+    first = adapted[0]
+    for given in (first, first.model):
+        again = hcb.adapt(given, foreign, 5, **{**QUICK, "fit_tokens": 1})
+        assert (again.record["base"], again.record["vocab_size"]) == ("out", 448)
+        assert torch.equal(again.model.lm_head.weight[:443], first.model.lm_head.weight)
+
+
+def test_generation_settings_are_saved_even_if_transformers_objects(base, foreign, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(base)
+    model.generation_config.temperature = 0.6  # without do_sample
+    hcb.adapt(model, foreign, 5, output=tmp_path / "out", **{**QUICK, "fit_tokens": 1})
+    settings = AutoModelForCausalLM.from_pretrained(tmp_path / "out").generation_config
+    assert (settings.temperature, settings.eos_token_id) == (0.6, 2)
+
+
+def test_a_model_that_also_takes_images_warns_of_its_processor(base, foreign):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    config = Gemma3Config(
+        text_config={**sizes, "vocab_size": 403, "head_dim": 8, "max_position_embeddings": 64},
+        vision_config={**sizes, "num_attention_heads": 2},
+    )
+    model = AutoModelForCausalLM.from_config(config)
+    with pytest.warns(hcb.TokenizerWarning, match="without a processor"):
+        hcb.adapt(model, foreign, 5, tokenizer=base, **{**QUICK, "fit_tokens": 1})
 
 
 def test_the_pushed_model_and_the_folder_load_without_this_package(adapted, hub, tmp_path, recwarn):
@@ -242,7 +276,8 @@ print(json.dumps(found))
 
 
 def test_the_command_adapts_a_hub_model_and_pushes_it(base, foreign, hub, cli, tmp_path):
-    hub.add_repo("them/tiny", contents(base))
+    card = b"---\nlicense: other\nlicense_link: https://example.com/a/b\n---\nText"
+    hub.add_repo("them/tiny", {**contents(base), "README.md": card})
     (tmp_path / "a.txt").write_text("\n".join(foreign), encoding="utf-8")
     options = ("--fit-tokens", 500, "--output", tmp_path / "out", "--push-to-hub", "me/m", "--json")
     outcome = cli("adapt", "them/tiny", tmp_path / "a.txt", "--new-tokens", 9, *options)
@@ -250,7 +285,21 @@ def test_the_command_adapts_a_hub_model_and_pushes_it(base, foreign, hub, cli, t
     assert "Fitting: 512 tokens" in outcome.stderr
     record = json.loads(outcome.stdout)
     assert (record["vocab_size"], record["corpus"]["documents"]) == (412, 1)
-    assert b'base_model: "them/tiny"' in hub.repo("me/m").files()["README.md"]
+    metadata = yaml.safe_load(hub.repo("me/m").files()["README.md"].split(b"---")[1])
+    named = [metadata[key] for key in ("base_model", "license", "license_link")]
+    assert named == ["them/tiny", "other", "https://example.com/a/b"]
+
+
+def test_a_push_never_replaces_the_base(base, foreign, unread, hub, tmp_path):
+    hub.add_repo("me/own", contents(base))
+    before = hub.repo("me/own").files()
+    with pytest.raises(hcb.UsageError, match="holds the base model"):
+        hcb.adapt("me/own", unread, 5, push_to_hub="own")
+    hcb.adapt("me/own", foreign, 5, output=tmp_path / "out", **{**QUICK, "fit_tokens": 1})
+    with pytest.raises(hcb.UsageError, match="holds the base model"):
+        hcb.push(tmp_path / "out", "me/own")
+    assert hcb.push(tmp_path / "out", "me/own", revision="turkish")
+    assert hub.repo("me/own").files() == before
 
 
 def test_overwriting_replaces_the_model_and_keeps_the_users_files(adapted, tmp_path):
@@ -309,6 +358,8 @@ def test_mistakes_are_refused_before_any_text_is_read(base, tokenizer, unread, t
     refused("not a folder with a config.json", base / "tokenizer.json")
     refused("Expected a transformers model", tokenizer)
     refused("Pass its tokenizer", tiny_models.build("tied", 403))
+    tiny_models.build("tied", 403).save_pretrained(tmp_path / "bare")
+    refused("holds no tokenizer", tmp_path / "bare")
     refused("is a BertForMaskedLM", tiny_models.save(tmp_path / "bert", "encoder", tokenizer))
     refused("is quantized", with_config(quantization_config={"quant_method": "gptq"}))
     refused("custom code", with_config(model_type="own", auto_map={"AutoConfig": "own.Config"}))
@@ -319,7 +370,7 @@ def test_mistakes_are_refused_before_any_text_is_read(base, tokenizer, unread, t
     refused("max_memory is 900.0 MB", max_memory="900MB")
     refused("Cannot use device='cuda:99'", device="cuda:99")
     refused("base model's own folder", output=base, overwrite=True)
-    refused("already holds a tokenizer", output=tmp_path / "bert")
+    refused("already holds a model", output=tmp_path / "bert")
     refused("fit_tokens must be", fit_tokens=0)
     refused("not both", holdout=0.1, eval_data=["a b"])
     refused("typo.txt", keep_data=Path("typo.txt"))
@@ -370,7 +421,9 @@ def test_the_manual_trains_the_result_further_with_peft(adapted, foreign, tmp_pa
     Path("turkish.jsonl").write_text("".join(rows))
     names = {}
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names)
-    assert Path("further/adapter_model.safetensors").exists()
+    ids = AutoTokenizer.from_pretrained("further")(foreign[0][:30], return_tensors="pt")
+    logits = AutoModelForCausalLM.from_pretrained("further")(**ids).logits
+    assert torch.allclose(logits, names["model"].cpu().eval()(**ids).logits, atol=1e-5)
     trained = names["model"].merge_and_unload().get_input_embeddings().weight.cpu()
     changed = (trained != adapted[0].model.get_input_embeddings().weight).any(1)
     assert changed[403:].all()

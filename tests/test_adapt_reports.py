@@ -38,10 +38,10 @@ def test_a_stored_record_opens_whole(record):
 
 @pytest.mark.parametrize(
     ("position", "ran_out", "advice"),
-    [(0, False, "Try fit_tokens=4000"), (0, True, "Pass more text"), (1, False, "Pass keep_data")],
+    [(0, False, "fit_tokens=200000"), (0, True, "Pass more text"), (1, False, "Pass keep_data")],
 )
 def test_a_worse_model_is_called_worse_with_what_to_do(position, ran_out, advice, record):
-    record["model"].update(planned_tokens=1000, ran_out_of_text=ran_out)
+    record["model"].update(planned_tokens=50_000, ran_out_of_text=ran_out)
     worse = {"bits_per_byte_before": 2.0, "bits_per_byte_after": 2.1, "is_worse": True}
     record["model"]["scores"][position].update(worse)
     verdict, what_to_do = summarize(record, {}).splitlines()[-2:]
@@ -49,6 +49,13 @@ def test_a_worse_model_is_called_worse_with_what_to_do(position, ran_out, advice
     assert verdict.endswith("by 5.0%.")
     assert advice in what_to_do
     assert card_of(record).count("**worse than the base**") == 1
+
+
+def test_a_very_short_fit_is_advised_a_useful_length(record):
+    record["model"].update(planned_tokens=10, ran_out_of_text=False)
+    record["model"]["scores"][0]["is_worse"] = True
+    added = record["vocab_size"] - record["changes"]["base_vocab_size"]
+    assert f"fit_tokens={100 * added}," in summarize(record, {})
 
 
 def test_a_users_names_stay_text_in_the_card(record):

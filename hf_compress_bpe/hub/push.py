@@ -78,6 +78,7 @@ def push(
         config = repository.read_text(MODEL_CONFIG_FILE) if MODEL_CONFIG_FILE in present else None
     # Outside that block, since the same command would only be refused again.
     if model:
+        repository.refuse_to_replace_base(record.get("base"))
         config = model[MODEL_CONFIG_FILE].read_text(encoding="utf-8")
     if config is None:
         warn_of_local_model(tokenizer, files, folder)

@@ -13,7 +13,7 @@ from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
 
 # These hold text that is part of the tokenizer, however much it may look like a path.
-_LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|_tokens?$")
+_LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|^license$|_tokens?$")
 _PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
 # A revision such as refs/pr/3 makes the name of a base on the Hub look like a path.
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")

@@ -66,6 +66,16 @@ class Repository:
             )
         self._retrying(self._prove_write_access)
 
+    def refuse_to_replace_base(self, base: str | None) -> None:
+        """`base` is a model's name, as `OWNER/NAME@REVISION`. Call `open` first."""
+        name, _, revision = (base or "").partition("@")
+        is_same_branch = (revision or "main") == (self.revision or "main")
+        if name.lower() == self.repo_id.lower() and is_same_branch and not self.create_pr:
+            raise UsageError(
+                f"{self.repo_id} holds the base model, which this would replace. Choose another "
+                f"repository or {option('revision')}, or pass {option('create_pr', True)}."
+            )
+
     def file_names(self) -> list[str]:
         return self._retrying(
             lambda: self._api.list_repo_files(

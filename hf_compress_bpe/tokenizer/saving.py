@@ -54,10 +54,10 @@ def check_output(folder: Path, *, overwrite: bool, with_model: bool = False) -> 
                 f"{folder / TEMPLATE_FOLDER} links to chat templates that would hide the new "
                 "tokenizer's. Remove the link, or choose another path."
             )
-        if not overwrite and (found := _tokenizer_files_in(folder)):
-            raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {how_to_replace()}")
         if with_model and not overwrite and (found := list(model_files_in(folder))):
             raise UsageError(f"{folder} already holds a model ({found[0]}). {how_to_replace()}")
+        if not overwrite and (found := _tokenizer_files_in(folder)):
+            raise UsageError(f"{folder} already holds a tokenizer ({found[0]}). {how_to_replace()}")
 
 
 def check_output_file(path: Path, *, overwrite: bool) -> None:

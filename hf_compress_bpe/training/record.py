@@ -88,6 +88,8 @@ class ModelRecord(TypedDict):
     fitted_tokens: int
     ran_out_of_text: bool
     scores: list[Score]
+    # The keys of the base's card that name its licence, if it has any.
+    license: NotRequired[dict[str, str]]
 
 
 class TrainingRecord(TypedDict):

@@ -63,7 +63,7 @@ def adapt(
     Every old weight stays bit for bit. `result.summary()` compares the two models on held-out text.
 
     Args:
-        model: A folder, a Hub name or a transformers model, which is not changed.
+        model: A folder, a Hub name, a transformers model or an earlier result. It is not changed.
         data: Any text that `train` reads.
         new_tokens: How many tokens to add. Those that `data` shows too seldom are left out.
         fit_tokens: How many tokens of text to fit on. The default is 24 to 400 for each new
@@ -80,6 +80,8 @@ def adapt(
             create_pr, token, threads, show_progress: As for `train`.
     """
     keywords = dict(locals())
+    if isinstance(model, AdaptedModel):
+        model, tokenizer = model.model, model if tokenizer is None else tokenizer
     new_tokens = require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)
     if fit_tokens is not None:
         fit_tokens = require_int("fit_tokens", fit_tokens)
@@ -110,11 +112,14 @@ def adapt(
             from hf_compress_bpe.hub.repository import Repository
 
             require_repository("push_to_hub", push_to_hub)
-            Repository(push_to_hub, **hub).open()
+            repository = Repository(push_to_hub, **hub)
+            repository.open()
+            repository.refuse_to_replace_base(checkpoint.public_name)
 
         spec = checkpoint.own_tokenizer() if tokenizer is None else tokenizer
         base = load_base(spec, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
         checkpoint.require_rows_for(base.bpe, outline)
+        checkpoint.warn_of_lost_processor()
         own, kept = sources.read(show_progress=show_progress)
         extension = _extension(base, own, settings, new_tokens, keep_ascii)
         _require_loadable(extension, checkpoint.config)
@@ -122,7 +127,7 @@ def adapt(
         added = extension.record["vocab_size"] - extension.record["changes"]["base_vocab_size"]
         plan = Plan(fit_tokens or default_fit_tokens(added), checkpoint.context)
         with nullcontext() if show_progress else without_transformers_bars():
-            model = checkpoint.load()
+            model, licence = checkpoint.load(), checkpoint.licence()
         threads = settings.resources.threads
         run = Run(base, extension, plan, fit_tokens is None, device, threads, show_progress)
         record: TrainingRecord = {
@@ -134,6 +139,10 @@ def adapt(
             "changes": {**extension.record["changes"], "tokens_left_out": new_tokens - added},
             "model": run.adapt(model, own, kept),
         }
+        if licence:
+            record["model"]["license"] = licence
+        # PEFT and a later `adapt` would go by the base's name to the base's weights and tokenizer.
+        model.name_or_path = model.config.name_or_path = str(folder or "")
         result = AdaptedModel(model, extension.tokenizer, extension.config, record)
         if folder:
             save_to_checked_folder(result, folder, overwrite=overwrite)
@@ -156,10 +165,10 @@ def _extension(
     inputs = Inputs.of({"data": iter(own.fitted), "eval_data": iter(own.held_out)})
     extension = extended(base, inputs, settings, new_tokens, keep_ascii)
     if extension.record["vocab_size"] == len(base.bpe.vocab):
-        outside = f", and {option('keep_ascii', True)} allows" if keep_ascii else ""
+        or_ascii = f", or leave out {option('keep_ascii')}" if keep_ascii else ""
         raise UsageError(
-            f"There is nothing to add: the text has no token that the model lacks{outside}, and "
-            f"that occurs {MIN_FREQUENCY} times. Pass more text. Repeated documents count once."
+            f"There is nothing to add: no new token would occur {MIN_FREQUENCY} times in the text, "
+            f"where repeated documents count once. Pass more text{or_ascii}."
         )
     return extension
 

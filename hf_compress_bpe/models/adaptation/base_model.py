@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import Any
 
 import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+from transformers.utils import cached_file
 
 from hf_compress_bpe.adapting.base import public_name
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.hub.metadata import split_card, value_of
 from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
-from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE
+from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, TOKENIZER_FILES
 from hf_compress_bpe.tokenizer.loading import hub_location, refuse_likely_typo
 from hf_compress_bpe.tokenizer.verify import is_beyond_padding
 
@@ -38,6 +41,7 @@ class BaseModel:
             raise UsageError("The model has a PEFT adapter. Pass model.merge_and_unload().")
         elif hasattr(spec, "resize_token_embeddings"):
             self._source, self.config = spec.name_or_path, spec.config
+            self._location, self._revision = spec.name_or_path, None
             self.name = spec.name_or_path or type(spec).__name__
             self.folder = Path(spec.name_or_path) if spec.name_or_path else None
         else:
@@ -64,8 +68,34 @@ class BaseModel:
 
     def own_tokenizer(self) -> str:
         if not self._source:
-            raise UsageError(f"The model was loaded from nowhere. Pass its {option('tokenizer')}.")
+            raise UsageError(f"The model has no folder or name. Pass its {option('tokenizer')}.")
+        folder = self.folder
+        if folder and folder.is_dir() and not any((folder / n).exists() for n in TOKENIZER_FILES):
+            raise UsageError(f"{self.name} holds no tokenizer. Pass its {option('tokenizer')}.")
         return self._source
+
+    def licence(self) -> dict[str, str]:
+        """As the metadata of the base's card has it. A link to one of its own files is left out."""
+        if not self._location:
+            return {}
+        try:
+            card = cached_file(self._location, CARD_FILE, revision=self._revision)
+            metadata, _ = split_card(Path(card or "").read_text("utf-8-sig", errors="replace"))
+        except Exception:  # no card, or offline
+            return {}
+        found = {key: value_of(metadata, key) for key in ("license", "license_name")}
+        if (link := value_of(metadata, "license_link") or "").startswith("http"):
+            found["license_link"] = link
+        return {key: value for key, value in found.items() if value}
+
+    def warn_of_lost_processor(self) -> None:
+        if self.config.get_text_config() is not self.config:
+            warnings.warn(
+                f"{self.name} takes more than text, but the result is saved without a processor. "
+                "Load that from the base, and give it the new tokenizer.",
+                TokenizerWarning,
+                stacklevel=3,
+            )
 
     def refuse_to_replace(self, output: Path) -> None:
         if self.folder and output.resolve() == self.folder.resolve():
@@ -80,6 +110,7 @@ class BaseModel:
                 f"Pass the one that the model was trained with as {option('tokenizer')}."
             )
 
+    @torch.inference_mode(False)
     def load(self) -> Any:
         if self._object is not None:
             if any(parameter.is_meta for parameter in self._object.parameters()):

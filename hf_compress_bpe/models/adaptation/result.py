@@ -36,14 +36,9 @@ class AdaptedModel(TrainResult):
 
     @contextmanager
     def _staged(self, folder: Path) -> Iterator[Files]:
-        from safetensors import SafetensorError
-
         with scratch_folder(folder) as scratch:
             with explaining_write_errors(folder), without_transformers_bars():
-                try:
-                    self.model.save_pretrained(scratch)
-                except SafetensorError as error:  # such as a full disk
-                    raise OSError(str(error)) from error
+                _save_model(self.model, scratch)
                 weights = model_files_in(scratch)
                 # safetensors makes files that only their owner can read.
                 for path in weights.values():
@@ -70,3 +65,17 @@ class AdaptedModel(TrainResult):
                     f"The model was saved to {folder}, but AutoModelForCausalLM loads {name} "
                     "differently. Do not use it; try another version of transformers."
                 )
+
+
+def _save_model(model: Any, folder: Path) -> None:
+    from safetensors import SafetensorError
+
+    # transformers would refuse the whole model over a setting such as an unused temperature.
+    settings, model.generation_config = model.generation_config, type(model.generation_config)()
+    try:
+        model.save_pretrained(folder)
+    except SafetensorError as error:  # such as a full disk
+        raise OSError(str(error)) from error
+    finally:
+        model.generation_config = settings
+    settings.to_json_file(folder / "generation_config.json")
