@@ -7,8 +7,8 @@ from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
 
 _LABELS = {"own": "Your text", "kept": "General text", "self-written": "Text that the base wrote"}
-# A longer run is advised at so many times the text, and at least so much for each new token.
-_FURTHER, _LEAST_ADVISED = 4, 100
+# A longer run is advised at so many times the text, and never at less than a usual default.
+_FURTHER, _LEAST_PER_NEW_TOKEN, _LEAST_IN_ALL = 4, 100, 16_000
 
 
 def adaptation_lines(record: Mapping[str, Any]) -> Iterator[str]:
@@ -63,7 +63,7 @@ def _change(score: Mapping[str, Any], key: str) -> float:
 def _advice(record: Mapping[str, Any], score: Mapping[str, Any]) -> str:
     model, fewer = record["model"], f"ask for fewer {option('new_tokens')}"
     added = record["vocab_size"] - record["changes"]["base_vocab_size"]
-    advised = max(_FURTHER * model["planned_tokens"], _LEAST_ADVISED * added)
+    advised = max(_FURTHER * model["planned_tokens"], _LEAST_PER_NEW_TOKEN * added, _LEAST_IN_ALL)
     longer = f"Try {option('fit_tokens', advised)}"
     longer = "Pass more text" if model["ran_out_of_text"] else longer
     if score["text"] == "own":
