@@ -203,11 +203,12 @@ def test_rare_tokens_are_left_out_and_short_text_ends_the_fit(base):
     assert "too short for the 1,000,000" in result.summary()
 
 
-def test_an_object_gives_the_folders_result_and_is_not_changed(adapted, base, foreign):
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_an_object_gives_the_folders_result_and_is_not_changed(mode, adapted, base, foreign):
     model = tiny_models.build("tied", 403)
     threads, state = torch.get_num_threads(), torch.get_rng_state()
     own_tokenizer = AutoTokenizer.from_pretrained(base)
-    with torch.inference_mode():
+    with mode():
         result = hcb.adapt(model, foreign[::-1], 40, tokenizer=own_tokenizer, **QUICK)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == (threads, state.tolist())
     assert torch.equal(model.lm_head.weight, tiny_models.build("tied", 403).lm_head.weight)
@@ -421,6 +422,7 @@ def test_the_manual_trains_the_result_further_with_peft(adapted, foreign, tmp_pa
     Path("turkish.jsonl").write_text("".join(rows))
     names = {}
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names)
+    assert Path("further/adapter_model.safetensors").exists()
     ids = AutoTokenizer.from_pretrained("further")(foreign[0][:30], return_tensors="pt")
     logits = AutoModelForCausalLM.from_pretrained("further")(**ids).logits
     assert torch.allclose(logits, names["model"].cpu().eval()(**ids).logits, atol=1e-5)

@@ -38,7 +38,11 @@ def test_a_stored_record_opens_whole(record):
 
 @pytest.mark.parametrize(
     ("position", "ran_out", "advice"),
-    [(0, False, "fit_tokens=200000"), (0, True, "Pass more text"), (1, False, "Pass keep_data")],
+    [
+        (0, False, "Try fit_tokens=200000"),
+        (0, True, "Pass more text"),
+        (1, False, "Pass keep_data"),
+    ],
 )
 def test_a_worse_model_is_called_worse_with_what_to_do(position, ran_out, advice, record):
     record["model"].update(planned_tokens=50_000, ran_out_of_text=ran_out)

@@ -12,7 +12,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
 
-# These hold text that is part of the tokenizer, however much it may look like a path.
+# These hold part of the tokenizer, or a link to a licence, however much it may look like a path.
 _LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|^license$|_tokens?$")
 _PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
 # A revision such as refs/pr/3 makes the name of a base on the Hub look like a path.

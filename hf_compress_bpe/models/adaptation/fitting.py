@@ -36,19 +36,18 @@ def fit_rows(
     optimizer = torch.optim.Adam([g for _, new in fitted for g in new.groups()], betas=_BETAS)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: _rate(at, len(batches)))
 
-    with torch.enable_grad():
+    values = _installed(fitted, rows)
+    for batch in batches:
+        read, written = row_gradients(model, rows, *inputs_and_targets(batch, start))
+        gradients = [read + written] if is_tied else [written, read]
+        optimizer.zero_grad()
+        # In float16 a gradient can overflow. Adam passes over a step that has none.
+        if all(gradient.isfinite().all() for gradient in gradients):
+            torch.autograd.backward(values, list(map(_of_unit_length, gradients)))
+        optimizer.step()
+        schedule.step()
         values = _installed(fitted, rows)
-        for batch in batches:
-            read, written = row_gradients(model, rows, *inputs_and_targets(batch, start))
-            gradients = [read + written] if is_tied else [written, read]
-            optimizer.zero_grad()
-            # In float16 a gradient can overflow. Adam passes over a step that has none.
-            if all(gradient.isfinite().all() for gradient in gradients):
-                torch.autograd.backward(values, list(map(_of_unit_length, gradients)))
-            optimizer.step()
-            schedule.step()
-            values = _installed(fitted, rows)
-            advance(batch[:, 1:].numel())
+        advance(batch[:, 1:].numel())
 
 
 def _installed(fitted: Sequence[tuple[Tensor, NewRows]], rows: slice) -> list[Tensor]:

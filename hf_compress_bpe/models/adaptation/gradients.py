@@ -41,10 +41,6 @@ def row_gradients(
 
         logits.register_hook(collect)
 
-    with (
-        torch.enable_grad(),
-        embedding.register_forward_hook(watch_embedding),
-        head.register_forward_hook(watch_head),
-    ):
+    with embedding.register_forward_hook(watch_embedding), head.register_forward_hook(watch_head):
         nats(model, inputs, targets).backward()
     return read, written

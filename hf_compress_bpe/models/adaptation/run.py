@@ -46,7 +46,7 @@ class Run:
     threads: int
     show_progress: bool
 
-    @torch.inference_mode(False)
+    @torch.inference_mode(False)  # which undoes a caller's no_grad too
     def adapt(self, model: Any, own: Texts, kept: Mapping[Any, Texts]) -> ModelRecord:
         """Changes `model` in place."""
         old = Reader.of(self.base.bpe.tokenizer, self.base.config)
