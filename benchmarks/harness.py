@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 COMMAND = [sys.executable, "-m", "hf_compress_bpe"]
+ENGLISH = ("web", "news", "prose")
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -37,6 +38,12 @@ def read_corpus(corpora: Path, name: str, part: str, max_bytes: int | None = Non
             if max_bytes is not None and size >= max_bytes:
                 break
     return documents
+
+
+def english_file(corpora: Path, folder: Path, names: Sequence[str] = ENGLISH) -> Path:
+    documents = (text for name in names for text in read_corpus(corpora, name, "train"))
+    (path := folder / "text.txt").write_bytes("\n".join(documents).encode())
+    return path
 
 
 class Run(NamedTuple):

@@ -8,6 +8,7 @@ from unicodedata import category
 import numpy as np
 from tokenizers import Tokenizer, pre_tokenizers
 
+from hf_compress_bpe.corpus.bulk.packed import bounds_of
 from hf_compress_bpe.counting.lexicon import ABSENT, Lexicon
 from hf_compress_bpe.counting.splitters import (
     ScannerSplitter,
@@ -15,7 +16,7 @@ from hf_compress_bpe.counting.splitters import (
     pre_tokenizer_steps,
     splitter_for,
 )
-from hf_compress_bpe.counting.words import Words, bounds_of
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.encoders import Encoder, FastEncoder
 from hf_compress_bpe.memory import usable_cores

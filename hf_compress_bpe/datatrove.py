@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from hf_compress_bpe.corpus.bulk.crew import Crew
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.reading import OnError, Part, ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.creating.count import count_into, shard_counting
@@ -121,9 +123,9 @@ class _TaskSource(Source):
         self._finished = False
         super().__init__(self._texts(documents), options)
 
-    def parts(self) -> Iterator[Part]:
+    def _pass(self, crew: Crew | None) -> Iterator[Part | Packed]:
         try:
-            yield from super().parts()
+            yield from super()._pass(crew)
         except UsageError as error:
             # After the last document, the only complaint left is that there was no text.
             if not self._finished:

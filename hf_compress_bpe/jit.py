@@ -56,7 +56,8 @@ class _KernelCache(FunctionCache):
 @cache
 def _source_digest() -> str:
     here = Path(__file__)
-    files = sorted([here, *here.parent.glob("counting/*.py"), *here.parent.glob("merging/*.py")])
+    folders = ("corpus/bulk", "counting", "merging")
+    files = sorted([here, *(file for each in folders for file in here.parent.glob(f"{each}/*.py"))])
     return xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
 
 
@@ -117,19 +118,31 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(items.data, [index])
 
 
+def _eight_bytes(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    if _CHECK_BOUNDS:
+        length = context.make_array(array_type)(context, builder, array).nitems
+        cgutils.do_boundscheck(context, builder, builder.add(offset, offset.type(7)), length)
+    address = _address(context, builder, array_type, array, offset)
+    return builder.bitcast(address, ir.IntType(64).as_pointer())
+
+
 @intrinsic
 def load_eight_bytes(typing_context: Any, data: Any, offset: Any) -> Any:
     """`data[offset:offset + 8]` as one little-endian integer."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if _CHECK_BOUNDS:
-            length = context.make_array(data)(context, builder, arguments[0]).nitems
-            last = builder.add(arguments[1], arguments[1].type(7))
-            cgutils.do_boundscheck(context, builder, last, length)
-        address = _address(context, builder, data, *arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return builder.load(_eight_bytes(context, builder, data, *arguments), align=1)
 
     return types.uint64(data, types.intp), generate
+
+
+@intrinsic
+def store_eight_bytes(typing_context: Any, data: Any, offset: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _eight_bytes(context, builder, data, *arguments[:2]), align=1)
+        return context.get_dummy_value()
+
+    return types.void(data, types.intp, types.uint64), generate
 
 
 @intrinsic
@@ -155,3 +168,23 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.false_bit)
 
     return types.int64(types.uint64), generate
+
+
+@intrinsic
+def reversed_bytes(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bswap(arguments[0])
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def high_product(typing_context: Any, left: Any, right: Any) -> Any:
+    """The upper 64 bits of a 128-bit product."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(each, wide) for each in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), generate

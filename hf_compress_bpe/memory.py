@@ -20,6 +20,8 @@ _RESERVED = 450_000_000
 _SPARE_BYTES, _SPARE_SHARE = 180_000_000, 0.1
 # The merge engine's arrays on text that repeats very little, such as base64.
 _BYTES_PER_SYMBOL = 48
+# A decompressor or two Parquet pages, and the text that is on its way to the workers.
+_BYTES_PER_LANE = 110_000_000
 # The engine addresses symbols with 32 bits.
 _MAX_SYMBOLS = 1_000_000_000
 
@@ -67,6 +69,11 @@ class Resources:
     def counting_bytes(self) -> int:
         """For the hash tables. Growing, spilling and selecting take as much again."""
         return (self.max_memory - self.reserved) // 2
+
+    @property
+    def lanes(self) -> int:
+        """How many files are read at once."""
+        return max(min(self.threads, self.counting_bytes // _BYTES_PER_LANE), 1)
 
     @property
     def max_symbols(self) -> int:

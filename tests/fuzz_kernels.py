@@ -9,8 +9,10 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import random
 import sys
+import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.measures.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE
-from tests import test_counting, test_engine, test_presets, test_pruning, test_scanner
+from tests import fuzz_bulk, test_counting, test_engine, test_presets, test_pruning, test_scanner
 from tests.corpora import every_character, telling_text
 
 
@@ -49,6 +51,9 @@ def fuzz(seed, characters):
     test_engine.assert_random_case_equals_reference(seed)
     test_pruning.assert_random_case_equals_reference(seed)
     test_presets.assert_search_equals_reference(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        for check in fuzz_bulk.CHECKS * 3:
+            check(rng, Path(folder))
     if seed % 10 == 0:
         pruned = hcb.train(iter([*texts, long_text]), 600, preset="standard", show_progress=False)
         encoder, tried = load_encoder(pruned), [*texts, long_text]

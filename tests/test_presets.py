@@ -12,9 +12,10 @@ import pytest
 from transformers import AutoTokenizer
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.spread import Documents, found_in_enough
-from hf_compress_bpe.counting.words import Words, bounds_of, padded
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.training.intake import gather

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from hf_compress_bpe.corpus.blocks import MAX_BLOCK_BYTES, cut_blocks, split_at_markers
 from hf_compress_bpe.counting.char_classes import char_classes, derive_char_classes
 from hf_compress_bpe.counting.splitters import PipelineSplitter, ScannerSplitter, splitter_for
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell, unspell
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE, Split
 from tests.corpora import every_character, telling_text, unicode_text
@@ -130,6 +131,6 @@ def test_built_in_splits_are_recognized():
 def test_other_pipelines_count_as_the_public_api_does(pre_tokenizer, real_text):
     text = "".join(real_text[:6])
     splitter = splitter_for(pipeline(pre_tokenizer, normalizers.Lowercase()))
-    counts = splitter.count(blocks_of(text, splitter), damp=False).to_dict()
+    counts = splitter.count(Words.listed(blocks_of(text, splitter)), damp=False).to_dict()
     to_bytes = unspell if splitter.byte_level else str.encode
     assert counts == Counter(map(to_bytes, pieces_of([text.lower()], pre_tokenizer)))

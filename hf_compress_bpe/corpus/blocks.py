@@ -41,20 +41,25 @@ def cut_blocks(parts: Iterable[Part], find_cut: FindCut = cut_at_line_or_word) -
             rest = b""
 
 
+def marker_pattern(markers: Sequence[str]) -> re.Pattern[bytes]:
+    longest_first = sorted((marker.encode() for marker in markers), key=len, reverse=True)
+    return re.compile(b"|".join(map(re.escape, longest_first)))
+
+
 def split_at_markers(parts: Iterable[Part], markers: Sequence[str]) -> Iterator[Part]:
     """End the document at each marker, and leave the marker out. The longest marker wins."""
     if not markers:
         yield from parts
         return
-    encoded = sorted((marker.encode() for marker in markers), key=len, reverse=True)
-    pattern = re.compile(b"|".join(map(re.escape, encoded)))
+    encoded, pattern = [marker.encode() for marker in markers], marker_pattern(markers)
+    longest = max(map(len, encoded))
     # The rarest byte of a marker rules most text out at the speed of memchr.
     telltales = {min(marker, key=_commonness) for marker in encoded}
     rest = b""
     for part, ends_document in parts:
         text = rest + part
         # A marker that starts after this point may go on in the next part.
-        settled = len(text) if ends_document else max(len(text) - len(encoded[0]), 0)
+        settled = len(text) if ends_document else max(len(text) - longest, 0)
         start = 0
         if any(byte in text for byte in telltales):
             for match in pattern.finditer(text):

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import BinaryIO
 
 from hf_compress_bpe.corpus import formats, limits
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.delimited import read_delimited
 from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, FORMATS, File, suffix_of
 from hf_compress_bpe.corpus.jsonfiles import read_json
@@ -28,7 +29,7 @@ from hf_compress_bpe.errors import option
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
-def read_file(file: File, reading: Reading) -> Iterable[Part]:
+def read_file(file: File, reading: Reading) -> Iterable[Part | Packed]:
     text = _small_plain_text(file)
     if text and _decide_format(file, text[:HEAD_BYTES], reading) == "text":
         return [(text, True)] if reading.options.documents == "file" else divide([text], reading)
@@ -52,7 +53,7 @@ def _small_plain_text(file: File) -> bytes | None:
     return data if plain else None
 
 
-def _read_stream(file: File, reading: Reading) -> Iterator[Part]:
+def _read_stream(file: File, reading: Reading) -> Iterator[Part | Packed]:
     name = "standard input" if file.path == "-" else file.path
     with ExitStack() as stack:
         try:
@@ -66,7 +67,7 @@ def _read_stream(file: File, reading: Reading) -> Iterator[Part]:
         reading.current.standing = file.standing
         read_before = reading.stats.bytes
         try:
-            yield from _read_content(*unwrap(stream, name), file, name, reading)
+            yield from _read_content(*unwrap(stream, name, reading.go_alone), file, name, reading)
         except OSError as error:
             raise refusal(f"Cannot read {name}: {error.strerror or error}.") from None
         except Unusable as fault:
@@ -89,11 +90,11 @@ def _opened(path: str) -> AbstractContextManager[BinaryIO]:
 
 def _read_content(
     stream: BinaryIO, head: bytes, file: File, name: str, reading: Reading
-) -> Iterable[Part]:
+) -> Iterable[Part | Packed]:
     if file.size == 0 and not head and name.lower().endswith(ARCHIVE_SUFFIXES):
         raise refusal(f"The archive {name} is truncated to nothing. Fetch or write it again.")
     if head.startswith(PARQUET_START) or (file.format == "parquet" and head[:7] != b"version"):
-        return read_parquet(stream, name, reading)
+        return read_parquet(stream, name, reading, is_local=file.is_local)
     offset = 0
     while head.startswith(codecs.BOM_UTF8, offset):
         offset += len(stream.read(len(codecs.BOM_UTF8)))
@@ -106,6 +107,7 @@ def _read_content(
     if kind in ("json", "jsonl"):
         return read_json(stream, head, name, reading, named_as_lines=kind == "jsonl")
     if kind in ("csv", "tsv"):
+        reading.go_alone()
         return read_delimited(stream, head, name, reading, delimiter="," if kind == "csv" else "\t")
     return divide(checked_chunks(stream, name, reading, offset), reading)
 

@@ -57,6 +57,11 @@ class File(NamedTuple):
     split: str | None = None
     column: str | None = None
 
+    @property
+    def is_local(self) -> bool:
+        """And not a pipe."""
+        return self.identity is not None and self.size is not None
+
 
 def suffix_of(path: str) -> str:
     """`"a/b.JSONL.gz"` gives `"jsonl"`. String methods, since pathlib is slow on 80,000 files."""

@@ -12,10 +12,11 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus import limits
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.columns import named_column, text_sizes, unknown_column
 from hf_compress_bpe.corpus.reading import Part, Reading, Unusable, excerpt
 from hf_compress_bpe.corpus.rows import Rows, warn_of_more_text
-from hf_compress_bpe.corpus.streams import decoded
+from hf_compress_bpe.corpus.streams import HEAD_BYTES, decoded
 from hf_compress_bpe.errors import option
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
@@ -40,7 +41,7 @@ def starts_as_json_lines(head: bytes) -> bool:
 
 def read_json(
     stream: BinaryIO, head: bytes, name: str, reading: Reading, *, named_as_lines: bool
-) -> Iterator[Part]:
+) -> Iterator[Part | Packed]:
     """The content decides between the two, because each is often saved under the other's name."""
     first_line, _, rest = head.lstrip().partition(b"\n")
     if named_as_lines:
@@ -48,14 +49,30 @@ def read_json(
     else:
         by_line = starts_as_json_lines(head) and bool(rest.strip())
     reading.current.format = "jsonl" if by_line else "json"
-    with decoded(stream, newline=None if by_line else "") as text:
-        rows = _lines(text, name, reading) if by_line else _Document(text, name, reading).rows()
-        yield from Rows(name, "line" if by_line else "record", reading).parts(rows)
-
-
-def _lines(text: io.TextIOWrapper, name: str, reading: Reading) -> Iterator[tuple[int, Any]]:
+    rows = Rows(name, "line" if by_line else "record", reading)
     limit = limits.row_limit(reading.options, _BYTES_PER_CHARACTER)
-    for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
+
+    def read_lines(lines: BinaryIO, first: int) -> Iterator[Part]:
+        with decoded(lines, newline=None) as text:
+            yield from rows.parts(_lines(text, name, reading, first, limit))
+
+    if by_line and reading.crew and len(head) >= min(HEAD_BYTES, limits.PART_BYTES) // 2:
+        from hf_compress_bpe.corpus.bulk.json_lines import read_in_bulk
+
+        yield from read_in_bulk(stream, read_lines, rows, reading, reading.crew, limit)
+        return
+    reading.go_alone()
+    if by_line:
+        yield from read_lines(stream, 1)
+    else:
+        with decoded(stream, newline="") as text:
+            yield from rows.parts(_Document(text, name, reading).rows())
+
+
+def _lines(
+    text: io.TextIOWrapper, name: str, reading: Reading, first: int, limit: int
+) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), first):
         if len(line) > limit:
             raise limits.row_too_large(f"{name}, line {number}", limit)
         try:
@@ -168,7 +185,7 @@ class _Document:
             unread = Counter({k: n for k, n in unread.items() if k.endswith(f".{self._wanted}")})
         elif isinstance(cell, str) and len(cell) < _TITLE_CHARACTERS and unread:
             inner, size = unread.most_common(1)[0]
-            if len(cell) < _TITLE_SHARE * size and self._reading.stats.bytes == 0:
+            if len(cell) < _TITLE_SHARE * size and not self._reading.has_text:
                 raise Unusable(
                     f"{self._name} holds a short {excerpt(column)}, and far more text in "
                     f"{excerpt(inner)}",

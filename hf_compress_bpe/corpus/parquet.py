@@ -3,17 +3,24 @@
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.limits import PART_BYTES
 from hf_compress_bpe.corpus.objects import arrow_column, arrow_rows
 from hf_compress_bpe.corpus.reading import Part, Reading, refusal
 from hf_compress_bpe.corpus.rows import Rows
 
 SHARD_KEY = b"hf_compress_bpe.shard"
+# Rows that take less than this are mostly repeats.
+_LEAST_ROW_BYTES = 16
 
 
-def read_parquet(stream: BinaryIO, name: str, reading: Reading) -> Iterator[Part]:
+def read_parquet(
+    stream: BinaryIO, name: str, reading: Reading, *, is_local: bool = False
+) -> Iterator[Part | Packed]:
+    """A local file can be opened again by its name, once for each thread that reads it."""
     if not stream.seekable():  # a pipe or an archive, and Parquet's index is at the end
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
@@ -23,20 +30,38 @@ def read_parquet(stream: BinaryIO, name: str, reading: Reading) -> Iterator[Part
     import pyarrow
     import pyarrow.parquet
 
+    opened = partial(
+        pyarrow.parquet.ParquetFile,
+        buffer_size=PART_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+    )
     try:
-        file = pyarrow.parquet.ParquetFile(
-            stream, buffer_size=PART_BYTES, pre_buffer=False, page_checksum_verification=True
-        )
+        file = opened(stream)
         if SHARD_KEY in (file.schema_arrow.metadata or {}):
             raise refusal(
                 f"{name} is a shard of word counts, not text. Only `train` reads shards; "
                 "pass the text that it was counted from."
             )
         column = arrow_column(file.schema_arrow, name, reading)
-        batches = file.iter_batches(_batch_rows(file.metadata), columns=[column], use_threads=False)
         reading.current.format = "parquet"
-        rows = arrow_rows(_tracked(batches, file.metadata.num_rows, reading))
-        yield from Rows(name, "row", reading).parts(enumerate(rows))
+        rows, metadata = Rows(name, "row", reading), file.metadata
+        batch_rows, bulk_rows = _batch_rows(metadata)
+
+        def read_group(group: int) -> Iterator[Any]:
+            with open(name, "rb") as own:  # noqa: PTH123
+                again = opened(own, metadata=metadata)
+                yield from again.iter_batches(bulk_rows, [group], [column], use_threads=False)
+
+        if reading.crew and is_local:
+            from hf_compress_bpe.corpus.bulk.row_groups import read_in_bulk, suits_bulk
+
+            if suits_bulk(file, column):
+                yield from read_in_bulk(read_group, metadata, rows, reading, reading.crew)
+                return
+        reading.go_alone()
+        batches = file.iter_batches(batch_rows, columns=[column], use_threads=False)
+        yield from rows.parts(enumerate(arrow_rows(_tracked(batches, metadata.num_rows, reading))))
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         cause = " ".join(str(error).split())
         raise refusal(
@@ -53,7 +78,11 @@ def _tracked(batches: Iterable[Any], rows: int, reading: Reading) -> Iterator[An
         yield batch
 
 
-def _batch_rows(metadata: Any) -> int:
-    """About a megabyte's worth. The cap is for repeated rows, which are stored only once."""
+def _batch_rows(metadata: Any) -> tuple[int, int]:
+    """About a megabyte's worth, for rows read one by one and for rows read in bulk.
+
+    The caps are for repeated rows, which are stored only once.
+    """
     size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-    return max(1, min(256, metadata.num_rows * PART_BYTES // max(1, size)))
+    rows = max(1, metadata.num_rows * PART_BYTES // max(1, size))
+    return min(rows, 256), min(rows, 256 if size < _LEAST_ROW_BYTES * metadata.num_rows else 2048)

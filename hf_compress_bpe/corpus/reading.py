@@ -3,12 +3,15 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-from hf_compress_bpe.corpus.account import Account
+from hf_compress_bpe.corpus.account import Account, account_record
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+
+if TYPE_CHECKING:
+    from hf_compress_bpe.corpus.bulk.crew import Crew
 
 Part = tuple[bytes, bool]  # valid UTF-8, and whether it ends its document
 Documents = Literal["file", "paragraph", "line"]
@@ -53,6 +56,8 @@ class Current:
     # Whether the text files beside it make it doubtful, as in `File.standing`.
     standing: str = ""
     share_read: Callable[[], float] = lambda: 1.0
+    # Whether its first documents have been looked at. Until then, none is packed.
+    is_inspected: bool = False
 
 
 class Unusable(UsageError):
@@ -65,7 +70,7 @@ class Unusable(UsageError):
 
 @dataclass
 class Reading:
-    """One pass over a source."""
+    """One pass over a source, or over the files of it that one lane reads."""
 
     options: ReadOptions
     stats: ReadStats = field(default_factory=ReadStats)
@@ -73,11 +78,35 @@ class Reading:
     account: Account = field(default_factory=Account)
     current: Current = field(default_factory=Current)
     warned_of: set[str] = field(default_factory=set)
+    # With a crew, readers may yield packed documents, in any order.
+    crew: "Crew | None" = None
+    # The rest is for a lane. A reader calls this before it takes much memory or runs much Python.
+    go_alone: Callable[[], None] = lambda: None
+    held_warnings: list[tuple[str, str]] | None = None
+    follows_text: bool = False
+
+    @property
+    def has_text(self) -> bool:
+        return self.follows_text or self.stats.bytes > 0
 
     def warn_once(self, kind: str, message: str) -> None:
-        if kind not in self.warned_of:
-            self.warned_of.add(kind)
+        if kind in self.warned_of:
+            return
+        self.warned_of.add(kind)
+        if self.held_warnings is None:
             warnings.warn(printable(message), TokenizerWarning, stacklevel=2)
+        else:
+            self.held_warnings.append((kind, message))
+
+    def give_warnings_of(self, lane: "Reading") -> None:
+        for kind, message in tuple(lane.held_warnings or ()):
+            self.warn_once(kind, message)
+
+    def add(self, lane: "Reading") -> None:
+        for name, count in vars(lane.stats).items():
+            setattr(self.stats, name, getattr(self.stats, name) + count)
+        self.first_skipped = self.first_skipped or lane.first_skipped
+        self.account.add_record(account_record((None, lane.account)))
 
     def leave_out_file(self, fault: Unusable) -> None:
         self.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to leave such files out.")

@@ -38,6 +38,11 @@ class Rows:
         self._column: Any = _ABSENT
         self._better_names: frozenset[str] = frozenset()  # in a later row, they prove a bad guess
 
+    @property
+    def plain_keys(self) -> tuple[str, ...]:
+        """A row with a string under the first of these keys, and no other of them, is that text."""
+        return (self._column, *sorted(self._better_names)) if type(self._column) is str else ()
+
     def parts(self, numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[Part]:
         for number, row in numbered_rows:
             text = row

@@ -2,26 +2,23 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
-from itertools import chain, islice
+from functools import cached_property, partial
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hf_compress_bpe.corpus.account import Account, account_lines, account_record
-from hf_compress_bpe.corpus.files import read_file
+from hf_compress_bpe.corpus.bulk.crew import Crew
+from hf_compress_bpe.corpus.bulk.lanes import is_local_file, read_in_lanes, suits_lanes
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.folders import SavedDataset, how_to_pass
 from hf_compress_bpe.corpus.forecast import Forecast
 from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
 from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_inputs
 from hf_compress_bpe.corpus.inputs import Input, Resolver
-from hf_compress_bpe.corpus.lookalikes import (
-    BYTES_INSPECTED,
-    DOCUMENTS_INSPECTED,
-    warn_of_lookalikes,
-)
-from hf_compress_bpe.corpus.objects import InMemory, is_table, read_object, read_saved_dataset
-from hf_compress_bpe.corpus.reading import FAULTS, Current, Part, Reading, ReadOptions, refusal
+from hf_compress_bpe.corpus.objects import InMemory, is_table
+from hf_compress_bpe.corpus.one_input import AS_TEXT, read_input
+from hf_compress_bpe.corpus.reading import FAULTS, Part, Reading, ReadOptions, refusal
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.progress import say
 
@@ -30,7 +27,6 @@ _WOULD_REPLACE = (
     "The input includes {}, which this run would replace. Choose another output, "
     "or if it is from an earlier run, move that out of the input."
 )
-_AS_TEXT = ("text", "source code")
 
 
 class Source:
@@ -97,11 +93,11 @@ class Source:
 
     def parts(self) -> Iterator[Part]:
         """Pairs of non-empty, valid UTF-8 and whether it ends a document."""
-        reading = self._start()
-        yield from self._read_all(self.inputs, reading)
-        reading.account.passed_over += self._resolver.passed_over
-        if not reading.stats.bytes:
-            raise refusal(self._why_no_text(reading))
+        return cast(Iterator[Part], self._pass(None))
+
+    def feed(self, crew: Crew) -> None:
+        """Give the crew the same documents as `parts` does, sooner and in any order."""
+        crew.consume(self._pass(crew))
 
     def texts(self) -> Iterator[str]:
         """Whole documents."""
@@ -121,8 +117,16 @@ class Source:
         for line in lines:
             say(line.replace("\n", r"\n"))
 
-    def _start(self) -> Reading:
-        self._reading, self._forecast = Reading(self.options), Forecast(self._regular_files)
+    def _pass(self, crew: Crew | None) -> Iterator[Part | Packed]:
+        reading = self._start(crew)
+        yield from self._read_all(self.inputs, reading)
+        reading.account.passed_over += self._resolver.passed_over
+        if not reading.stats.bytes:
+            raise refusal(self._why_no_text(reading))
+
+    def _start(self, crew: Crew | None = None) -> Reading:
+        self._reading = Reading(self.options, crew=crew)
+        self._forecast = Forecast(self._regular_files)
         self.stats = self._reading.stats
         self.account: Account = self._reading.account
         return self._reading
@@ -130,73 +134,43 @@ class Source:
     def _regular_files(self) -> list[File]:
         return [item for item in self.inputs if isinstance(item, File) and item.size is not None]
 
-    def _read_all(self, inputs: Sequence[Input], reading: Reading) -> Iterator[Part]:
+    def _read_all(self, inputs: Sequence[Input], reading: Reading) -> Iterator[Part | Packed]:
         for warning in self._resolver.warnings:
             reading.warn_once(warning, warning)
-        as_text: list[str] = []
-        as_rows: list[str] = []
-        for item in inputs:
-            if isinstance(item, InMemory) and isinstance(item.data, Iterator):
-                first = list(islice(item.data, 1))
-                item = item._replace(data=chain(first, item.data))
-                if first and isinstance(first[0], os.PathLike):  # as from Path.glob
-                    yield from self._read_all(self._resolver.resolve(list(item.data)), reading)
-                    continue
-                if first and is_table(first[0]):  # as from read_csv with a chunksize
-                    for table in item.data:
-                        yield from self._read(item._replace(data=table), reading)
-                    continue
-            if isinstance(item, HubDataset):
-                with explaining_hub_errors(item):
-                    found = hub_inputs(item, reading, self._resolver.found_together)
-                    yield from self._read_all(found, reading)
+        read_as: list[tuple[File, str]] = []
+        for _, group in groupby(inputs, is_local_file):
+            items: list[Any] = list(group)
+            if (crew := reading.crew) and crew.lanes > 1 and suits_lanes(items):
+                read = partial(read_input, options=self.options)
+                read_as += zip(items, read_in_lanes(items, read, reading, crew), strict=True)
                 continue
-            yield from self._read(item, reading)
-            if isinstance(item, File) and (format := reading.current.format):
-                (as_text if format in _AS_TEXT else as_rows).append(item.path)
-        self._warn_of_text_files(as_text, as_rows)
+            for item in items:
+                yield from self._read(item, reading)
+                if isinstance(item, File):
+                    read_as.append((item, reading.current.format))
+        self._warn_of_text_files(
+            [file.path for file, format in read_as if format in AS_TEXT],
+            [file.path for file, format in read_as if format and format not in AS_TEXT],
+        )
 
-    def _read(self, item: File | SavedDataset | InMemory, reading: Reading) -> Iterator[Part]:
-        stats, before = reading.stats, reading.stats.bytes
-        reading.current = current = Current()
-        self._forecast.begin(item, before)
-        reading.options = self.options
-        if isinstance(item, File):
-            current.split = item.split
-            if item.column:
-                reading.options = replace(self.options, text_column=item.column)
-            parts = read_file(item, reading)
-        elif isinstance(item, SavedDataset):
-            parts = read_saved_dataset(item.path, reading)
-        else:
-            current.split = item.split
-            parts = read_object(item.data, item.name, reading)
-        for part in self._inspected(item, parts, reading):
-            stats.bytes += len(part[0])
-            stats.documents += part[1]
-            yield part
-        if stats.bytes > before:
-            reading.account.add(current.format, stats.bytes - before, current.column, current.split)
-        else:
-            current.format = ""
-
-    def _inspected(self, item: Any, parts: Iterable[Part], reading: Reading) -> Iterable[Part]:
-        """The same parts, of which the first are checked for being text."""
-        is_stdin = isinstance(item, File) and item.path == "-"
-        rest = iter(parts)
-
-        def first() -> Iterator[Part]:
-            starts = []
-            for part in islice(rest, DOCUMENTS_INSPECTED):
-                starts.append(part[0][:BYTES_INSPECTED])
-                yield part
-            if reading.current.format in _AS_TEXT:
-                starts = b"".join(starts).splitlines()[:DOCUMENTS_INSPECTED] if is_stdin else []
-            name = item.name if isinstance(item, InMemory) else item.path
-            wanted = self.options.text_column
-            warn_of_lookalikes(starts, "standard input" if is_stdin else name, wanted, reading)
-
-        return chain(first(), rest)
+    def _read(self, item: Input, reading: Reading) -> Iterator[Part | Packed]:
+        if isinstance(item, InMemory) and isinstance(item.data, Iterator):
+            first = list(islice(item.data, 1))
+            item = item._replace(data=chain(first, item.data))
+            if first and isinstance(first[0], os.PathLike):  # as from Path.glob
+                yield from self._read_all(self._resolver.resolve(list(item.data)), reading)
+                return
+            if first and is_table(first[0]):  # as from read_csv with a chunksize
+                for table in item.data:
+                    yield from self._read(item._replace(data=table), reading)
+                return
+        if isinstance(item, HubDataset):
+            with explaining_hub_errors(item):
+                found = hub_inputs(item, reading, self._resolver.found_together)
+                yield from self._read_all(found, reading)
+            return
+        self._forecast.begin(item, reading.stats.bytes)
+        yield from read_input(item, reading, self.options)
 
     def _warn_of_text_files(self, as_text: list[str], as_rows: list[str]) -> None:
         if as_text and not as_rows and (column := self.options.text_column) is not None:

@@ -2,8 +2,10 @@
 
 import codecs
 import io
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -20,6 +22,7 @@ _ARCHIVES = {
     "xz": (b"\xfd7zXZ\0",),
     "zstd": (b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % skippable for skippable in range(80, 96))),
 }
+_LARGE_WINDOW = 1 << 25
 _PADDING = b"\0 \r\n"
 _BOMS = (  # UTF-32's first, since one of them starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -61,12 +64,12 @@ class _Joined(io.RawIOBase):
         return size
 
 
-def _joined(chunks: Iterator[bytes]) -> BinaryIO:
+def joined(chunks: Iterator[bytes]) -> BinaryIO:
     return io.BufferedReader(_Joined(chunks), HEAD_BYTES)
 
 
-def _chunks(stream: Any, size: int = PART_BYTES) -> Iterator[bytes]:
-    return iter(lambda: stream.read(size), b"")
+def chunks_of(stream: Any, size: int = PART_BYTES) -> Iterator[bytes]:
+    return iter(lambda: stream.read1(size), b"")
 
 
 def _with_head(stream: BinaryIO) -> tuple[BinaryIO, bytes]:
@@ -74,19 +77,23 @@ def _with_head(stream: BinaryIO) -> tuple[BinaryIO, bytes]:
     if stream.seekable():
         stream.seek(-len(head), io.SEEK_CUR)
         return stream, head
-    return _joined(chain([head], _chunks(stream))), head
+    return joined(chain([head], chunks_of(stream))), head
 
 
-def unwrap(stream: BinaryIO, name: str) -> tuple[BinaryIO, bytes]:
+def unwrap(
+    stream: BinaryIO, name: str, go_alone: Callable[[], None] = lambda: None
+) -> tuple[BinaryIO, bytes]:
     """The content, and a copy of its start. The bytes decide the compression, not the name."""
     stream, head = _with_head(stream)
     for kind, signatures in _ARCHIVES.items():
         if head.startswith(signatures):
-            stream, head = _with_head(_joined(_unpack(stream, kind, name)))
+            if kind == "zstd" and _may_have_large_window(head):
+                go_alone()
+            stream, head = _with_head(joined(_unpack(stream, kind, name)))
             break
     for bom, encoding in _BOMS:
         if head.startswith(bom):
-            stream, head = _with_head(_joined(_transcode(stream, encoding, name)))
+            stream, head = _with_head(joined(_transcode(stream, encoding, name)))
             break
     return stream, head
 
@@ -95,18 +102,25 @@ def _unpack(stream: BinaryIO, kind: str, name: str) -> Iterator[bytes]:
     import bz2
     import lzma
 
-    import zstandard
     from zlib_ng import gzip_ng, zlib_ng
 
-    faults: Any = (EOFError, OSError, lzma.LZMAError, zlib_ng.error, zstandard.ZstdError)
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    any_window: Any = {zstd.DecompressionParameter.window_log_max: 31}  # for `zstd --long=31`
+    starts: dict[str, Callable[[], Any]] = {
+        "bzip2": bz2.BZ2Decompressor,
+        "xz": lzma.LZMADecompressor,
+        "zstd": partial(zstd.ZstdDecompressor, options=any_window),
+    }
+    faults: Any = (EOFError, OSError, lzma.LZMAError, zlib_ng.error, zstd.ZstdError)
     try:
         if kind == "gzip":
-            yield from _chunks(gzip_ng.open(stream))
-        elif kind == "zstd":
-            yield from _unpack_zstd(stream)
+            yield from chunks_of(gzip_ng.open(stream))
         else:
-            start = bz2.BZ2Decompressor if kind == "bzip2" else lzma.LZMADecompressor
-            yield from _unpack_joined(stream, start)
+            yield from _unpack_joined(stream, starts[kind])
     except faults as error:
         fault = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
         raise refusal(f"The {kind} archive {name} is {fault}. Fetch or write it again.") from None
@@ -115,7 +129,7 @@ def _unpack(stream: BinaryIO, kind: str, name: str) -> Iterator[bytes]:
 def _unpack_joined(stream: BinaryIO, start: Callable[[], Any]) -> Iterator[bytes]:
     """`bz2.open` and `lzma.open` end without a word at padding, or at a damaged later stream."""
     member = start()
-    for data in _chunks(stream, HEAD_BYTES):
+    for data in chunks_of(stream, HEAD_BYTES):
         while data or not (member.eof or member.needs_input):
             if member.eof:
                 if not (data := data.lstrip(_PADDING)):
@@ -127,26 +141,20 @@ def _unpack_joined(stream: BinaryIO, start: Callable[[], Any]) -> Iterator[bytes
         raise EOFError
 
 
-def _unpack_zstd(stream: BinaryIO) -> Iterator[bytes]:
-    """zstandard's own reader takes a truncated file for a complete one."""
+def _may_have_large_window(head: bytes) -> bool:
+    """With `zstd --long=31`, unpacking one file takes 2 GB."""
     import zstandard
 
-    decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # for `zstd --long=31`
-    frame = decompressor.decompressobj()
-    for data in _chunks(stream, 2048):  # which unpacks to 64 MB at the very most
-        while data:
-            if frame.eof:
-                frame = decompressor.decompressobj()
-            yield frame.decompress(data)
-            data = frame.unused_data if frame.eof else b""
-    if not frame.eof:
-        raise EOFError
+    try:
+        return zstandard.get_frame_parameters(head).window_size > _LARGE_WINDOW
+    except zstandard.ZstdError:  # Unpacking names the fault.
+        return True
 
 
 def _transcode(stream: BinaryIO, encoding: str, name: str) -> Iterator[bytes]:
     # Lone surrogates pass as invalid UTF-8, for the readers to treat as the user asked.
     try:
-        for text in codecs.iterdecode(_chunks(stream), encoding, "surrogatepass"):
+        for text in codecs.iterdecode(chunks_of(stream), encoding, "surrogatepass"):
             yield text.encode("utf-8", "surrogatepass")
     except UnicodeDecodeError as error:
         raise refusal(

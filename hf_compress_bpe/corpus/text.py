@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from hf_compress_bpe.corpus import limits
+from hf_compress_bpe.corpus.bulk.packed import Packed, packed_lines
 from hf_compress_bpe.corpus.reading import Part, Reading, remedies
 
 _PARAGRAPH_END = re.compile(rb"\n(?:[ \t\r]*+\n)++")
@@ -20,10 +21,15 @@ def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -
     while chunk := carried + (fresh := stream.read(limits.PART_BYTES)):
         may_go_on = bool(fresh)
         if reading.options.on_error == "skip" and not chunk.endswith(b"\n"):
-            rest = stream.readline(longest)  # a line is dropped whole or not at all
+            # A line is dropped whole or not at all.
+            rest = stream.readline(min(limits.PART_BYTES, longest))
+            if len(rest) == limits.PART_BYTES and not rest.endswith(b"\n"):
+                reading.go_alone()
+                rest += stream.readline(longest - len(rest))
             chunk, may_go_on = chunk + rest, len(rest) == longest
         try:
-            end = codecs.utf_8_decode(chunk, "strict", not may_go_on)[1]
+            end = _known_valid(chunk, reading)
+            end += codecs.utf_8_decode(chunk[end:], "strict", not may_go_on)[1]
         except UnicodeDecodeError:
             end = codecs.utf_8_decode(chunk, "replace", not may_go_on)[1]
             yield _repair(chunk[:end], name, reading, offset)
@@ -31,6 +37,14 @@ def checked_chunks(stream: BinaryIO, name: str, reading: Reading, offset: int) -
             yield chunk[:end]
         carried = chunk[end:]
         offset += end
+
+
+def _known_valid(chunk: bytes, reading: Reading) -> int:
+    if not reading.crew or len(chunk) < limits.PART_BYTES:
+        return 0
+    from hf_compress_bpe.corpus.bulk.utf8 import valid_length
+
+    return valid_length(chunk)
 
 
 def _repair(chunk: bytes, name: str, reading: Reading, offset: int) -> bytes:
@@ -55,13 +69,14 @@ def _repair(chunk: bytes, name: str, reading: Reading, offset: int) -> bytes:
     return b"".join(good)
 
 
-def divide(chunks: Iterable[bytes], reading: Reading) -> Iterator[Part]:
+def divide(chunks: Iterable[bytes], reading: Reading) -> Iterator[Part | Packed]:
     """One file's text as documents."""
     chunks = filter(None, chunks)
-    parts: Iterator[Part]
+    parts: Iterator[Part | Packed]
     if reading.options.documents == "line":
-        parts = ((line, line[-1] == 0x0A) for chunk in chunks for line in io.BytesIO(chunk))
+        parts = (line for chunk in chunks for line in _lines(chunk, reading))
     elif reading.options.documents == "paragraph":
+        reading.go_alone()
         parts = _paragraphs(chunks)
     else:
         parts = ((chunk, False) for chunk in chunks)
@@ -72,7 +87,13 @@ def divide(chunks: Iterable[bytes], reading: Reading) -> Iterator[Part]:
     for part in parts:
         yield held
         held = part
-    yield held[0], True
+    yield held if isinstance(held, Packed) else (held[0], True)
+
+
+def _lines(chunk: bytes, reading: Reading) -> Iterator[Part | Packed]:
+    if reading.crew and reading.current.is_inspected:
+        return packed_lines(chunk)
+    return ((line, line[-1] == 0x0A) for line in io.BytesIO(chunk))
 
 
 def _paragraphs(chunks: Iterable[bytes]) -> Iterator[Part]:

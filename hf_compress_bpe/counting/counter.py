@@ -1,8 +1,9 @@
 """Exact word counts, made by several threads within a memory budget."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from queue import LifoQueue
 
 from hf_compress_bpe.counting.sample import WeightedBlock
@@ -28,14 +29,16 @@ class WordCounter:
         self._tables: LifoQueue[WordTable] = LifoQueue()
         for _ in range(self._threads):
             self._tables.put(WordTable(max_bytes // self._threads, self._spill.write))
-        self._pool = ThreadPoolExecutor(self._threads)
-        self._running: deque[Future[None]] = deque()
+        self.workers = ThreadPoolExecutor(self._threads, "worker")
+        self._most_waiting = 2 * self._threads + 1
+        self._places = threading.Semaphore(self._most_waiting)
+        self._faults: list[BaseException] = []
 
     def __enter__(self) -> "WordCounter":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self.workers.shutdown(wait=False, cancel_futures=True)
         self._spill.close()
 
     def add_blocks(self, blocks: Iterable[bytes], weight: int = 1) -> None:
@@ -46,10 +49,10 @@ class WordCounter:
             batch.append(block)
             size += len(block)
             if size >= _BATCH_BYTES or len(batch) == _BATCH_BLOCKS:
-                self.add(batch, weight)
+                self.add_made(partial(Words.listed, batch), weight)
                 batch, size = [], 0
         if batch:
-            self.add(batch, weight)
+            self.add_made(partial(Words.listed, batch), weight)
 
     def add_weighted_blocks(self, blocks: Iterable[WeightedBlock]) -> None:
         by_weight: dict[int, list[bytes]] = {}
@@ -58,18 +61,31 @@ class WordCounter:
         for weight, group in by_weight.items():
             self.add_blocks(group, weight)
 
-    def add(self, batch: list[bytes] | Words, weight: int = 1) -> None:
-        self._wait(until_running=2 * self._threads)
-        self._running.append(self._pool.submit(self._count, batch, weight))
+    def add(self, words: Words, weight: int = 1) -> None:
+        self._start(lambda: words, weight)
+
+    def add_made(self, make_blocks: Callable[[], Words], weight: int = 1) -> None:
+        """A worker makes the blocks. Several threads may call this at once."""
+        self._start(lambda: self._splitter.count(make_blocks(), damp=self._damp), weight)
+
+    def wait(self) -> None:
+        """Until all that was added is counted."""
+        for _ in range(self._most_waiting):
+            self._places.acquire()
+        self._places.release(self._most_waiting)
+        self._raise_fault()
 
     def totals(self) -> Iterator[Words]:
         """Each word once, in one or more chunks."""
-        self._wait(until_running=0)
-        self._pool.shutdown()  # The threads' buffers go with them.
+        self.wait()
+        tables = [self._tables.get() for _ in range(self._threads)]
+        while tables[1:]:
+            # Two by two, so that the workers share it.
+            drained = [tables.pop() for _ in range(len(tables) // 2)]
+            list(self.workers.map(lambda table, other: table.add(other.drain()), tables, drained))
+        self.workers.shutdown()  # The threads' buffers go with them.
         release_free_memory()
-        table = self._tables.get()
-        while not self._tables.empty():
-            table.add(self._tables.get().drain())
+        [table] = tables
         if not self._spill:
             yield _counted(table.drain())
             return
@@ -82,12 +98,26 @@ class WordCounter:
                 table.add(words)
             yield _counted(table.drain())
 
-    def _wait(self, *, until_running: int) -> None:
-        while len(self._running) > until_running:
-            self._running.popleft().result()
+    def _start(self, make_words: Callable[[], Words], weight: int) -> None:
+        self._raise_fault()
+        self._places.acquire()
+        try:
+            self.workers.submit(self._count, make_words, weight).add_done_callback(self._finish)
+        except RuntimeError:  # The run has stopped, and other lanes must not wait for this place.
+            self._places.release()
+            raise
 
-    def _count(self, batch: list[bytes] | Words, weight: int) -> None:
-        words = batch if isinstance(batch, Words) else self._splitter.count(batch, damp=self._damp)
+    def _finish(self, job: Future[None]) -> None:
+        if not job.cancelled() and (fault := job.exception()):
+            self._faults.append(fault)
+        self._places.release()
+
+    def _raise_fault(self) -> None:
+        if self._faults:
+            raise self._faults[0]
+
+    def _count(self, make_words: Callable[[], Words], weight: int) -> None:
+        words = make_words()
         table = self._tables.get()
         try:
             table.add(words if weight == 1 else words._replace(counts=words.counts * weight))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xxhash import xxh3_128_intdigest
 
 # What Python spends on each entry, so that very short documents cannot outgrow the budget.
-_ENTRY_BYTES = 160
+ENTRY_BYTES = 160
 
 # A block and how often it counts.
 WeightedBlock = tuple[bytes, int]
@@ -30,8 +30,9 @@ class Sample:
     """
 
     def __init__(
-        self, max_bytes: int, entry_bytes: int = _ENTRY_BYTES, *, by_weight: bool = False
+        self, max_bytes: int, entry_bytes: int = ENTRY_BYTES, *, by_weight: bool = False
     ) -> None:
+        self.max_bytes = max_bytes
         self._room, self._entry_bytes, self._by_weight = max_bytes, entry_bytes, by_weight
         self._entries: dict[int, Entry] = {}
         self._negated_keys: list[int] = []

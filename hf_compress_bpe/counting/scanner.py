@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES, MIN_BLOCK_BYTES
 from hf_compress_bpe.counting.char_classes import (
     BLANK,
     LETTER,
@@ -197,12 +198,25 @@ def scan(text: Text, block_ends: np.ndarray, bounds: np.ndarray) -> int:
 
 
 @kernel
-def find_cut(text: Text, stop: int, end: int) -> int:
+def find_cuts(text: Text, starts: np.ndarray, ends: np.ndarray, cuts: np.ndarray) -> int:
+    """Fill `cuts` for these documents as `cut_blocks` would cut them. Returns their number."""
+    found = 0
+    for document in range(len(starts)):
+        at = starts[document]
+        while ends[document] - at > MAX_BLOCK_BYTES + CONTEXT_BYTES:
+            at = cuts[found] = find_cut(text, at + MIN_BLOCK_BYTES, at + MAX_BLOCK_BYTES)
+            found += 1
+    return found
+
+
+@kernel
+def find_cut(text: Text, at: int, stop: int) -> int:
     """The first offset before `stop` at which cutting changes no piece, under any superword span.
 
     Failing that, the first that changes no word; failing that, the first character boundary.
     """
-    at = 0
+    # Three bytes short, so that the last character read is whole.
+    end = stop + CONTEXT_BYTES - 3
     while text.data[at] & 0xC0 == 0x80:
         at += 1
     first_boundary, between_words, before = at, 0, BLANK

@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from xxhash import xxh3_64
 
+from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
 from hf_compress_bpe.counting.sample import WeightedBlock
-from hf_compress_bpe.counting.words import Words, bounds_of, padded
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
 
 # Version 2 adds a `document` row for each `sample` row. Without those, version 1 is written.

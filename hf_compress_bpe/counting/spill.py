@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.counting.words import Words, bounds_of, padded
+from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
 
 _BUCKET_BITS = 12

@@ -10,10 +10,17 @@ from typing import Any, Protocol
 import numpy as np
 from tokenizers import Tokenizer, models, trainers
 
-from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, CUT_PATTERNS, cut_at_line_or_word
+from hf_compress_bpe.corpus.blocks import (
+    CONTEXT_BYTES,
+    CUT_PATTERNS,
+    MIN_BLOCK_BYTES,
+    cut_at_line_or_word,
+    cut_blocks,
+)
+from hf_compress_bpe.corpus.bulk.packed import padded
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.damping import damped, damped_counts
-from hf_compress_bpe.counting.words import PADDING, Words, bounds_of, padded
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, Split
@@ -27,10 +34,13 @@ class Splitter(Protocol):
 
     def find_cut(self, text: bytes, start: int, stop: int) -> int: ...
 
+    def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Where `cut_blocks` would cut the documents that lie at these places."""
+
     def pieces(self, blocks: Sequence[bytes]) -> Words:
         """Every piece in order, each with a count of 1."""
 
-    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+    def count(self, blocks: Words, *, damp: bool) -> Words:
         """Words with their counts, perhaps repeated. Valid until this thread calls again."""
 
 
@@ -70,26 +80,24 @@ class ScannerSplitter:
 
     def find_cut(self, text: bytes, start: int, stop: int) -> int:
         window = padded([memoryview(text)[start : stop + CONTEXT_BYTES]])
-        # Three bytes short, so that the last character read is whole.
-        end = len(window) - PADDING - 3
-        return start + scanner.find_cut(scanner.Text.of(window, self._split), stop - start, end)
+        return start + scanner.find_cut(scanner.Text.of(window, self._split), 0, stop - start)
+
+    def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        cuts = np.empty(len(data) // MIN_BLOCK_BYTES, np.int64)
+        return cuts[: scanner.find_cuts(scanner.Text.of(data, self._split), starts, ends, cuts)]
 
     def pieces(self, blocks: Sequence[bytes]) -> Words:
-        return self._scan(blocks, _Buffers())
+        return self._scan(Words.listed(blocks), _Buffers())
 
-    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+    def count(self, blocks: Words, *, damp: bool) -> Words:
         pieces = self._scan(blocks, self._buffers)
-        if damp:
-            return pieces._replace(counts=damped_counts(pieces, _block_ends(blocks)))
-        return pieces
+        return pieces._replace(counts=damped_counts(pieces, blocks.bounds[1:])) if damp else pieces
 
-    def _scan(self, blocks: Sequence[bytes], buffers: "_Buffers") -> Words:
-        data = padded(blocks)
+    def _scan(self, blocks: Words, buffers: "_Buffers") -> Words:
+        data = blocks.data
         if len(buffers.bounds) < len(data):
             buffers.bounds = np.empty(2 * len(data), np.int64)
-        pieces = scanner.scan(
-            scanner.Text.of(data, self._split), _block_ends(blocks), buffers.bounds
-        )
+        pieces = scanner.scan(scanner.Text.of(data, self._split), blocks.bounds[1:], buffers.bounds)
         if len(buffers.ones) < pieces:
             buffers.ones = np.ones(pieces * 5 // 4, np.int64)
         return Words(data, buffers.bounds[: pieces + 1], buffers.ones[:pieces])
@@ -118,13 +126,20 @@ class PipelineSplitter:
                     return cut
         return cut_at_line_or_word(text, start, stop)
 
-    def pieces(self, blocks: Sequence[bytes]) -> Words:
-        pieces = [self._bytes(word) for block in blocks for word in self._split(block.decode())]
-        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        return Words(padded(pieces), bounds_of(lengths), np.ones_like(lengths))
+    def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        cuts = []
+        for start, end in zip(starts, ends, strict=True):
+            blocks = cut_blocks([(data[start:end].tobytes(), False)], self.find_cut)
+            cuts.append(start + np.cumsum([len(block) for block, _ in blocks]))
+        return np.concatenate(cuts)
 
-    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
-        texts = [block.decode() for block in blocks]
+    def pieces(self, blocks: Sequence[bytes]) -> Words:
+        return Words.listed(
+            [self._bytes(word) for block in blocks for word in self._split(block.decode())]
+        )
+
+    def count(self, blocks: Words, *, damp: bool) -> Words:
+        texts = list(map(bytes.decode, blocks.to_list()))
         if damp:
             counts: Counter[str] = Counter()
             for text in texts:
@@ -163,7 +178,3 @@ def _gave_up(panic: BaseException) -> UsageError:
         f"The split gave up on this text ({panic}). Its regex most likely backtracks without "
         "end: remove nested repeats such as (a+)+, or use a built-in split."
     )
-
-
-def _block_ends(blocks: Sequence[bytes]) -> np.ndarray:
-    return np.cumsum(np.fromiter(map(len, blocks), np.int64, len(blocks)))

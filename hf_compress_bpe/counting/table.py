@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.counting.words import PADDING, Words, hash_word, sixteen_bytes
+from hf_compress_bpe.corpus.bulk.packed import PADDING
+from hf_compress_bpe.counting.words import Words, hash_word, sixteen_bytes
 from hf_compress_bpe.jit import int64, kernel, prefetch, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.

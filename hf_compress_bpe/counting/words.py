@@ -1,15 +1,13 @@
 """Byte strings with counts, packed into arrays."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes
-
-# Kernels read up to 16 bytes past the start of the last word.
-PADDING = 16
+from hf_compress_bpe.corpus.bulk.packed import PADDING, bounds_of, padded
+from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes, store_eight_bytes
 
 _CHUNK_BYTES = 1 << 21
 _HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.uint64)
@@ -34,6 +32,15 @@ class Words(NamedTuple):
         )
 
     @classmethod
+    def each_once(cls, data: np.ndarray, bounds: np.ndarray) -> "Words":
+        return cls(data, bounds, np.ones(len(bounds) - 1, np.int64))
+
+    @classmethod
+    def listed(cls, words: Sequence[bytes]) -> "Words":
+        lengths = np.fromiter(map(len, words), np.int64, len(words))
+        return cls.each_once(padded(words), bounds_of(lengths))
+
+    @classmethod
     def joined(cls, several: Sequence["Words"]) -> "Words":
         return cls(
             padded(words.content.data for words in several),
@@ -54,13 +61,15 @@ class Words(NamedTuple):
         """The size of the text that the counts stand for."""
         return float(np.multiply(self.lengths, self.counts, dtype=np.float64).sum())
 
-    def to_dict(self) -> dict[bytes, int]:
+    def to_list(self) -> list[bytes]:
         content = self.content.tobytes()
-        words = (content[start:end] for start, end in pairwise(self.bounds.tolist()))
-        return dict(zip(words, self.counts.tolist(), strict=True))
+        return [content[start:end] for start, end in pairwise(self.bounds.tolist())]
+
+    def to_dict(self) -> dict[bytes, int]:
+        return dict(zip(self.to_list(), self.counts.tolist(), strict=True))
 
     def take(self, chosen: np.ndarray) -> "Words":
-        bounds = bounds_of(self.lengths[chosen])
+        bounds = bounds_of(self.bounds[1:][chosen] - self.bounds[:-1][chosen])
         data = np.zeros(bounds[-1] + PADDING, np.uint8)
         _copy_words(self, chosen, data)
         return Words(data, bounds, self.counts[chosen])
@@ -75,16 +84,6 @@ class Words(NamedTuple):
         hashes = np.empty(len(self.counts), np.uint64)
         _hash_words(self, hashes)
         return hashes
-
-
-def padded(chunks: Iterable[bytes | memoryview]) -> np.ndarray:
-    return np.frombuffer(bytearray().join([*chunks, bytes(PADDING)]), np.uint8)
-
-
-def bounds_of(lengths: np.ndarray) -> np.ndarray:
-    bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
-    return bounds
 
 
 @inlined
@@ -120,6 +119,8 @@ def _hash_words(words: Words, hashes: np.ndarray) -> None:
 def _copy_words(words: Words, chosen: np.ndarray, data: np.ndarray) -> None:
     filled = 0
     for index in range(len(chosen)):
-        for at in range(words.bounds[chosen[index]], words.bounds[chosen[index] + 1]):
-            data[filled] = words.data[at]
-            filled += 1
+        start, end = words.bounds[chosen[index]], words.bounds[chosen[index] + 1]
+        for at in range(start, end, 8):
+            store_eight_bytes(data, filled + at - start, load_eight_bytes(words.data, at))
+        filled += end - start
+    store_eight_bytes(data, filled, np.uint64(0))

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.like import blueprint_like
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.creating.split_checks import (
     warn_of_cut_marks,
     warn_of_joined_words,
@@ -212,7 +213,8 @@ def train(
             extras["morphemes"] = blueprint.morphemes.coverage(corpus.selection.words)
         if split_regex is not None:
             # Should the regex give up on the held-out text, let that be before the long part.
-            blueprint.splitter.count([text.encode() for text in corpus.held_out], damp=False)
+            held_out = Words.listed([text.encode() for text in corpus.held_out])
+            blueprint.splitter.count(held_out, damp=False)
             warn_of_unmatched_text(split_regex, corpus)
         if preset and split is None and splitting.split == "gpt4":
             warn_of_cut_marks(corpus)

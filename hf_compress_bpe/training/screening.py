@@ -8,11 +8,12 @@ from unicodedata import category
 
 import numpy as np
 
+from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
+from hf_compress_bpe.counting.cutting import SECTION_BITS
 from hf_compress_bpe.counting.spread import MIN_STRING_BYTES, Documents, found_in_enough
-from hf_compress_bpe.counting.words import Words, bounds_of, padded
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import TokenizerWarning, option
 from hf_compress_bpe.training.intake.gather import Corpus
-from hf_compress_bpe.training.intake.tally import SECTION_BITS
 from hf_compress_bpe.training.settings import TrainSettings
 
 # A token is long if it reaches either.

@@ -1,7 +1,5 @@
 """The text that superwords are learned from, and the places that they may not cross."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from hf_compress_bpe.counting.damping import damped_counts
@@ -63,16 +61,14 @@ def loose_sample(
 class _SentenceSplitter(ScannerSplitter):
     """Boilerplate is often a sentence in a line that is otherwise new."""
 
-    def count(self, blocks: Sequence[bytes], *, damp: bool) -> Words:
+    def count(self, blocks: Words, *, damp: bool) -> Words:
         lines = super().count(blocks, damp=False)
         marks = np.flatnonzero(lines.content[1:] == ord(" "))
         cuts = marks[np.isin(lines.content[marks], list(_END_MARKS))] + 1
-        bounds = np.union1d(lines.bounds, cuts)
-        pieces = Words(lines.data, bounds, np.ones(len(bounds) - 1, np.int64))
+        pieces = Words.each_once(lines.data, np.union1d(lines.bounds, cuts))
         if not damp:
             return pieces
-        block_ends = np.cumsum([len(block) for block in blocks])
-        return pieces._replace(counts=damped_counts(pieces, block_ends))
+        return pieces._replace(counts=damped_counts(pieces, blocks.bounds[1:]))
 
 
 def _once_if_long(pieces: Words) -> np.ndarray:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hf_compress_bpe.corpus.bulk.packed import bounds_of
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
-from hf_compress_bpe.counting.words import Words, bounds_of
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary

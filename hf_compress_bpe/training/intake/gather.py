@@ -14,12 +14,12 @@ from hf_compress_bpe.jit import announce_compiling, interruptibly
 from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.intake.counted import SourceTally
 from hf_compress_bpe.training.intake.held_out import HeldOut, HeldOutSource
+from hf_compress_bpe.training.intake.sifting import Withheld
 from hf_compress_bpe.training.intake.sources import Inputs, WeightedSource
 from hf_compress_bpe.training.intake.tally import (
     SUPERWORD_SAMPLE_BYTES,
     Counting,
     Tally,
-    Withheld,
 )
 
 # A validation stream that comes out of the training text takes at most this share of it.

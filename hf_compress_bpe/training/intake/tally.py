@@ -1,16 +1,20 @@
 """One pass over the sources: counting their words and keeping samples of their blocks."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
+from hf_compress_bpe.corpus.bulk.crew import Crew
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counter import WordCounter
+from hf_compress_bpe.counting.cutting import Cutter, document_starting
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.shards import DOCUMENT_ID, read_shard
 from hf_compress_bpe.counting.splitters import Splitter
@@ -19,18 +23,14 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.progress import Advance, progress
 from hf_compress_bpe.training.intake.counted import Counted, Shelf, SourceTally
-from hf_compress_bpe.training.intake.held_out import HeldOut
 from hf_compress_bpe.training.intake.shard_checks import check_shards, refuse_counted_markers
+from hf_compress_bpe.training.intake.sifting import Sifter, Withheld
 from hf_compress_bpe.training.intake.sources import Content, Shards, WeightedSource, WordCounts
 from hf_compress_bpe.training.settings import TrainSettings
 
 SUPERWORD_SAMPLE_BYTES = 32_000_000
-# A corpus may be one file, so a text longer than any book counts as several documents. The last
-# bits of a document's number tell its sections apart, for a corpus of only a few files.
-SECTION_BITS, _SECTION_BLOCKS = 3, 32
 _ENTRIES_PER_PLACE = 256
 _STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
-_HOLDOUT_SEED = 1
 _PROGRESS_STEP_BYTES = 1 << 20
 
 
@@ -48,29 +48,8 @@ class Counting:
         return {**split, "special_tokens": sorted(self.markers), "damp": damp}
 
     def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
-        return (block for block, _ in self.placed_blocks(parts))
-
-    def placed_blocks(self, parts: Iterable[Part]) -> Iterator[tuple[bytes, int]]:
-        """Each block, with a number that stands for its document."""
-        document = position = 0
-        for block, is_last in cut_blocks(
-            split_at_markers(parts, self.markers), self.splitter.find_cut
-        ):
-            position %= _SECTION_BLOCKS << SECTION_BITS
-            if position == 0:
-                document = _document_starting(block)
-            yield block, document + position // _SECTION_BLOCKS
-            position = 0 if is_last else position + 1
-
-
-@dataclass
-class Withheld:
-    """What reading finds out about the text to score on."""
-
-    held_out: HeldOut = field(default_factory=HeldOut)
-    held_out_bytes: int = 0
-    # Blocks of the text to score on. Each is removed when the training text has it too.
-    unseen: set[bytes] = field(default_factory=set)
+        blocks = cut_blocks(split_at_markers(parts, self.markers), self.splitter.find_cut)
+        return (block for block, _ in blocks)
 
 
 def word_counter(splitter: Splitter, resources: Resources, *, damp: bool) -> WordCounter:
@@ -85,7 +64,7 @@ class Tally:
         self, counting: Counting, sample_bytes: int, withheld: Withheld | None = None
     ) -> None:
         self._counting, settings = counting, counting.settings
-        self._withheld, self._holdout_below = withheld or Withheld(), int(settings.holdout * 2**64)
+        self._withheld = withheld or Withheld()
         self.counter = word_counter(counting.splitter, settings.resources, damp=settings.damp)
         self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
         self.sources: list[SourceTally] = []
@@ -97,6 +76,9 @@ class Tally:
 
     def read_source(self, source: WeightedSource, advance: Advance) -> None:
         self.sources.append(SourceTally(source.name, source.weight))
+        sample_bytes = max(self.sample.max_bytes, self.sources[-1].sample.max_bytes)
+        holdout = self._counting.settings.holdout
+        self._sifter = Sifter(source.name, self._withheld, holdout, sample_bytes)
         if isinstance(source.content, Source):
             self._read_text(source.content, source.multiplier, advance)
         elif isinstance(source.content, Shards):
@@ -111,21 +93,25 @@ class Tally:
 
     def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
         """Sample the block. Returns False if it is held out."""
-        withheld = self._withheld
-        if self._holdout_below and xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below:
-            withheld.held_out.offer(block, self.sources[-1].name)
-            withheld.held_out_bytes += len(block)
+        if not self._sifter.keeps(block):
             return False
-        if withheld.unseen:
-            withheld.unseen.discard(block)
         self.sample.offer(block, times * weight, document, weight)
         self.sources[-1].sample.offer(block)
         return True
 
     def _read_text(self, source: Source, weight: int, advance: Advance) -> None:
-        blocks = self._counting.placed_blocks(_reported(source.parts(), advance))
-        kept = (block for block, document in blocks if self._keep(block, document, weight))
-        self.counter.add_blocks(kept, weight)
+        cutter, lock = Cutter(self._counting.splitter, self._counting.markers), threading.Lock()
+
+        def count(parts: Iterable[Part | Packed]) -> None:
+            for cut in cutter.batches(_reported(parts, advance, lock)):
+                self.counter.add_made(partial(self._sifter.kept, cut), weight)
+
+        source.feed(Crew(count, self.counter.workers, self._counting.settings.resources.lanes))
+        self.counter.wait()
+        fits = fits_own = True
+        for block, times, document in self._sifter.shortlist.entries():
+            fits = fits and self.sample.offer(block, times * weight, document, weight)
+            fits_own = fits_own and self.sources[-1].sample.offer(block, times)
         self.sources[-1].stats.update(vars(source.stats))
         self.sources[-1].account = source.account
 
@@ -157,7 +143,7 @@ class Tally:
                     self.counter.add(_split_again(rows, self._counting.splitter), weight)
             refuse_counted_markers(path, header, wanted, sample)
             # Version 1 does not say which blocks belong together.
-            origins = documents or map(_document_starting, sample)
+            origins = documents or map(document_starting, sample)
             for (block, times), document in zip(sample.items(), origins, strict=True):
                 self._keep(block, document, weight, times)
             self.sources[-1].stats.update(header["corpus"])
@@ -221,10 +207,6 @@ def _reading(
     return progress("Counting", total, "B", show=show)
 
 
-def _document_starting(block: bytes) -> int:
-    return xxh3_64_intdigest(block) >> (SECTION_BITS + 1) << SECTION_BITS
-
-
 def _split_again(words: Words, splitter: Splitter) -> Words:
     pieces = splitter.pieces(list(words.to_dict()))
     word = np.searchsorted(words.bounds, pieces.bounds[:-1], side="right") - 1
@@ -237,12 +219,16 @@ def _expected_bytes(content: Content) -> int | None:
     return content.size_hint if isinstance(content, Source) else None
 
 
-def _reported(parts: Iterable[Part], advance: Advance) -> Iterator[Part]:
+def _reported(
+    parts: Iterable[Part | Packed], advance: Advance, lock: threading.Lock
+) -> Iterator[Part | Packed]:
     unreported = 0
     for part in parts:
-        unreported += len(part[0])
+        unreported += part.size if isinstance(part, Packed) else len(part[0])
         if unreported >= _PROGRESS_STEP_BYTES:
-            advance(unreported)
+            with lock:
+                advance(unreported)
             unreported = 0
         yield part
-    advance(unreported)
+    with lock:
+        advance(unreported)

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from hf_compress_bpe.corpus.bulk.packed import bounds_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter
-from hf_compress_bpe.counting.words import Words, bounds_of
+from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.progress import Advance
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.draft import Draft

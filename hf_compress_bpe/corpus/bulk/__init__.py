@@ -1,0 +1,1 @@
+"""Reading with many threads. Whatever is unusual is left to the ordinary readers."""

@@ -1,0 +1,82 @@
+"""The blocks that may reach a `Sample`, picked out by many threads and a batch at a time."""
+
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_compress_bpe.counting.sample import ENTRY_BYTES
+from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.counting.xxh3 import Hashes
+
+_SLACK = 1.5
+
+
+class _Listed(NamedTuple):
+    # With how often each occurred.
+    blocks: Words
+    # A row for each block: its upper and its narrow hash, and its document.
+    facts: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.blocks.content) + ENTRY_BYTES * len(self.facts)
+
+
+class Shortlist:
+    """A sample of at most `max_bytes` is the same from these blocks as from all that were added."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._lock = max_bytes, threading.Lock()
+        self._largest_hash = np.uint64(2**64 - 1)
+        self._parts: list[_Listed] = []
+        self._size, self._room = 0, _SLACK * max_bytes
+
+    def add(self, blocks: Words, hashes: Hashes, documents: np.ndarray) -> None:
+        if not (chosen := np.flatnonzero(hashes.upper <= self._largest_hash)).size:
+            return
+        facts = np.column_stack([hashes.upper[chosen], hashes.narrow[chosen], documents[chosen]])
+        part = _Listed(blocks.take(chosen), facts)
+        with self._lock:
+            self._parts.append(part)
+            self._size += part.size
+            if self._size > self._room:
+                self._shorten()
+
+    def entries(self) -> Iterator[tuple[bytes, int, int]]:
+        """Each block, how often it occurred, and its least document. Smallest hash first."""
+        if not self._parts:
+            return iter(())
+        self._shorten()
+        blocks, facts = self._parts.pop()
+        order = np.argsort(facts[:, 0], kind="stable")
+        texts = map(blocks.to_list().__getitem__, order.tolist())
+        return zip(texts, blocks.counts[order].tolist(), facts[order, 2].tolist(), strict=True)
+
+    def _shorten(self) -> None:
+        parts = self._parts
+        facts = np.concatenate([part.facts for part in parts])
+        lengths = np.concatenate([part.blocks.lengths for part in parts])
+        times = np.concatenate([part.blocks.counts for part in parts])
+        order = np.argsort(facts[:, 0])
+        hashes = facts[order, :2]
+        # Two blocks that share the upper hash may stay listed more than once, which does no harm.
+        starts = np.flatnonzero(np.append(True, (hashes[1:] != hashes[:-1]).any(axis=1)))
+        times[order[starts]] = np.add.reduceat(times[order], starts)
+        facts[order[starts], 2] = np.minimum.reduceat(facts[order, 2], starts)
+        distinct = order[starts]
+        last = np.searchsorted(np.cumsum(lengths[distinct] + ENTRY_BYTES), self._max_bytes)
+        if last < len(distinct):
+            self._largest_hash = facts[distinct[last], 0]
+        stays = np.zeros(len(facts), np.bool_)
+        stays[distinct[: last + 1]] = True
+
+        ends = np.cumsum([len(part.facts) for part in parts])
+        self._parts, kept = [], []
+        for own in reversed(np.split(stays, ends[:-1])):
+            kept.append(parts.pop().blocks.take(np.flatnonzero(own)))
+        blocks = Words.joined(kept[::-1])._replace(counts=times[stays])
+        self._parts = [_Listed(blocks, facts[stays])]
+        self._size = self._parts[0].size
+        self._room = max(self._room, _SLACK * self._size)
