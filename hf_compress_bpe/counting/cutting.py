@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES, marker_pattern
+from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES
 from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.reading import Part
+from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import Words
 
@@ -50,13 +51,7 @@ class _Unfinished(NamedTuple):
 
 class Cutter:
     def __init__(self, splitter: Splitter, markers: Sequence[str]) -> None:
-        self._splitter, self._marker = splitter, marker_pattern(markers)
-        encoded = [marker.encode() for marker in markers]
-        self._longest_marker = max(map(len, encoded), default=0)
-        self._first_bytes = sorted({marker[0] for marker in encoded})
-        self._starts_marker = np.zeros((256, 256), np.bool_)
-        for marker in encoded:
-            self._starts_marker[tuple(marker[:2])] = True
+        self._splitter, self._markers = splitter, Markers(markers)
 
     def batches(self, parts: Iterable[Part | Packed]) -> Iterator[Callable[[], Blocks]]:
         """Any thread may call these, in any order."""
@@ -85,7 +80,7 @@ class Cutter:
 
     def _whole(self, documents: Packed, before: _Unfinished, unsettled: int = 0) -> Blocks:
         """No marker or cut is looked for in the last `unsettled` bytes."""
-        words = self._without_markers(Words.each_once(*documents), unsettled)
+        words = self._markers.removed_from(Words.each_once(*documents), unsettled)
         starts, ends = words.bounds[:-1], words.bounds[1:].copy()
         ends[-1:] -= unsettled
         long = np.flatnonzero(ends - starts > MAX_BLOCK_BYTES + CONTEXT_BYTES)
@@ -101,7 +96,7 @@ class Cutter:
 
     def _open(self, documents: Packed, before: _Unfinished) -> tuple[Blocks, _Unfinished]:
         """The last document goes on, so its last block is held back."""
-        words, positions, number = self._whole(documents, before, self._longest_marker)
+        words, positions, number = self._whole(documents, before, self._markers.longest)
         position, (start, end) = int(positions[-1]), words.bounds[-2:]
         if (head := len(positions) - 1 - position) >= 0:
             number = document_starting(words.data[slice(*words.bounds[head : head + 2])].tobytes())
@@ -109,21 +104,6 @@ class Cutter:
             Words.each_once(words.data, words.bounds[:-1]), positions[:-1], before.number
         )
         return blocks, _Unfinished(words.data[start:end].tobytes(), position, number)
-
-    def _without_markers(self, documents: Words, unsettled: int) -> Words:
-        data, bounds = documents.data, documents.bounds
-        settled = data[: max(bounds[-1] - unsettled, bounds[-2])]
-        likely = np.flatnonzero(np.isin(settled, self._first_bytes, kind="sort"))
-        likely = likely[self._starts_marker[data[likely], data[likely + 1]]]
-        document_ends = bounds[np.searchsorted(bounds, likely, side="right")]
-        edges, text = [0], data.data
-        for start, end in zip(likely.tolist(), document_ends.tolist(), strict=True):
-            if start >= edges[-1] and (found := self._marker.match(text, start, end)):
-                edges += found.span()
-        if not edges[1:]:
-            return documents
-        pieces = Words.each_once(data, np.union1d(bounds, edges))
-        return pieces.take(np.flatnonzero(~np.isin(pieces.bounds[:-1], edges[1::2])))
 
 
 def _in_pieces(part: Part) -> Iterator[tuple[memoryview, bool]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES, MIN_BLOCK_BYTES
+from hf_compress_bpe.counting.ascii_rules import KIND_BITS, KINDS, START, UNSURE, verdicts
 from hf_compress_bpe.counting.char_classes import (
     BLANK,
     LETTER,
@@ -38,12 +39,15 @@ class Text(NamedTuple):
     style: int
     digits: int
     word_classes: int
+    verdicts: np.ndarray
 
     @classmethod
     def of(cls, data: np.ndarray, split: Split) -> "Text":
         word_classes = LETTER | MARK if split.name in ("gpt4-marks", "words") else LETTER
         style = _STYLES.get(split.name, WHOLE)
-        return cls(data, char_classes(), style, _DIGITS[split.digits], word_classes)
+        return cls(
+            data, char_classes(), style, _DIGITS[split.digits], word_classes, verdicts(split)
+        )
 
 
 @inlined
@@ -179,6 +183,21 @@ def _line_piece_end(text: Text, start: int, end: int) -> int:
     return at if at > start else _digits_end(text, start, end)
 
 
+@inlined
+def _cut_by_table(text: Text, end: int, bounds: np.ndarray, pieces: int) -> int:
+    """Go on from the last bound while the table is sure. Returns the new number of pieces."""
+    data, start, one = text.data, np.uint64(bounds[pieces]), np.uint64(1)
+    kinds = (START << KIND_BITS | KINDS[data[start]]) << KIND_BITS | KINDS[data[start + one]]
+    for at in range(start + one, np.uint64(end - 1)):
+        kinds = kinds << KIND_BITS | KINDS[data[at + one]]
+        verdict = text.verdicts[np.uint64(kinds & (1 << 4 * KIND_BITS) - 1)]
+        if verdict == UNSURE:
+            break
+        bounds[np.uint64(pieces + 1)] = at
+        pieces += verdict
+    return pieces
+
+
 @kernel
 def scan(text: Text, block_ends: np.ndarray, bounds: np.ndarray) -> int:
     """Fill `bounds` with 0 and then the end of every piece. Returns the number of pieces."""
@@ -191,6 +210,9 @@ def scan(text: Text, block_ends: np.ndarray, bounds: np.ndarray) -> int:
             elif text.style == LINE:
                 at = _line_piece_end(text, at, end)
             else:
+                if text.style != WORDS and text.data[np.uint64(at + 1)] < 0x80:
+                    pieces = _cut_by_table(text, end, bounds, pieces)
+                    at = bounds[pieces]
                 at = _word_piece_end(text, at, end)
             pieces += 1
             bounds[np.uint64(pieces)] = at

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from tokenizers import Tokenizer, models, trainers
 
+from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.corpus.blocks import (
     CONTEXT_BYTES,
     CUT_PATTERNS,
@@ -19,7 +20,7 @@ from hf_compress_bpe.corpus.blocks import (
 )
 from hf_compress_bpe.corpus.bulk.packed import padded
 from hf_compress_bpe.counting import scanner
-from hf_compress_bpe.counting.damping import damped, damped_counts
+from hf_compress_bpe.counting.damping import damped, damped_words
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.tokenizer.bytelevel import unspell
@@ -91,12 +92,12 @@ class ScannerSplitter:
 
     def count(self, blocks: Words, *, damp: bool) -> Words:
         pieces = self._scan(blocks, self._buffers)
-        return pieces._replace(counts=damped_counts(pieces, blocks.bounds[1:])) if damp else pieces
+        return damped_words(pieces, blocks.bounds[1:]) if damp else pieces
 
     def _scan(self, blocks: Words, buffers: "_Buffers") -> Words:
         data = blocks.data
         if len(buffers.bounds) < len(data):
-            buffers.bounds = np.empty(2 * len(data), np.int64)
+            buffers.bounds = mapped_zeros(2 * len(data), np.int64)
         pieces = scanner.scan(scanner.Text.of(data, self._split), blocks.bounds[1:], buffers.bounds)
         if len(buffers.ones) < pieces:
             buffers.ones = np.ones(pieces * 5 // 4, np.int64)

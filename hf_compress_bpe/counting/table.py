@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.corpus.bulk.packed import PADDING
 from hf_compress_bpe.counting.words import Words, hash_word, sixteen_bytes
 from hf_compress_bpe.jit import int64, kernel, prefetch, step
@@ -14,8 +15,10 @@ _SLOT = np.dtype(
     [("head", "u8"), ("tail", "u8"), ("count", "i8"), ("index", "u4"), ("length", "u4")], align=True
 )
 _KEY = np.dtype([("head", "u8"), ("tail", "u8"), ("place", "u8"), ("length", "u8")], align=True)
-# Slots are at most half full, and each word has a bound and, on the way out, a count.
-_BYTES_PER_SLOT = _SLOT.itemsize + 8
+# Common words come early and get their own slot, so a full table slows only the rare ones.
+_FULLEST = 3 / 4
+# Each word has a bound and, on the way out, a count.
+_BYTES_PER_SLOT = _SLOT.itemsize + 16 * _FULLEST
 _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
 _GROUP_SIZE = 64
@@ -49,7 +52,7 @@ class WordTable:
     def drain(self) -> Words:
         """Take the words out, and free the table's memory."""
         slots, data, bounds, _ = self._arrays
-        counts = np.empty(self._size, np.int64)
+        counts = mapped_zeros(self._size, np.int64)
         _read_counts(slots, counts)
         words = Words(data[: bounds[self._size] + PADDING], bounds[: self._size + 1], counts)
         self._allocate(_FIRST_SLOTS, _FIRST_TEXT_BYTES)
@@ -58,7 +61,7 @@ class WordTable:
     def _make_room(self, next_length: int) -> None:
         slots, text_bytes = len(self._arrays.slots), len(self._arrays.data)
         words = self.drain()
-        more_slots = slots * 2 if len(words.counts) == slots // 2 else slots
+        more_slots = slots * 2 if len(words.counts) == slots * _FULLEST else slots
         more_text = max(text_bytes, 2 * (len(words.data) + next_length))
         if more_slots * _BYTES_PER_SLOT + more_text <= self._max_bytes:
             self._allocate(more_slots, more_text)
@@ -69,11 +72,9 @@ class WordTable:
             self._allocate(slots, max(text_bytes, next_length + PADDING))
 
     def _allocate(self, slots: int, text_bytes: int) -> None:
-        raw = np.zeros((slots + 1) * _SLOT.itemsize, np.uint8)
-        aligned = raw[-raw.ctypes.data % _SLOT.itemsize :][: slots * _SLOT.itemsize]
-        bounds = np.zeros(slots // 2 + 1, np.int64)
-        data, keys = np.zeros(text_bytes, np.uint8), np.zeros(_GROUP_SIZE, _KEY)
-        self._arrays = _Arrays(aligned.view(_SLOT), data, bounds, keys)
+        bounds = mapped_zeros(int(slots * _FULLEST) + 1, np.int64)
+        data, keys = mapped_zeros(text_bytes, np.uint8), np.zeros(_GROUP_SIZE, _KEY)
+        self._arrays = _Arrays(mapped_zeros(slots, _SLOT), data, bounds, keys)
         self._size = 0
 
 

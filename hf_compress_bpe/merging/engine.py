@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging import ranking
@@ -29,10 +30,12 @@ class Engine:
         self, sequences: Sequences, vocabulary: Vocabulary, rules: Rules, vocab_size: int
     ) -> None:
         self.vocabulary, self.vocab_size = vocabulary, vocab_size
+        self._order = np.argsort(sequences.counts, kind="stable").astype(np.int32)
+        runs = _runs(sequences, self._order)
         release_free_memory()
-        self._state = _empty_state(sequences, vocabulary.tokens, rules, vocab_size)
+        self._state = _empty_state(runs, vocabulary.tokens, rules, vocab_size)
         self._totals = self._state.totals[0]
-        interruptibly(fill_cells, self._state, sequences)
+        interruptibly(fill_cells, self._state, sequences, self._order)
         self._totals["token_count"] = self._state.tokens["count"].sum()
         self._index_pairs()
         counts = self._state.pairs["count"][: self._totals["pairs"]]
@@ -95,7 +98,7 @@ class Engine:
             else:
                 words[-1].append(tokens[at])
                 at += spans[tokens[at]]
-        return words
+        return [words[place] for place in np.argsort(self._order)]
 
     def _candidate_pairs(self) -> np.ndarray:
         indices = self._state.heap["pair"][: self._totals["heap_size"]]
@@ -107,11 +110,13 @@ class Engine:
 
     def _index_pairs(self) -> None:
         state = self._state
-        slots = min(len(state.positions), 8 * int(self._totals["tokens"]) ** 2)
+        most_pairs = self._totals["pairs"] or min(len(state.cells), self._totals["tokens"] ** 2)
+        slots = int(min(len(state.positions), 2 * most_pairs + 1))
         state.positions[:slots] = NONE
         state.newest_pair[:] = NONE
         interruptibly(index_pairs, state, slots)
         self._totals["pair_limit"] = self._totals["pairs"] + _spare_pairs(len(state.cells))
+        self._totals["position_limit"] = len(state.cells) + _spare_pairs(len(state.cells))
 
     def _lower_threshold(self) -> bool:
         if self._totals["threshold"] == self._totals["min_count"]:
@@ -130,13 +135,24 @@ class Engine:
 
 def _spare_pairs(cells: int) -> int:
     """How many new pairs may arise before those that are gone are cleared out."""
-    return cells // 3 + 16
+    return cells // 6 + 16
+
+
+def _runs(sequences: Sequences, order: np.ndarray) -> np.ndarray:
+    """The first is the gap before the first word."""
+    counts = np.append(0, sequences.counts[order])
+    ends = np.cumsum(np.append(1, np.diff(sequences.bounds)[order] + 1))
+    lasts = np.flatnonzero(np.append(counts[1:] != counts[:-1], True))
+    runs = np.empty(len(lasts), layout.RUN)
+    runs["end"], runs["count"] = ends[lasts], counts[lasts]
+    return runs
 
 
 def _empty_state(
-    sequences: Sequences, spellings: Sequence[str], rules: Rules, vocab_size: int
+    runs: np.ndarray, spellings: Sequence[str], rules: Rules, vocab_size: int
 ) -> State:
-    cells = len(sequences.symbols) + len(sequences.counts) + 1
+    cells = int(runs["end"][-1])
+    milestones = np.arange(0, cells, layout.CELLS_PER_MILESTONE)
     tokens = np.zeros(
         len(spellings) + min(max(vocab_size - len(spellings), 0), cells), layout.TOKEN
     )
@@ -162,10 +178,11 @@ def _empty_state(
     most_pairs = cells + _spare_pairs(cells) + 2 * len(tokens)
     return State(
         totals=totals,
-        cells=np.empty(cells, layout.CELL),
-        word_counts=sequences.counts,
-        pairs=np.empty(most_pairs, layout.PAIR),
-        positions=np.empty(2 * cells, np.int32),
+        cells=mapped_zeros(cells, layout.CELL),
+        runs=runs,
+        milestones=np.searchsorted(runs["end"], milestones, side="right").astype(np.int32),
+        pairs=mapped_zeros(most_pairs, layout.PAIR),
+        positions=mapped_zeros(2 * cells, np.int32),
         tokens=tokens,
         newest_pair=np.empty((len(tokens), 2), np.int32),
         reserved_hashes=np.sort(known["hash"]),

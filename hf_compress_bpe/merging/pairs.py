@@ -4,7 +4,7 @@ import numpy as np
 
 from hf_compress_bpe.jit import inlined, int64, kernel, prefetch, step
 from hf_compress_bpe.merging.sequences import Sequences
-from hf_compress_bpe.merging.state import GAP, NONE, State
+from hf_compress_bpe.merging.state import CELLS_PER_MILESTONE, GAP, NONE, State
 
 _PREFETCH_DISTANCE = 16
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -18,15 +18,14 @@ def pair_slot(left: int, right: int, slots: int) -> int:
 
 
 @kernel
-def fill_cells(state: State, sequences: Sequences) -> None:
+def fill_cells(state: State, sequences: Sequences, order: np.ndarray) -> None:
     cells = state.cells
     cells[0].token = GAP
     at = 1
-    for word in range(len(sequences.counts)):
+    for word in order:
         count = sequences.counts[word]
         for index in range(sequences.bounds[word], sequences.bounds[word + 1]):
             cells[at].token = sequences.symbols[index]
-            cells[at].weight = count if count < 1 << 31 else ~word
             state.tokens[sequences.symbols[index]].count += count
             at += 1
         cells[at].token = GAP
@@ -35,8 +34,10 @@ def fill_cells(state: State, sequences: Sequences) -> None:
 
 @inlined
 def _weight(state: State, at: int) -> int:
-    weight = state.cells[at].weight
-    return weight if weight >= 0 else state.word_counts[~weight]
+    run = np.uint64(state.milestones[np.uint64(at) // np.uint64(CELLS_PER_MILESTONE)])
+    while state.runs[run].end <= at:
+        run += np.uint64(1)
+    return state.runs[run].count
 
 
 @inlined
@@ -121,7 +122,7 @@ def has_room(state: State, pair: int) -> bool:
     totals = state.totals[0]
     most_positions = min(2 * int64(state.pairs[pair].size), len(state.cells))
     fits = totals.positions + most_positions <= len(state.positions)
-    return fits and totals.pairs <= totals.pair_limit
+    return fits and totals.pairs <= totals.pair_limit and totals.positions <= totals.position_limit
 
 
 @step

@@ -26,12 +26,16 @@ WELL_USED = 5
 BARELY_USED_SHARE = 0.25
 _WORDS_PER_CALL = 20_000
 _TOKENS_PER_CALL = 256
+# Rows of `scratch`. An encoding has two: its tokens, and what each makes with the next. Then come
+# the tokens formed in any encoding of the word, and those formed in the main one.
+_MAIN, _TRIAL, _FORMED, _NEEDED = 0, 2, 4, 5
 
 _TOKEN = np.dtype(
     [
         ("loss", "i8"),
         ("uses", "i8"),
         ("seen", "i8"),  # The last visit to a word in which it was formed.
+        ("tried", "i8"),  # The last in which the word was encoded without it.
         ("links", "i4"),  # The head of its list of words.
         ("alive", "?"),
         ("changed", "?"),
@@ -59,7 +63,6 @@ class _State(NamedTuple):
     changed: np.ndarray
     # The removal for which each word was last judged.
     judged_for: np.ndarray
-    # Rows that `_encode` works in: the tokens, what each makes with the next, and those formed.
     scratch: np.ndarray
 
 
@@ -86,7 +89,7 @@ class Pruner:
             worth=np.full(len(tokens), np.inf),
             changed=np.empty(len(tokens), np.int32),
             judged_for=np.full(len(words.counts), NONE, np.int32),
-            scratch=np.empty((3, longest + LONGEST_STRETCH**2), np.int32),
+            scratch=np.empty((_NEEDED + 1, longest + LONGEST_STRETCH**2), np.int32),
         )
         state.tree[len(tokens) :] = np.arange(len(tokens))
         state.tokens["alive"], state.tokens["links"], state.tokens["uses"] = True, NONE, uses
@@ -169,36 +172,64 @@ def _joined(state: _State, left: int, right: int) -> int:
     return merged if merged != NO_MERGE and state.tokens[merged].alive else int64(NO_MERGE)
 
 
-@step
-def _encode(state: _State, symbols: np.ndarray, least: int) -> int:
-    """Merge down to `least` tokens at the fewest, and list those formed. Returns the length."""
-    totals = state.totals[0]
-    ids, joins, formed = state.scratch[0], state.scratch[1], state.scratch[2]
-    length = len(symbols)
-    for at in range(length):
+@inlined
+def _lay_out(state: _State, symbols: np.ndarray) -> None:
+    ids, joins = state.scratch[_MAIN], state.scratch[_MAIN + 1]
+    for at in range(len(symbols)):
         ids[at] = symbols[at]
-    for at in range(length - 1):
+    for at in range(len(symbols) - 1):
         joins[at] = _joined(state, ids[at], ids[at + 1])
+
+
+@inlined
+def _next_merge(joins: np.ndarray, length: int) -> int:
+    """The token in the upper half, and its place in the lower."""
+    best = int64(NO_MERGE) << 32
+    for at in range(np.uint64(length - 1)):
+        best = min(best, int64(joins[at]) << 32 | int64(at))
+    return best
+
+
+@step
+def _merge(state: _State, row: int, length: int, merge: int) -> None:
+    """Also lists the token as formed."""
+    totals, ids, joins = state.totals[0], state.scratch[row], state.scratch[row + 1]
+    merged, place = merge >> 32, merge & 0xFFFFFFFF
+    token = state.tokens[merged]
+    if merged >= totals.fixed and token.seen != totals.visit:
+        token.seen, state.scratch[_FORMED, totals.formed] = totals.visit, merged
+        totals.formed += 1
+    ids[place] = merged
+    for at in range(np.uint64(place + 1), np.uint64(length - 1)):
+        ids[at], joins[at] = ids[at + np.uint64(1)], joins[at + np.uint64(1)]
+    if place > 0:
+        joins[place - 1] = _joined(state, ids[place - 1], merged)
+    if place + 2 < length:
+        joins[place] = _joined(state, merged, ids[place + 1])
+
+
+@step
+def _merge_down(state: _State, row: int, length: int, least: int) -> int:
+    """To `least` tokens at the fewest. Returns the length."""
     while length > least:
-        best = 0
-        for at in range(1, length - 1):
-            if joins[at] < joins[best]:
-                best = at
-        merged = joins[best]
-        if merged == NO_MERGE:
+        merge = _next_merge(state.scratch[row + 1], length)
+        if merge >> 32 == NO_MERGE:
             break
-        token = state.tokens[merged]
-        if merged >= totals.fixed and token.seen != totals.visit:
-            token.seen, formed[totals.formed] = totals.visit, merged
-            totals.formed += 1
+        _merge(state, row, length, merge)
         length -= 1
-        ids[best] = merged
-        for at in range(best + 1, length):
-            ids[at], joins[at] = ids[at + 1], joins[at + 1]
-        if best > 0:
-            joins[best - 1] = _joined(state, ids[best - 1], merged)
-        if best + 1 < length:
-            joins[best] = _joined(state, merged, ids[best + 1])
+    return length
+
+
+@step
+def _length_without(state: _State, token: int, length: int) -> int:
+    """Until a token is first formed, its absence changes nothing. So this goes on from a copy."""
+    scratch = state.scratch
+    for at in range(length):
+        scratch[_TRIAL, at], join = scratch[_MAIN, at], scratch[_MAIN + 1, at]
+        scratch[_TRIAL + 1, at] = NO_MERGE if join == token else join
+    state.tokens[token].alive = False
+    length = _merge_down(state, int64(_TRIAL), length, int64(1))
+    state.tokens[token].alive = True
     return length
 
 
@@ -214,26 +245,35 @@ def _mark_changed(state: _State, token: int) -> None:
 def _judge(state: _State, word: int, adding: bool) -> None:
     """Add the word's share of the uses and losses, or take it back."""
     totals, words, tokens = state.totals[0], state.words, state.tokens
-    ids, formed = state.scratch[0], state.scratch[2]
+    ids, formed, needed = state.scratch[_MAIN], state.scratch[_FORMED], state.scratch[_NEEDED]
     symbols = words.symbols[words.bounds[word] : words.bounds[word + 1]]
     count = words.counts[word] if adding else -words.counts[word]
     totals.visit += 1
-    totals.formed = 0
-    whole = state.whole[word]
+    totals.formed = needs = 0
+    whole, length = int64(state.whole[word]), len(symbols)
+    _lay_out(state, symbols)
     if whole >= totals.fixed and tokens[whole].alive:
-        ids[0] = formed[0] = whole
-        length = totals.formed = 1
-    else:
-        length = _encode(state, symbols, int64(1))
+        formed[0] = needed[0] = whole
+        totals.formed = needs = 1
+        tokens[whole].loss += count * _length_without(state, whole, length)
+        ids[0], length = whole, 1
+    while length > 1:
+        merge = _next_merge(state.scratch[_MAIN + 1], length)
+        if merge >> 32 == NO_MERGE:
+            break
+        token = tokens[merge >> 32]
+        if merge >> 32 >= totals.fixed and token.tried != totals.visit:
+            token.tried, needed[needs] = totals.visit, merge >> 32
+            needs += 1
+            token.loss += count * _length_without(state, merge >> 32, length)
+        _merge(state, int64(_MAIN), length, merge)
+        length -= 1
     for at in range(length):
         tokens[ids[at]].uses += count
         _mark_changed(state, int64(ids[at]))
-    for index in range(totals.formed):
-        token = tokens[formed[index]]
-        token.alive = False
-        token.loss += count * (_encode(state, symbols, int64(1)) - length)
-        token.alive = True
-        _mark_changed(state, int64(formed[index]))
+    for index in range(needs):
+        tokens[needed[index]].loss -= count * length
+        _mark_changed(state, int64(needed[index]))
     if adding:
         for index in range(totals.formed):
             token = tokens[formed[index]]
@@ -331,6 +371,7 @@ def _find_last_pairs(state: _State, spelled: Sequences, pairs: np.ndarray) -> No
         state.totals[0].visit += 1
         state.totals[0].formed = 0
         symbols = spelled.symbols[spelled.bounds[index] : spelled.bounds[index + 1]]
-        reached = _encode(state, symbols, int64(2)) == 2
-        pairs[index, 0] = state.scratch[0, 0] if reached else NONE
-        pairs[index, 1] = state.scratch[0, 1] if reached else NONE
+        _lay_out(state, symbols)
+        reached = _merge_down(state, int64(_MAIN), len(symbols), int64(2)) == 2
+        pairs[index, 0] = state.scratch[_MAIN, 0] if reached else NONE
+        pairs[index, 1] = state.scratch[_MAIN, 1] if reached else NONE

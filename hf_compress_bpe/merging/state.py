@@ -15,8 +15,11 @@ def _record(**fields: str) -> np.dtype:
 
 # One for each starting symbol. A token's first cell holds it and the pair that it starts;
 # if it covers more cells, the last holds minus their number, to step back by.
-# `weight` is the word's count or, if that needs more than 31 bits, ~(the word's index).
-CELL = _record(token="i4", pair="i4", weight="i4")
+CELL = _record(token="i4", pair="i4")
+
+# Words lie in the order of their counts, so those with one count form a run of cells.
+RUN = _record(end="i8", count="i8")
+CELLS_PER_MILESTONE = 64
 
 # All of a pair's occurrences arise in the merge that makes its newer token. So its count only
 # ever falls, and its cells are one sorted run of `positions`, in which some go stale.
@@ -51,6 +54,7 @@ TOTALS = _record(
     pairs="i8",
     pair_limit="i8",
     positions="i8",
+    position_limit="i8",
     candidates="i8",
     heap_size="i8",
     threshold="i8",  # Every allowed pair with at least this count is a candidate.
@@ -67,7 +71,9 @@ TOTALS = _record(
 class State(NamedTuple):
     totals: np.ndarray
     cells: np.ndarray
-    word_counts: np.ndarray
+    runs: np.ndarray
+    # The run of every so many cells.
+    milestones: np.ndarray
     pairs: np.ndarray
     positions: np.ndarray
     tokens: np.ndarray

@@ -9,6 +9,7 @@ import numpy as np
 
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.engine import Engine
 from hf_compress_bpe.merging.sequences import Rules, Sequences, Vocabulary
@@ -85,6 +86,7 @@ def merge_within_words(job: Job, _: Draft) -> Draft:
     size = job.settings.word_tokens + extra
     engine = _engine(job, words, vocabulary, size, job.corpus.unit, apart)
     del words  # The engine has its own copy.
+    release_free_memory()
     return _merge(job, engine, size, validation, "Merging")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hf_compress_bpe.counting.damping import damped_counts
+from hf_compress_bpe.counting.damping import damped_words
 from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
@@ -68,7 +68,7 @@ class _SentenceSplitter(ScannerSplitter):
         pieces = Words.each_once(lines.data, np.union1d(lines.bounds, cuts))
         if not damp:
             return pieces
-        return pieces._replace(counts=damped_counts(pieces, blocks.bounds[1:]))
+        return damped_words(pieces, blocks.bounds[1:])
 
 
 def _once_if_long(pieces: Words) -> np.ndarray:
