@@ -40,7 +40,7 @@ def read_corpus(corpora: Path, name: str, part: str, max_bytes: int | None = Non
     return documents
 
 
-def english_file(corpora: Path, folder: Path, names: Sequence[str] = ENGLISH) -> Path:
+def joined_file(corpora: Path, folder: Path, names: Sequence[str] = ENGLISH) -> Path:
     documents = (text for name in names for text in read_corpus(corpora, name, "train"))
     (path := folder / "text.txt").write_bytes("\n".join(documents).encode())
     return path
@@ -65,6 +65,17 @@ def run_process(
         check=True,
     )
     return Run(*json.loads(measured.stdout))
+
+
+def median_runs(
+    commands: dict[str, list[object]], rounds: int, timeout: int = 86_400
+) -> dict[str, Run]:
+    # The commands take turns, so that a slow spell of the machine falls on all alike.
+    turns = [
+        {name: run_process(command, timeout=timeout) for name, command in commands.items()}
+        for _ in range(rounds)
+    ]
+    return {name: sorted(turn[name] for turn in turns)[rounds // 2] for name in commands}
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

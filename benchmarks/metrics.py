@@ -1,4 +1,4 @@
-"""Speed and memory of the metrics, against the Counter reference and against tokenizing alone.
+"""Speed and memory of the metrics for entropy, against the Counter reference.
 
 python -m benchmarks.metrics --corpora DIR
 """
@@ -7,7 +7,6 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +20,10 @@ TOKENIZER = "openai-community/gpt2"
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--ids", type=int, default=10_000_000)
-    parser.add_argument("--only", choices=["entropy", "scale", "overhead"])
+    parser.add_argument("--only", choices=["entropy", "scale"])
     arguments = parser.parse_args()
-    if arguments.only != "overhead":
-        with tempfile.TemporaryDirectory() as folder:
-            time_entropy(arguments.corpora, arguments.ids, Path(folder), arguments.only)
-    if arguments.only in (None, "overhead"):
-        time_overhead(read_corpus(arguments.corpora, "web", "train", arguments.ids))
+    with tempfile.TemporaryDirectory() as folder:
+        time_entropy(arguments.corpora, arguments.ids, Path(folder), arguments.only)
 
 
 def time_entropy(corpora: Path, count: int, folder: Path, only: str | None) -> None:
@@ -84,37 +80,6 @@ def run_child(method: str, file: str) -> None:
         scores = metric.compute(data=np.split(ids, lengths.cumsum()), orders=ORDERS)
         entropies = list(scores["conditional_entropy"].values())
     print(json.dumps([time.perf_counter() - started, entropies]))
-
-
-def time_overhead(texts: list[str]) -> None:
-    import hf_compress_bpe as hcb
-    from hf_compress_bpe.measures.stats import batched
-    from hf_compress_bpe.tokenizer.loading import load_tokenizer
-
-    tokenizer = load_tokenizer(TOKENIZER).tokenizer
-    batches = [batch.texts for batch in batched((t, len(t.encode()), True) for t in texts)]
-
-    def tokenize() -> None:
-        for batch in batches:
-            tokenizer.encode_batch_fast(batch, add_special_tokens=False)
-
-    def basic() -> None:
-        hcb.measure(tokenizer, texts, metrics="basic", show_progress=False)
-
-    tokenize()  # fills the tokenizer's cache of words
-    alone, measured = np.median([[seconds_of(tokenize), seconds_of(basic)] for _ in range(5)], 0)
-    everything = seconds_of(lambda: hcb.measure(tokenizer, texts, show_progress=False))
-    timings = {"encode_batch_fast": alone, "measure, basic": measured, "measure, all": everything}
-    print_table(
-        [f"{sum(len(text.encode()) for text in texts) / 1e6:.0f} MB", "Seconds", "Ratio"],
-        [[name, f"{time:.2f}", f"{time / alone:.2f}"] for name, time in timings.items()],
-    )
-
-
-def seconds_of(job: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    job()
-    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

@@ -9,7 +9,16 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.harness import COMMAND, Run, argument_parser, print_table, read_corpus, run_process
+from benchmarks.harness import (
+    COMMAND,
+    ENGLISH,
+    Run,
+    argument_parser,
+    joined_file,
+    median_runs,
+    print_table,
+    run_process,
+)
 
 OURS = {
     "classic BPE": ["--objective", "frequency", "--split", "gpt2"],
@@ -21,9 +30,10 @@ OURS = {
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--names", nargs="+", default=["web", "news", "prose"])
+    parser.add_argument("--names", nargs="+", default=ENGLISH)
     parser.add_argument("--file", type=Path)
     parser.add_argument("--vocab-size", type=int, default=32768)
+    parser.add_argument("--ours", nargs="+", default=list(OURS), choices=OURS)
     parser.add_argument("--peers", nargs="*", default=list(peers.PEERS), choices=peers.PEERS)
     parser.add_argument("--peer-python", default=sys.executable, help="where the peers are")
     parser.add_argument(
@@ -34,13 +44,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        text = arguments.file or Path(folder, "text.txt")
-        if not arguments.file:
-            corpora = (read_corpus(arguments.corpora, name, "train") for name in arguments.names)
-            text.write_bytes("\n".join(text for corpus in corpora for text in corpus).encode())
+        text = arguments.file or joined_file(arguments.corpora, Path(folder), arguments.names)
         train = [*COMMAND, "train", text, "--vocab-size", arguments.vocab_size]
         train += ["--output", Path(folder, "tokenizer"), "--overwrite"]
-        commands = {name: [*train, *options] for name, options in OURS.items()}
+        commands = {name: [*train, *OURS[name]] for name in arguments.ours}
         for command in commands.values():
             run_process(command)  # Fills the compile cache and the page cache.
         for name in arguments.peers:
@@ -57,15 +64,6 @@ def main() -> None:
             print(f"\nA cold compile adds {cold - warm:.1f} s; --help takes {help_seconds:.2f} s.")
 
 
-def median_runs(commands: dict[str, list[object]], rounds: int, timeout: int) -> dict[str, Run]:
-    # The trainers take turns, so that a slow spell of the machine falls on all alike.
-    turns = [
-        {name: run_process(command, timeout=timeout) for name, command in commands.items()}
-        for _ in range(rounds)
-    ]
-    return {name: sorted(turn[name] for turn in turns)[rounds // 2] for name in commands}
-
-
 def rows(runs: dict[str, Run], timeout: int):
     ours = None
     for name, run in runs.items():
@@ -76,7 +74,7 @@ def rows(runs: dict[str, Run], timeout: int):
             yield [name, f"failed after {run.seconds:.0f}", f"{run.peak_megabytes:,.0f}", ""]
             continue
         over = "over " if stopped else ""
-        figures = f"{run.seconds:.1f}", f"{run.peak_megabytes:,.0f}", f"{run.seconds / ours:.1f}"
+        figures = f"{run.seconds:.1f}", f"{run.peak_megabytes:,.0f}", f"{run.seconds / ours:.2f}"
         yield [name, *(over + figure for figure in figures)]
 
 

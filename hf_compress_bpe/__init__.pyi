@@ -11,8 +11,8 @@ from .errors import TokenizerWarning as TokenizerWarning
 from .errors import UsageError as UsageError
 from .hub.push import push as push
 from .hub.spaces import push_metric as push_metric
-from .measures.load_metric import load_metric as load_metric
-from .measures.measure import measure as measure
+from .measuring.load_metric import load_metric as load_metric
+from .measuring.measure import measure as measure
 from .models.adaptation.adapt import adapt as adapt
 from .models.adaptation.result import AdaptedModel as AdaptedModel
 from .models.embeddings import resize_embeddings as resize_embeddings

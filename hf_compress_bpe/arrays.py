@@ -10,7 +10,7 @@ _HUGE_PAGE_BYTES = 1 << 21
 
 
 def mapped_zeros(length: int, dtype: DTypeLike) -> np.ndarray:
-    """Aligned to a page. malloc would keep up to 32 MB of each array, in the thread that made it."""
+    """Aligned to a page. malloc would keep an array of up to 32 MB for the thread that made it."""
     size = length * np.dtype(dtype).itemsize
     pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
     if size >= 2 * _HUGE_PAGE_BYTES:

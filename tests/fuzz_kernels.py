@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.compiled_encoder import CompiledBpe
+from hf_compress_bpe.compiled_encoder.bpe import CompiledBpe
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
@@ -57,7 +57,7 @@ def fuzz(seed, characters):
     if seed % 10 == 0:
         pruned = hcb.train(iter([*texts, long_text]), 600, preset="standard", show_progress=False)
         encoder, tried = load_encoder(pruned), [*texts, long_text]
-        assert CompiledBpe.of(encoder).encode(tried, 2) == encoder.encode(tried)
+        assert CompiledBpe.of(encoder).encode(tried, 2)[0].rows() == encoder.encode(tried)
         counts = dict.fromkeys(test_counting.random_words(seed, 20_000), 1)
         spilled, _ = test_counting.totals(lambda c: c.add(Words.of(counts)), max_bytes=1_000_000)
         assert spilled == counts

@@ -1,14 +1,17 @@
 """The compiled encoder gives the ids that `tokenizers` gives."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe import compiled_encoder
-from hf_compress_bpe.compiled_encoder import CompiledBpe, accelerated
+from hf_compress_bpe.compiled_encoder import cache, switching
+from hf_compress_bpe.compiled_encoder.bpe import CompiledBpe
+from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.studies.texts import EvalText
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE
 from hf_compress_bpe.tokenizer.verify import PROBES
@@ -18,7 +21,7 @@ from tests.corpora import telling_text
 
 @pytest.fixture(autouse=True)
 def on_any_text(monkeypatch):
-    monkeypatch.setattr(compiled_encoder, "MIN_CHARACTERS", 0)
+    monkeypatch.setattr(switching, "MIN_BYTES", 0)
 
 
 @pytest.mark.parametrize("preset", ["standard", "compact", None])
@@ -26,8 +29,58 @@ def test_trained_tokenizers(real_text, preset):
     plain = load_encoder(hcb.train(iter(real_text[:15]), 2000, preset=preset, show_progress=False))
     texts = ["", *PROBES, *real_text[-4:], "", "a<|endoftext|>b", " " * 3000, ""]
     fast = accelerated(plain)
-    assert fast.encode(texts, threads=2) == plain.encode(texts)
-    assert fast._compiled and fast.encode([]) == [] and fast.encode([""]) == [[]]
+    for _ in range(2):  # The second time, every word is in the cache.
+        assert fast.encode_batch(texts, threads=2).rows() == plain.encode(texts)
+    assert fast._compiled and fast._decodes
+    assert fast.encode_batch([]).rows() == [] and fast.encode_batch([""]).rows() == [[]]
+    every_id = plain.encode_batch(["a", "a"])._replace(
+        ids=np.random.default_rng(0).permutation(2000), lengths=np.array([1, 1999])
+    )
+    assert fast.decode_batch(every_id) == plain.decode_batch(every_id)
+
+
+def test_a_full_cache_starts_again(real_text, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_WORDS", 1500)
+    plain = load_encoder(bases.byte_level(real_text[:3], 600))
+    fast, sizes = accelerated(plain), []
+    for text in real_text:
+        assert fast.encode_batch([text]).rows() == plain.encode([text])
+        sizes.append(len(fast._compiled._cache._bounds))
+    assert min(sizes) == 1 and 1 < max(sizes) <= 1500
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """How many texts each batch of the compiled encoder had."""
+    sizes, encode = [], CompiledBpe.encode
+    monkeypatch.setattr(
+        CompiledBpe, "encode", lambda *given: sizes.append(len(given[1])) or encode(*given)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda tokenizer, texts: hcb.measure([tokenizer] * 2, texts, show_progress=False),
+        lambda tokenizer, texts: hcb.audit(tokenizer, texts, show_progress=False),
+        lambda tokenizer, texts: hcb.load_metric("compression_ratio").compute(
+            data=texts, tokenizer=tokenizer
+        ),
+        lambda tokenizer, texts: EvalText(list(map(str.encode, texts)), 2).score(
+            load_encoder(tokenizer)
+        ),
+    ],
+    ids=["measure", "audit", "metric", "study"],
+)
+def test_scores_are_those_that_tokenizers_gives(real_text, score, batches, monkeypatch):
+    tokenizer = hcb.train(iter(real_text[:9]), 900, preset="standard", show_progress=False)
+    texts = [*real_text[-6:], "a<|endoftext|>b"]
+    found = score(tokenizer, texts)
+    assert len(texts) in batches
+    batches.clear()
+    monkeypatch.setattr(switching, "MIN_BYTES", 10**9)
+    assert found == score(tokenizer, texts) and not batches
 
 
 @settings(max_examples=60)
@@ -45,7 +98,7 @@ def test_any_list_of_merges(data, ignore_merges, split):
     texts = data.draw(st.lists(st.text("ab é", max_size=30), min_size=1))
     texts += [token.replace("Ġ", " ") for token in tokens]
     plain = load_encoder(tokenizer)
-    assert CompiledBpe.of(plain).encode(texts, 1) == plain.encode(texts)
+    assert CompiledBpe.of(plain).encode(texts, 1)[0].rows() == plain.encode(texts)
 
 
 def test_digits_cut_out_first_and_a_byte_without_a_token():
@@ -59,9 +112,9 @@ def test_digits_cut_out_first_and_a_byte_without_a_token():
     plain = load_encoder(tokenizer)
     compiled = CompiledBpe.of(plain)
     taken = [text.replace("\0", "") for text in texts]
-    assert compiled.encode(taken, 1) == plain.encode(taken)
-    assert not compiled.takes(texts[-1])
-    assert accelerated(plain).encode(texts) == plain.encode(texts)
+    assert compiled.encode(taken, 1)[0].rows() == plain.encode(taken)
+    assert compiled.encode(texts[-2:], 1)[1].tolist() == [1]
+    assert accelerated(plain).encode_batch(texts).rows() == plain.encode(texts)
 
 
 def test_other_pipelines_are_left_to_tokenizers(real_text):
@@ -71,10 +124,11 @@ def test_other_pipelines_are_left_to_tokenizers(real_text):
     for tokenizer in (lowering, bases.byte_level(texts, 300, pattern=r"\w+")):
         plain = load_encoder(tokenizer)
         assert CompiledBpe.of(plain) is None
-        assert accelerated(plain).encode(texts) == plain.encode(texts)
+        assert accelerated(plain).encode_batch(texts).rows() == plain.encode(texts)
 
 
 def test_a_disagreement_on_the_sample_leaves_it_to_tokenizers(real_text, monkeypatch):
     plain = load_encoder(bases.byte_level(real_text[:1], 300))
-    monkeypatch.setattr(CompiledBpe, "encode", lambda self, texts, _: [[0]] * len(texts))
-    assert accelerated(plain).encode(PROBES) == plain.encode(PROBES)
+    encode = CompiledBpe.encode
+    monkeypatch.setattr(CompiledBpe, "encode", lambda self, texts, _: encode(self, texts[::-1], 1))
+    assert accelerated(plain).encode_batch(PROBES).rows() == plain.encode(PROBES)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.measures.load_metric import METRICS, metric_folder
+from hf_compress_bpe.measures.metric_folders import METRICS, metric_folder
 from hf_compress_bpe.report.tables import flatten
 from tests import reference_metrics as reference
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from benchmarks.harness import ENGLISH
+
 FORMAT_VERSION = 2
 END_OF_TEXT = "<|endoftext|>"
 BASELINE = "classic"
@@ -11,7 +13,6 @@ TOKENIZERS = {
     "compact": {"preset": "compact"},
     "no-preset": {},
 }
-ENGLISH = ("web", "news", "prose")
 
 
 @dataclass(frozen=True)

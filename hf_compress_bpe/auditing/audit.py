@@ -8,12 +8,11 @@ from typing import Any
 from hf_compress_bpe.auditing import files
 from hf_compress_bpe.auditing.findings import Finding, findings
 from hf_compress_bpe.auditing.report import audit_page, audit_text
-from hf_compress_bpe.compiled_encoder import accelerated
+from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError, option, picked, require_int, warn_of_text_switches
-from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.measures.encoders import Encoder, load_encoder
 from hf_compress_bpe.measures.health.checks import all_checks, vocabulary_checks
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
@@ -111,7 +110,7 @@ def _audited(
     tokenizer: Any, sources: Mapping[str, Source], threads: int | None, show: bool
 ) -> AuditResult:
     encoder = load_encoder(tokenizer)
-    text = _Text(encoder, threads)
+    text = _Text(encoder, threads, show)
     for name, source in sources.items():
         text.read(name, source, show)
     with progress("Checking", 3, " steps", show=show) as advance:
@@ -152,14 +151,14 @@ def _audited(
 class _Text:
     """All the sources, as one text."""
 
-    def __init__(self, encoder: Encoder, threads: int | None) -> None:
-        self.counter = TokenCounter(accelerated(encoder), keep_ids=False, threads=threads)
+    def __init__(self, encoder: Encoder, threads: int | None, show: bool) -> None:
+        self.counter = TokenCounter(
+            accelerated(encoder, show_progress=show), keep_ids=False, threads=threads
+        )
         self.usage = Usage(encoder)
         self.starts: list[str] = []
 
     def read(self, name: str, source: Source, show: bool) -> None:
-        if show:
-            announce_compiling()
         for number, (batch, _) in enumerate(read_batches(source, "Auditing", name, show)):
             if number == 0:
                 self.starts += [text[:MAX_TEXT_CHARS] for text in batch.texts[:_COMPARED_TEXTS]]

@@ -55,7 +55,7 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     # numba and a vocabulary are very many lasting objects, which each collection would walk.
-    gc.set_threshold(20_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
         with standard_streams():

@@ -93,7 +93,7 @@ class WordCounter:
         release_free_memory()
         for runs in self._spill.ranges(self._max_bytes // 2):
             # Ranges are sized to fit. Should one not, growing is better than counting wrong.
-            table = WordTable(1 << 62, self._spill.write)
+            table = WordTable.unbounded()
             for words in runs:
                 table.add(words)
             yield _counted(table.drain())

@@ -22,6 +22,7 @@ _BYTES_PER_SLOT = _SLOT.itemsize + 16 * _FULLEST
 _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
 _GROUP_SIZE = 64
+_NO_NUMBERS = np.empty(0, np.uint32)
 
 
 class _Arrays(NamedTuple):
@@ -41,13 +42,30 @@ class WordTable:
         self._overflow = overflow
         self._allocate(_FIRST_SLOTS, _FIRST_TEXT_BYTES)
 
-    def add(self, words: Words) -> None:
+    @classmethod
+    def unbounded(cls) -> "WordTable":
+        return cls(1 << 62, overflow=lambda words: None)
+
+    @property
+    def text_bytes(self) -> int:
+        return int(self._arrays.bounds[self._size])
+
+    def add(self, words: Words, numbers: np.ndarray = _NO_NUMBERS) -> None:
         done = 0
         while True:
-            done, self._size = _insert(self._arrays, self._size, words, done)
+            done, self._size = _insert(self._arrays, self._size, words, done, numbers)
             if done == len(words.counts):
                 return
             self._make_room(words.bounds[done + 1] - words.bounds[done])
+
+    def numbers_of(self, words: Words) -> np.ndarray:
+        """Add the words. In an unbounded table, each keeps the number that it got when new."""
+        self.add(words, numbers := np.empty(len(words.counts), np.uint32))
+        return numbers
+
+    def words_from(self, number: int) -> Words:
+        bounds = self._arrays.bounds[number : self._size + 1]
+        return Words.each_once(self._arrays.data[bounds[0] :], bounds - bounds[0])
 
     def drain(self) -> Words:
         """Take the words out, and free the table's memory."""
@@ -113,11 +131,14 @@ def _find_or_add(table: _Arrays, size: int, words: Words, word: int, key: np.rec
             break
         place = (place + 1) & (len(table.slots) - 1)
     slot.count += words.counts[word]
+    key.place = place
     return size
 
 
 @kernel
-def _insert(table: _Arrays, size: int, words: Words, first: int) -> tuple[int, int]:
+def _insert(
+    table: _Arrays, size: int, words: Words, first: int, numbers: np.ndarray
+) -> tuple[int, int]:
     """Add words from `first` on until one does not fit. Returns its index and the table's size."""
     mask = np.uint64(len(table.slots) - 1)
     stop = len(words.counts)
@@ -138,12 +159,14 @@ def _insert(table: _Arrays, size: int, words: Words, first: int) -> tuple[int, i
             differences = slot.head ^ key.head | slot.tail ^ key.tail | slot.length ^ key.length
             if differences == 0 and key.length <= 16:
                 slot.count += words.counts[base + member]
-                continue
-            word = int64(base + member)
-            new_size = _find_or_add(table, size, words, word, key)
-            if new_size < 0:
-                return word, size
-            size = new_size
+            else:
+                word = int64(base + member)
+                new_size = _find_or_add(table, size, words, word, key)
+                if new_size < 0:
+                    return word, size
+                size = new_size
+            if len(numbers):
+                numbers[base + member] = table.slots[key.place].index
     return stop, size
 
 

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.settings import MetricSettings
-from hf_compress_bpe.measures.stats import EncodedBatch, TextBatch, TokenStats
+from hf_compress_bpe.measures.stats import TextBatch, TokenStats
 
 
 class Accumulator(ABC):
@@ -19,13 +19,13 @@ class Accumulator(ABC):
     # Whether `measure` and the studies give it.
     compares = True
 
-    def __init__(self, settings: MetricSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
+        self.settings, self.threads = settings, threads
 
     def add_text(self, batch: TextBatch) -> None:  # noqa: B027
         """Collect what is the same for every tokenizer."""
 
-    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: EncodedBatch) -> None:  # noqa: B027
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:  # noqa: B027
         """Collect what `TokenStats` lacks."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.stats import TextBatch
 
 RESAMPLES = 2000
@@ -48,15 +48,18 @@ class PairedUnits:
         self._by_block: list[np.ndarray] = []
         self._bytes, self._document_ends = 0, array("q")
 
-    def add(self, batch: TextBatch, rows_by_encoder: Sequence[list[list[int]]]) -> None:
+    def add(self, batch: TextBatch, by_encoder: Sequence[Encoded]) -> None:
         ends = np.array(batch.ends)
         slots = (self._documents + np.cumsum(ends) - ends) % MAX_UNITS
-        amounts = [batch.sizes, *(list(map(len, rows)) for rows in rows_by_encoder)]
+        amounts: list[Any] = [batch.sizes, *(encoded.lengths for encoded in by_encoder)]
         self._by_document += [np.bincount(slots, each, MAX_UNITS) for each in amounts]
         self._documents += int(ends.sum())
         self._document_ends.frombytes((self._bytes + np.cumsum(batch.sizes)[ends]).tobytes())
         self._bytes += sum(batch.sizes)
         if self._documents < ENOUGH_DOCUMENTS:
+            rows_by_encoder = [
+                np.split(ids, np.cumsum(lengths[:-1])) for ids, lengths in by_encoder
+            ]
             for size, *rows in zip(batch.sizes, *rows_by_encoder, strict=True):
                 edges = np.linspace(0, size, max(1, round(size / BLOCK_BYTES)) + 1)
                 tokens = map(_tokens_by_block, self._encoders, rows, [edges] * len(rows))
@@ -102,9 +105,9 @@ class PairedUnits:
         )
 
 
-def _tokens_by_block(encoder: Encoder, ids: list[int], edges: np.ndarray) -> np.ndarray:
+def _tokens_by_block(encoder: Encoder, ids: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Place the tokens by their lengths, so that the document is still tokenized whole and once."""
-    if len(edges) == 2 or not ids:
+    if len(edges) == 2 or not ids.size:
         return np.full(len(edges) - 1, len(ids))
     types, positions = np.unique(ids, return_inverse=True)
     widths = np.array([len(encoder.token_bytes(int(token)) or b" ") for token in types])

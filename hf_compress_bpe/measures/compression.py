@@ -1,21 +1,24 @@
 """How long the token stream is, and how small general-purpose compressors make it and the text."""
 
+import os
+import threading
 from collections import defaultdict
 from functools import cached_property
 
 from hf_compress_bpe.measures.accumulator import Accumulator
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS, MetricSettings
-from hf_compress_bpe.measures.stats import EncodedBatch, Row, TextBatch, TokenStats, ratio
+from hf_compress_bpe.measures.stats import Row, TextBatch, TokenStats, ratio
 from hf_compress_bpe.measures.streams import SizeCounter, id_type
 
 
 class CompressedSizes(Accumulator):
     needs_text = True
 
-    def __init__(self, settings: MetricSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
+        super().__init__(settings, threads)
         self._words = 0
+        self._turns = threading.Semaphore(threads or os.cpu_count() or 1)
         self._text = self._counters()
         self._streams: dict[Encoder | None, dict[str, SizeCounter]] = defaultdict(self._counters)
 
@@ -23,7 +26,7 @@ class CompressedSizes(Accumulator):
         self._words += sum(len(text.split()) for text in batch.texts)
         _feed(self._text, "".join(batch.texts).encode())
 
-    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: EncodedBatch) -> None:
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:
         _feed(self._streams[encoder], encoded.ids.tobytes())
 
     def scores(self, stats: TokenStats) -> Row:
@@ -50,7 +53,7 @@ class CompressedSizes(Accumulator):
         return _finished(self._text)
 
     def _counters(self) -> dict[str, SizeCounter]:
-        return {name: SizeCounter(name) for name in self.settings.compressors}
+        return {name: SizeCounter(name, self._turns) for name in self.settings.compressors}
 
 
 def _feed(counters: dict[str, SizeCounter], data: bytes) -> None:

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, import_extra, rust_errors_as
@@ -17,6 +19,17 @@ from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Encoded(NamedTuple):
+    """The ids of several texts end to end, and how many each has."""
+
+    ids: np.ndarray
+    lengths: np.ndarray
+
+    def rows(self) -> list[list[int]]:
+        ids = self.ids.tolist()
+        return [ids[start:end] for start, end in pairwise([0, *np.cumsum(self.lengths).tolist()])]
 
 
 class Encoder(ABC):
@@ -62,6 +75,14 @@ class Encoder(ABC):
 
     def decode(self, rows: Sequence[list[int]]) -> list[str]:
         return self._guarded(self._decode, rows, "decode")
+
+    def encode_batch(self, texts: Sequence[str], threads: int | None = None) -> Encoded:
+        rows = self.encode(texts, threads)
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return Encoded(np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum()), lengths)
+
+    def decode_batch(self, encoded: Encoded) -> list[str]:
+        return self.decode(encoded.rows())
 
     def _guarded(self, call: Callable[[Any], list], rows: Sequence[Any], verb: str) -> list:
         def explain(error: BaseException) -> UsageError:

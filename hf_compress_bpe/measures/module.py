@@ -10,7 +10,7 @@ import evaluate
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, picked
 from hf_compress_bpe.measures.combined import combined_call
-from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.measures.encoders import Encoder, load_encoder
 from hf_compress_bpe.measures.inputs import NO_DATA, NO_TOKENIZER, check_id, checked_rows
 from hf_compress_bpe.measures.scoring import ACCUMULATORS, Scorer
 from hf_compress_bpe.measures.settings import MetricSettings
@@ -49,6 +49,9 @@ class TokenizerModule:
     # The registered metrics that the module gives.
     scored_by: tuple[str, ...] = ()
     extra_columns: tuple[str, ...] = ()
+
+    # `load_metric` sets this. A published module has no compiled encoder.
+    accelerate: Callable[[Encoder], Encoder] | None = None
 
     process_id: int
     num_process: int
@@ -97,6 +100,8 @@ class TokenizerModule:
         if not held.rows and self.num_process == 1:
             raise UsageError(f"{NO_DATA} Pass the documents as data=[...].")
         settings = _checked_settings(settings)
+        if self.accelerate and settings["tokenizer"]:
+            settings["tokenizer"] = self.accelerate(settings["tokenizer"])
         if self.process_id == 0:
             self._check_ready(held, settings)
         rows: Any = {name: [*kept, *batch.get(name, ())] for name, kept in self._rows.items()}

@@ -49,7 +49,7 @@ def add_rows(
     for batch, scale in read_batches(source, "Measuring", name, show):
         result.excerpts.setdefault(name, "\n".join(batch.texts[:20])[:EXCERPT_CHARACTERS])
         scorer.add_text(batch)
-        ids = [scorer.add_tokens(encoder, batch).rows for encoder in encoders]
+        ids = [scorer.add_tokens(encoder, batch) for encoder in encoders]
         if units:
             units.add(batch, ids)
         del ids  # or two batches of them would be held at once

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hf_compress_bpe.measures.accumulator import Accumulator
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.prompts import PROMPT_SETTINGS, PromptCuts
 from hf_compress_bpe.measures.settings import MetricSettings
-from hf_compress_bpe.measures.stats import EncodedBatch, Row, TextBatch, TokenStats, ratio
+from hf_compress_bpe.measures.stats import Row, TextBatch, TokenStats, ratio
 
 EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
 WINDOW = 4096
@@ -25,8 +25,8 @@ class _Failures:
 class RoundTrips(Accumulator):
     needs_text = True
 
-    def __init__(self, settings: MetricSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
+        super().__init__(settings, threads)
         self._failures: dict[Encoder, _Failures] = defaultdict(_Failures)
         self._cuts = PromptCuts() if settings.cut_prompts else None
 
@@ -34,8 +34,8 @@ class RoundTrips(Accumulator):
         if self._cuts:
             self._cuts.add(batch.texts)
 
-    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: EncodedBatch) -> None:
-        failed, decoded = self._failures[encoder], encoder.decode(encoded.rows)
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:
+        failed, decoded = self._failures[encoder], encoder.decode_batch(encoded)
         for text, back, ends in zip(batch.texts, decoded, batch.ends, strict=True):
             if text != back:
                 failed.characters += min(_edits(encoder, text, back), len(text))

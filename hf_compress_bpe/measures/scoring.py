@@ -7,14 +7,13 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.accumulator import Accumulator
 from hf_compress_bpe.measures.compression import CompressedSizes
 from hf_compress_bpe.measures.conditional import ContextEntropy
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.entropy import TokenEntropy, Utilization
 from hf_compress_bpe.measures.health.checks import VocabularyHealth
 from hf_compress_bpe.measures.inputs import NO_TOKENIZER
 from hf_compress_bpe.measures.roundtrip import RoundTrips
 from hf_compress_bpe.measures.settings import MetricSettings
 from hf_compress_bpe.measures.stats import (
-    EncodedBatch,
     Row,
     TextBatch,
     TokenCounter,
@@ -43,7 +42,7 @@ class Scorer:
     def __init__(
         self, metrics: Iterable[str], settings: MetricSettings, threads: int | None = None
     ) -> None:
-        self._accumulators = [ACCUMULATORS[name](settings) for name in metrics]
+        self._accumulators = [ACCUMULATORS[name](settings, threads) for name in metrics]
         self.settings, self._threads = settings, threads
         self.keeps_ids = any(each.needs_every_id for each in self._accumulators)
         self.counters: dict[Encoder, TokenCounter] = {}
@@ -52,7 +51,7 @@ class Scorer:
         for accumulator in self._accumulators:
             accumulator.add_text(batch)
 
-    def add_tokens(self, encoder: Encoder, batch: TextBatch) -> EncodedBatch:
+    def add_tokens(self, encoder: Encoder, batch: TextBatch) -> Encoded:
         if encoder not in self.counters:
             self.counters[encoder] = TokenCounter(encoder, self.keeps_ids, self._threads)
         encoded = self.counters[encoder].add(batch)

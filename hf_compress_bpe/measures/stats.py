@@ -3,13 +3,12 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hf_compress_bpe.errors import UsageError, require_int
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.inputs import MAX_IDS, NO_DATA, check_id
 from hf_compress_bpe.measures.ngrams import count_ids
 from hf_compress_bpe.measures.streams import id_type
@@ -27,11 +26,6 @@ class TextBatch(NamedTuple):
     texts: Sequence[str]
     sizes: Sequence[int]  # in UTF-8 bytes
     ends: Sequence[bool]  # false where the next text goes on with the same document
-
-
-class EncodedBatch(NamedTuple):
-    rows: list[list[int]]
-    ids: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -94,10 +88,9 @@ class TokenCounter:
         self._document_ends = array("q", [0])
         self._bytes = self._characters = 0
 
-    def add(self, batch: TextBatch) -> EncodedBatch:
-        rows = self.encoder.encode(batch.texts, self._threads)
-        ends = np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)))
-        ids = np.fromiter(chain.from_iterable(rows), self._type, ends[-1])
+    def add(self, batch: TextBatch) -> Encoded:
+        ids, lengths = self.encoder.encode_batch(batch.texts, self._threads)
+        ids, ends = ids.astype(self._type), np.cumsum(lengths)
         self.counts += np.bincount(ids, minlength=len(self.counts))
         self._document_ends.frombytes((self.tokens + ends[np.array(batch.ends)]).tobytes())
         self.tokens += len(ids)
@@ -105,7 +98,7 @@ class TokenCounter:
         self._characters += sum(map(len, batch.texts))
         if self._keep_ids:
             self._ids += ids.tobytes()
-        return EncodedBatch(rows, ids)
+        return Encoded(ids, lengths)
 
     def finish(self) -> TokenStats:
         if not self._bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sample import Sample
@@ -40,6 +41,7 @@ class EvalText:
         self.digest = digest(documents)
 
     def score(self, encoder: Encoder) -> Row:
+        encoder = accelerated(encoder)
         for batch in self._batches():
             self._scorer.add_tokens(encoder, batch)
         row = self._scorer.row(encoder)

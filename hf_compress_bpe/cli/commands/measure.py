@@ -42,8 +42,8 @@ def command(
     **keywords: Any,
 ) -> None:
     """Compare tokenizers on data sets."""
-    from hf_compress_bpe.measures.measure import run_measurement
     from hf_compress_bpe.measures.stats import FORMAT_VERSION
+    from hf_compress_bpe.measuring.measure import run_measurement
     from hf_compress_bpe.report.comparison import comparison_text
     from hf_compress_bpe.report.comparison_page import comparison_page
     from hf_compress_bpe.report.tables import to_csv

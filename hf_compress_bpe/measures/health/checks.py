@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_compress_bpe.measures.accumulator import Accumulator
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.health.digits import digit_grouping
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
 from hf_compress_bpe.measures.health.losses import losses
@@ -16,7 +16,6 @@ from hf_compress_bpe.measures.health.usage import BARELY_USED_BELOW, Usage
 from hf_compress_bpe.measures.settings import MetricSettings
 from hf_compress_bpe.measures.stats import (
     ENOUGH_USES,
-    EncodedBatch,
     Row,
     TextBatch,
     TokenStats,
@@ -56,11 +55,11 @@ class VocabularyHealth(Accumulator):
     needs_text = True
     compares = False
 
-    def __init__(self, settings: MetricSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
+        super().__init__(settings, threads)
         self._usage: dict[Encoder, Usage] = {}
 
-    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: EncodedBatch) -> None:
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:
         if encoder not in self._usage:
             self._usage[encoder] = Usage(encoder)
         self._usage[encoder].add(batch, encoded)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hf_compress_bpe.measures.encoders import Encoder
+from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
 from hf_compress_bpe.measures.prompt_ends import PromptEnds
-from hf_compress_bpe.measures.stats import EncodedBatch, TextBatch
+from hf_compress_bpe.measures.stats import TextBatch
 
 BARELY_USED_BELOW = 5
 
@@ -17,8 +17,8 @@ class Usage:
         self._first = np.full(encoder.vocab_size, np.iinfo(np.int64).max)
         self._last = np.full(encoder.vocab_size, -1)
 
-    def add(self, batch: TextBatch, encoded: EncodedBatch) -> None:
-        ends, lengths = np.array(batch.ends), list(map(len, encoded.rows))
+    def add(self, batch: TextBatch, encoded: Encoded) -> None:
+        ends, lengths = np.array(batch.ends), encoded.lengths.tolist()
         documents = np.repeat(self.documents + np.cumsum(ends) - ends, lengths)
         np.minimum.at(self._first, encoded.ids, documents)
         np.maximum.at(self._last, encoded.ids, documents)

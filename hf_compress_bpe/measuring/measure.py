@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import UsageError, as_list, option, picked, require_choice, require_int
@@ -79,7 +80,9 @@ def run_measurement(keywords: Mapping[str, Any], outputs: Sequence[Path] = ()) -
         raise UsageError("data is empty; pass at least one data set.")
     if reference is not None:
         checked_reference(sources, reference)
-    result, show = Measurement([], _named_encoders(tokenizers), {}), keywords["show_progress"]
+    plain, show = _named_encoders(tokenizers), keywords["show_progress"]
+    encoders = {name: accelerated(each, show_progress=show) for name, each in plain.items()}
+    result = Measurement([], encoders, {})
     fit = FitText(fitted_on[0], list(result.encoders.values()), threads) if fitted_on else None
     if fit:
         read_fit_text(fit, budget, show)

@@ -1,19 +1,10 @@
 """The `evaluate` modules that come with the package."""
 
-from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from hf_compress_bpe.errors import require_choice
+from hf_compress_bpe.measures.metric_folders import metric_folder
 from hf_compress_bpe.measures.settings import MetricName
-
-METRICS = get_args(MetricName)
-
-
-def metric_folder(name: str) -> Path:
-    """Inside the package when installed from a wheel, beside it in a checkout."""
-    require_choice("The metric", name, METRICS)
-    package = Path(__file__).resolve().parents[1]
-    return (package if (package / "metrics").is_dir() else package.parent) / "metrics" / name
 
 
 def load_metric(name: MetricName, **options: Any) -> Any:
@@ -30,4 +21,8 @@ def load_metric(name: MetricName, **options: Any) -> Any:
     require_choice("module_type", options.get("module_type") or "metric", ["metric"])
     import evaluate
 
-    return evaluate.load(str(script), **options)
+    from hf_compress_bpe.compiled_encoder.switching import accelerated
+
+    module = evaluate.load(str(script), **options)
+    module.accelerate = accelerated
+    return module

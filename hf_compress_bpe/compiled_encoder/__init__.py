@@ -1,0 +1,1 @@
+"""Encoding with the compiled scanner and merges, for tokenizers whose pipeline they match."""

@@ -1,0 +1,1 @@
+"""`measure` and `load_metric`: the metrics, with the compiled encoder where it helps."""
