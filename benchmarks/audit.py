@@ -1,24 +1,14 @@
-"""What `audit` finds, its time beside tokenizing alone, and held-out bits by the fitted text."""
+"""What `audit` finds, and held-out bits by the fitted text."""
 
-import json
-import sys
 import tempfile
 from pathlib import Path
 
 import hf_compress_bpe as hcb
-from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+from benchmarks.harness import argument_parser, print_table, read_corpus
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRESETS = {"standard": "standard", "compact": "compact", "no preset": None}
-TIMED_BYTES = 100_000_000
 FITTED_MEGABYTES = (1, 6, 22, 44)
-TOKENIZE = """
-import itertools, json, sys
-from hf_compress_bpe.tokenizer.loading import load_tokenizer
-tokenizer, lines = load_tokenizer(sys.argv[1]).tokenizer, open(sys.argv[2])
-while batch := [json.loads(line)["text"] for line in itertools.islice(lines, 500)]:
-    tokenizer.encode_batch_fast(batch)
-"""
 
 
 def finding_rows(corpora: Path, trained: dict[str, Path]):
@@ -30,19 +20,6 @@ def finding_rows(corpora: Path, trained: dict[str, Path]):
         kinds = ("unused", "barely_used", "one_document", "sentence_end", "quoted_sentence")
         counts = [f"{report.checks[f'{kind}_tokens']['count']:,}" for kind in kinds]
         yield [name, ", ".join(serious) or "none", *counts]
-
-
-def speed_rows(corpora: Path, tokenizers: dict[str, object], folder: Path):
-    text = folder / "prose.jsonl"
-    documents = read_corpus(corpora, "prose", "train", TIMED_BYTES)
-    text.write_text("".join(json.dumps({"text": each}) + "\n" for each in documents))
-    for name, tokenizer in tokenizers.items():
-        audit = run_process([*COMMAND, "audit", tokenizer, "--data", text])
-        alone = run_process([sys.executable, "-c", TOKENIZE, tokenizer, text])
-        if not (audit.succeeded and alone.succeeded):
-            sys.exit(audit.output + alone.output)
-        figures = [f"{value:.0f}" for value in (audit.seconds, audit.peak_megabytes, alone.seconds)]
-        yield [name, *figures, f"{audit.seconds / alone.seconds:.2f}"]
 
 
 def fit_rows(corpora: Path, tokenizers: dict[str, object]):
@@ -57,7 +34,7 @@ def fit_rows(corpora: Path, tokenizers: dict[str, object]):
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--only", choices=["findings", "speed", "fit"])
+    parser.add_argument("--only", choices=["findings", "fit"])
     arguments = parser.parse_args()
     corpora = arguments.corpora
     with tempfile.TemporaryDirectory() as scratch:
@@ -69,9 +46,6 @@ def main() -> None:
         if arguments.only in (None, "findings"):
             header = ["Tokenizer", "Serious", "Unused", "Barely used", "In one document"]
             print_table([*header, "Sentence ends", "Quotes"], finding_rows(corpora, trained))
-        if arguments.only in (None, "speed"):
-            header = ["Tokenizer", "Seconds", "Peak MB", "Tokenizing alone", "Ratio"]
-            print_table(header, speed_rows(corpora, {**compared, SMOLLM2: SMOLLM2}, Path(scratch)))
         if arguments.only in (None, "fit"):
             print_table(["MB fitted on", *compared, "Ranked"], fit_rows(corpora, compared))
 

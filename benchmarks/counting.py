@@ -8,13 +8,16 @@ import argparse
 import json
 import os
 import re
+import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
-from benchmarks.harness import argument_parser, run_process
+from benchmarks.harness import argument_parser, joined_file, print_table, run_process
 
 FILES = 16
 DOCUMENT_BYTES, SHORT_ROW_BYTES = 4000, 100

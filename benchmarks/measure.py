@@ -1,0 +1,88 @@
+"""Whole-process time of `measure` and `audit`, beside tokenizing alone and an earlier version."""
+
+import csv
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+import hf_compress_bpe as hcb
+from benchmarks.harness import COMMAND, argument_parser, median_runs, print_table, read_corpus
+
+PRETRAINED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+TOKENIZE = """
+import itertools, json, sys, tokenizers
+tokenizer, lines = tokenizers.Tokenizer.from_file(sys.argv[1]), open(sys.argv[2])
+while batch := [json.loads(line)["text"] for line in itertools.islice(lines, 500)]:
+    tokenizer.encode_batch_fast(batch)
+"""
+LZMA = """
+import json, lzma, sys
+lzma.compress("".join(json.loads(line)["text"] for line in open(sys.argv[1])).encode())
+"""
+
+
+def seconds_of(commands: dict[str, list[object]], rounds: int) -> list[float]:
+    runs = median_runs(commands, rounds).values()
+    if failed := [run.output for run in runs if not run.succeeded]:
+        sys.exit(failed[0])
+    return [run.seconds for run in runs]
+
+
+def beside_tokenizing(tokenizer: Path, text: Path, rounds: int) -> list[str]:
+    basic = [*COMMAND, "measure", tokenizer, "--data", text, "--metrics", "basic"]
+    seconds_of({"filling the compile cache": basic}, 1)
+    commands = {
+        "alone": [sys.executable, "-c", TOKENIZE, tokenizer, text],
+        "basic": basic,
+        "audit": [*COMMAND, "audit", tokenizer, "--data", text],
+    }
+    alone, *ours = seconds_of(commands, rounds)
+    return [f"{alone:.1f}", *(f"{seconds:.1f} ({alone / seconds:.1f})" for seconds in ours)]
+
+
+def beside_earlier(tokenizer: Path, text: Path, checkout: Path, rounds: int) -> list[list[str]]:
+    """Every metric. Each figure that the earlier version gives must be the same now."""
+    files = [text.with_name(name) for name in ("earlier.csv", "now.csv")]
+    arguments = ["measure", tokenizer, "--data", text, "--csv"]
+    commands = {
+        "The earlier version": ["env", "-C", checkout, *COMMAND, *arguments, files[0]],
+        "This version": [*COMMAND, *arguments, files[1]],
+        "lzma on the text, and nothing else": [sys.executable, "-c", LZMA, text],
+    }
+    times = seconds_of(commands, rounds)
+    earlier, now = (next(csv.DictReader(file.read_text().splitlines())) for file in files)
+    differing = {key: (cell, now.get(key)) for key, cell in earlier.items() if now.get(key) != cell}
+    print(f"\n{len(earlier) - len(differing)} figures are the same, and these differ: {differing}")
+    return [[n, f"{s:.0f}", f"{times[0] / s:.2f}"] for n, s in zip(commands, times, strict=True)]
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--megabytes", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=3, help="report the median of this many")
+    parser.add_argument("--earlier", type=Path, help="a checkout to time every metric against")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        text, files = Path(name, "prose.jsonl"), {}
+        documents = read_corpus(arguments.corpora, "prose", "train", arguments.megabytes * 10**6)
+        text.write_text("".join(json.dumps({"text": each}) + "\n" for each in documents))
+        for preset in ("standard", "compact"):
+            web = arguments.corpora / "web.train.jsonl.xz"
+            hcb.train(web, preset=preset, output=Path(name, preset), show_progress=False)
+            files[preset] = Path(name, preset, "tokenizer.json")
+        if arguments.earlier:
+            timed = beside_earlier(files["standard"], text, arguments.earlier, arguments.rounds)
+            print_table(["Every metric", "Seconds", "Speed-up"], timed)
+            return
+        files |= {repo: Path(hf_hub_download(repo, "tokenizer.json")) for repo in PRETRAINED}
+        rows = (
+            [it, *beside_tokenizing(file, text, arguments.rounds)] for it, file in files.items()
+        )
+        print_table(["Tokenizer", "Tokenizing alone", "`measure --metrics basic`", "`audit`"], rows)
+
+
+if __name__ == "__main__":
+    main()
