@@ -18,6 +18,7 @@ from hf_compress_bpe.tokenizer.bytelevel import BYTE_OF_CHAR
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30
 _FIRST_SLACK_BITS = 6
+_SMALL_STATE_CELLS = 3_000_000
 
 
 class Engine:
@@ -109,14 +110,18 @@ class Engine:
         self._collect_candidates(self._totals["threshold"])
 
     def _index_pairs(self) -> None:
-        state = self._state
+        # Fewer positions are left each time, so the pages of the others are given back.
+        unwritten = mapped_zeros(len(self._state.positions), np.int32)
+        state = self._state = self._state._replace(positions=unwritten)
         most_pairs = self._totals["pairs"] or min(len(state.cells), self._totals["tokens"] ** 2)
         slots = int(min(len(state.positions), 2 * most_pairs + 1))
         state.positions[:slots] = NONE
         state.newest_pair[:] = NONE
         interruptibly(index_pairs, state, slots)
         self._totals["pair_limit"] = self._totals["pairs"] + _spare_pairs(len(state.cells))
-        self._totals["position_limit"] = len(state.cells) + _spare_pairs(len(state.cells))
+        self._totals["position_limit"] = self._totals["positions"] + _spare_positions(
+            len(state.cells)
+        )
 
     def _lower_threshold(self) -> bool:
         if self._totals["threshold"] == self._totals["min_count"]:
@@ -133,9 +138,17 @@ class Engine:
         interruptibly(ranking.add_candidates, self._state, 0)
 
 
+def _spare_positions(cells: int) -> int:
+    """How many positions may be added before the stale ones are cleared out.
+
+    A small state is indexed anew in a moment, so it is kept tight. A large one gets more room.
+    """
+    return max(cells // 3, cells - _SMALL_STATE_CELLS)
+
+
 def _spare_pairs(cells: int) -> int:
     """How many new pairs may arise before those that are gone are cleared out."""
-    return cells // 6 + 16
+    return max(cells // 6, _spare_positions(cells) // 3) + 16
 
 
 def _runs(sequences: Sequences, order: np.ndarray) -> np.ndarray:
