@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from tokenizers import Tokenizer
 
 from tests.corpora import in_script, phrases_of
+from tests.fake_hub import hub_fixture  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
@@ -61,12 +62,12 @@ def examples(real_text, tmp_path, monkeypatch, cli):
     return run
 
 
-TRAIN, AUDIT, MEASURE, SHOW, BALANCE, ADAPT, TRAIN_WITH_GZIP = range(7)
+TRAIN, AUDIT, PUSH, MEASURE, SHOW, BALANCE, ADAPT, TRAIN_WITH_GZIP = range(8)
 
 
 def test_every_readme_example_has_a_test_here():
     commands = [words[1] for words in readme_commands()]
-    assert commands == ["train", "audit", "measure", "show", "train", "adapt", "train"]
+    assert commands == ["train", "audit", "push", "measure", "show", "train", "adapt", "train"]
     assert len(readme_blocks("python")) == 1
 
 
@@ -82,6 +83,13 @@ def test_the_readme_trains_and_audits_a_tokenizer_and_shows_its_tokens(examples)
     pieces, sizes = examples(SHOW).splitlines()[:2]
     assert pieces.replace("│", "") == text
     assert sizes == f"{len(ids)} tokens, {len(text)} bytes"
+
+
+def test_the_readme_publishes_that_tokenizer(examples, hub):
+    examples(TRAIN)
+    examples(PUSH)
+    published = hub.repo("me/my-tokenizer").files()["tokenizer.json"]
+    assert published == Path("my-tokenizer/tokenizer.json").read_bytes()
 
 
 def test_the_readme_compares_that_tokenizer_with_gpt2(examples, download, real_text):
