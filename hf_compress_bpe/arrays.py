@@ -1,6 +1,7 @@
 """Large arrays whose memory goes back to the system as soon as they are dropped."""
 
 import mmap
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -10,10 +11,12 @@ _HUGE_PAGE_BYTES = 1 << 21
 
 
 def mapped_zeros(length: int, dtype: DTypeLike) -> np.ndarray:
-    """Aligned to a page. malloc would keep an array of up to 32 MB for the thread that made it."""
+    """glibc would keep an array of up to 32 MB for the thread that made it."""
+    if sys.platform != "linux":
+        return np.zeros(length, dtype)
     size = length * np.dtype(dtype).itemsize
-    pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE)
     if size >= 2 * _HUGE_PAGE_BYTES:
-        with suppress(AttributeError, OSError):  # Only Linux has them, and not every build.
+        with suppress(AttributeError, OSError):  # Not every build has them.
             pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, dtype, length)

@@ -39,7 +39,7 @@ def check_shards(
             raise UsageError(
                 f"{path} was counted with {name}={counted[name]!r}, but this run has "
                 f"{name}={wanted[name]!r}. Give count and train the same "
-                f"{' and '.join(map(option, options))}. If count had a preset, give train that too."
+                f"{' and '.join(map(option, options))}. If it had a preset, pass that here too."
             )
     for path, differing in inexact[:1]:
         warnings.warn(
