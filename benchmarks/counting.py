@@ -12,9 +12,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 from benchmarks.harness import argument_parser, joined_file, print_table, run_process
@@ -82,10 +83,12 @@ class Timing(NamedTuple):
     main_thread: float
 
 
-def timing(data: Path, threads: int, folder: Path, wrapper: Sequence[object] = ()) -> Timing:
-    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:threads]))
+def timing(
+    data: Path, threads: int, folder: Path, wrapper: Sequence[object] = (), first_core: int = 0
+) -> Timing:
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[first_core:][:threads]))
     child = [sys.executable, "-m", "benchmarks.counting", "count", data, "--preset", "standard"]
-    child += ["--threads", threads, "--output", folder / "shard.parquet", "--overwrite"]
+    child += ["--threads", threads, "--output", folder / f"{first_core}.parquet", "--overwrite"]
     run = run_process(["taskset", "-c", cores, *wrapper, *child])
     if "clocks" not in run.output:
         raise SystemExit(run.output)
@@ -99,6 +102,18 @@ def serial_share(data: Path, py_spy: str, folder: Path) -> float:
     stacks = (folder / "spy").read_text().splitlines()
     samples = sum(int(line.split()[-1]) for line in stacks if line.startswith("_bootstrap"))
     return (run.main_thread + samples / SAMPLES_PER_SECOND) / run.all_threads
+
+
+def control(data: Path, rounds: int, folder: Path) -> str:
+    """Two processes share nothing, so they show what a second core of this machine is worth."""
+    turns = []
+    for _ in range(rounds):
+        one, two = (timing(data, threads, folder).counting for threads in (1, 2))
+        with ThreadPoolExecutor(2) as pool:
+            runs = pool.map(lambda core: timing(data, 1, folder, first_core=core), (0, 1))
+            turns.append((one, two, mean(run.counting for run in runs) / 2))
+    one, two, apart = map(median, zip(*turns, strict=True))
+    return f"Two threads: {one / two:.2f} times as fast. Two separate processes: {one / apart:.2f}."
 
 
 def row(data: Path, arguments: argparse.Namespace, folder: Path) -> list[str]:
@@ -129,6 +144,7 @@ def main() -> None:
         forms = write_forms(arguments.file or joined_file(arguments.corpora, folder), folder)
         rows = ([form, *row(data, arguments, folder)] for form, data in forms.items())
         print_table(header + ["Serial"] * bool(arguments.py_spy), rows)
+        print(f"\n{control(forms['One text file'], arguments.rounds, folder)}")
 
 
 if __name__ == "__main__":
