@@ -55,7 +55,7 @@ def row(label: str, text: Path, options: list[str], held_out: list[str], folder:
         raise SystemExit(run.output)
     corpus = json.loads((output / "training_record.json").read_text())["corpus"]
     tokenizer = Tokenizer.from_file(str(output / "tokenizer.json"))
-    quality = held_out_record(held_out, ours=tokenizer)["ours"]["bytes_per_token"]
+    quality = held_out and held_out_record(held_out, ours=tokenizer)["ours"]["bytes_per_token"]
     return [
         f"{label}, {corpus['bytes'] / 1e6:,.0f} MB",
         f"`{' '.join(options)}`" if options else "defaults",
