@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from queue import LifoQueue
 
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.spill import Spill
@@ -26,10 +25,14 @@ class WordCounter:
         self._splitter, self._damp, self._max_bytes = splitter, damp, max_bytes
         self._threads = max(min(threads, max_bytes // _MIN_BYTES_PER_THREAD), 1)
         self._spill = Spill()
-        self._tables: LifoQueue[WordTable] = LifoQueue()
-        for _ in range(self._threads):
-            self._tables.put(WordTable(max_bytes // self._threads, self._spill.write))
-        self.workers = ThreadPoolExecutor(self._threads, "worker")
+        share = max_bytes // self._threads
+        self._tables = [WordTable(share, self._spill.write) for _ in range(self._threads)]
+        # A worker keeps its table, so the common words stay in its core's cache.
+        self._worker = worker = threading.local()
+        unclaimed = list(range(self._threads))
+        self.workers = ThreadPoolExecutor(
+            self._threads, "worker", lambda: setattr(worker, "number", unclaimed.pop())
+        )
         self._most_waiting = 2 * self._threads + 1
         self._places = threading.Semaphore(self._most_waiting)
         self._faults: list[BaseException] = []
@@ -78,7 +81,7 @@ class WordCounter:
     def totals(self) -> Iterator[Words]:
         """Each word once, in one or more chunks."""
         self.wait()
-        tables = [self._tables.get() for _ in range(self._threads)]
+        tables, self._tables = self._tables, []
         while tables[1:]:
             # Two by two, so that the workers share it.
             drained = [tables.pop() for _ in range(len(tables) // 2)]
@@ -117,12 +120,8 @@ class WordCounter:
             raise self._faults[0]
 
     def _count(self, make_words: Callable[[], Words], weight: int) -> None:
-        words = make_words()
-        table = self._tables.get()
-        try:
-            table.add(words if weight == 1 else words._replace(counts=words.counts * weight))
-        finally:
-            self._tables.put(table)
+        words, table = make_words(), self._tables[self._worker.number]
+        table.add(words if weight == 1 else words._replace(counts=words.counts * weight))
 
 
 def _counted(words: Words) -> Words:

@@ -1,12 +1,26 @@
 """Counting a word that a block repeats n times as the square root of n, rounded."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words, hash_word
-from hf_compress_bpe.jit import kernel, load_eight_bytes, store_eight_bytes
+from hf_compress_bpe.jit import int64, kernel, load_eight_bytes, step, store_eight_bytes
 
-# `word` counts from 1, so that a fresh table is empty.
-_SEEN = np.dtype([("hash", "u8"), ("word", "i8")], align=True)
+# With this many slots for each piece, a search seldom passes its first.
+_SPARSENESS = 4
+# Unsigned indices spare numba's test for negative ones.
+_ONE = np.uint64(1)
+
+
+class _Block(NamedTuple):
+    """Room for one block. Its pieces count from 1, so that a slot of 0 is empty."""
+
+    slots: np.ndarray
+    hashes: np.ndarray
+    # How often the word occurs, at its first piece. Its other pieces have 0.
+    times: np.ndarray
+    firsts: np.ndarray
 
 
 def damped(times: int) -> int:
@@ -16,40 +30,63 @@ def damped(times: int) -> int:
 def damped_words(pieces: Words, block_ends: np.ndarray) -> Words:
     """Each word once for each block that has it."""
     piece_ends = np.searchsorted(pieces.bounds, block_ends)
-    most_pieces = int(np.diff(piece_ends, prepend=0).max(initial=1))
-    seen = np.zeros(2 << most_pieces.bit_length(), _SEEN)
+    room = int(np.diff(piece_ends, prepend=0).max(initial=0)) + 1
+    block = _Block(
+        np.empty(_SPARSENESS << room.bit_length(), np.uint32),
+        *(np.empty(room, kind) for kind in (np.uint64, np.uint32, np.uint32)),
+    )
     words = Words(*map(np.empty_like, pieces))
-    count = _damp(pieces, piece_ends, seen, words)
+    count = _damp(pieces, piece_ends, block, words)
     return Words(words.data, words.bounds[: count + 1], words.counts[:count])
 
 
 @kernel
-def _damp(pieces: Words, piece_ends: np.ndarray, seen: np.ndarray, words: Words) -> int:
-    # Unsigned indices spare numba's test for negative ones.
-    mask, one = np.uint64(len(seen) - 1), np.uint64(1)
-    count = first = filled = words.bounds[0] = 0
+def _damp(pieces: Words, piece_ends: np.ndarray, block: _Block, words: Words) -> int:
+    # Short loops that each do one thing are over twice as fast here as one that does it all.
+    count = first = words.bounds[0] = 0
     for stop in piece_ends:
-        earlier = count
-        for piece in range(np.uint64(first), np.uint64(stop)):
-            start = pieces.bounds[piece]
-            length = pieces.bounds[piece + one] - start
-            mixed = hash_word(pieces.data, start, length)
-            place = mixed & mask
-            while (seen[place].word > earlier) & (seen[place].hash != mixed):
-                place = (place + one) & mask
-            # Whether the word is new cannot be predicted, so it is written in either case.
-            entry = seen[place]
-            is_new = entry.word <= earlier
-            for at in range(0, max(length, 16), 8):
-                store_eight_bytes(
-                    words.data, filled + at, load_eight_bytes(pieces.data, start + at)
-                )
-            words.counts[np.uint64(count)] = 0
-            count, filled = count + is_new, filled + length * is_new
-            words.bounds[np.uint64(count)] = filled
-            entry.hash, entry.word = mixed, max(entry.word, count * is_new)
-            words.counts[np.uint64(entry.word - 1)] += 1
-        first = stop
-    for word in range(count):
-        words.counts[word] = np.rint(np.sqrt(words.counts[word] + 0.0))
+        bounds = pieces.bounds[first : stop + 1]
+        for piece in range(_ONE, np.uint64(len(bounds))):
+            start = bounds[piece - _ONE]
+            block.hashes[piece] = hash_word(pieces.data, start, bounds[piece] - start)
+            block.times[piece] = 0
+        _count_repeats(block, len(bounds))
+        count, first = _append_firsts(block, pieces.data, bounds, words, int64(count)), stop
+    return count
+
+
+@step
+def _count_repeats(block: _Block, stop: int) -> None:
+    size = _SPARSENESS
+    while size < _SPARSENESS * stop:
+        size *= 2
+    for place in range(np.uint64(size)):
+        block.slots[place] = 0
+    mask = np.uint64(size - 1)
+    for piece in range(_ONE, np.uint64(stop)):
+        # An empty slot then matches too, so no branch depends on whether the word is new.
+        mixed = block.hashes[0] = block.hashes[piece]
+        place = mixed & mask
+        while block.hashes[block.slots[place]] != mixed:
+            place = (place + _ONE) & mask
+        first = block.slots[place] = np.uint64(block.slots[place]) or piece
+        block.times[first] += 1
+
+
+@step
+def _append_firsts(
+    block: _Block, data: np.ndarray, bounds: np.ndarray, words: Words, count: int
+) -> int:
+    found, filled = np.uint64(0), words.bounds[count]
+    for piece in range(_ONE, np.uint64(len(bounds))):
+        block.firsts[found] = piece
+        found += np.uint64(block.times[piece] != 0)
+    for first in block.firsts[:found]:
+        start = bounds[first - _ONE]
+        length = bounds[first] - start
+        for at in range(0, max(length, 16), 8):
+            store_eight_bytes(words.data, filled + at, load_eight_bytes(data, start + at))
+        words.counts[np.uint64(count)] = np.rint(np.sqrt(block.times[first] + 0.0))
+        count, filled = count + 1, filled + length
+        words.bounds[np.uint64(count)] = filled
     return count

@@ -64,9 +64,11 @@ def write_shard(
         checksum.add(kind, words)
         buffers = [None, pa.py_buffer(words.bounds), pa.py_buffer(words.data)]
         text = pa.Array.from_buffers(pa.large_binary(), rows, buffers)
-        # pa.array would import pandas, which costs a second and 50 MB.
+        # pa.array and pa.repeat would import pandas, which costs half a second and 50 MB.
+        ends = np.arange(rows + 1, dtype=np.int32) * len(kind)
+        kinds = pa.StringArray.from_buffers(rows, *map(pa.py_buffer, (ends, kind.encode() * rows)))
         counts = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(words.counts)])
-        table = pa.table([pa.repeat(kind, rows), text, counts], schema=schema)
+        table = pa.Table.from_arrays([kinds, text, counts], schema=schema)
         group_rows = _ROW_GROUP_BYTES * rows // len(words.data) + 1
         writer.write_table(table, row_group_size=min(group_rows, _ROW_GROUP_ROWS))
 
