@@ -20,3 +20,10 @@ def mapped_zeros(length: int, dtype: DTypeLike) -> np.ndarray:
         with suppress(AttributeError, OSError):  # Not every build has them.
             pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, dtype, length)
+
+
+def release_from(array: np.ndarray, start: int) -> None:
+    """Give back the memory of `array[start:]`. The array must come from `mapped_zeros`."""
+    first = -(-start * array.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE
+    if sys.platform == "linux" and first < array.nbytes:
+        memoryview(array.base).obj.madvise(mmap.MADV_DONTNEED, first)  # type: ignore

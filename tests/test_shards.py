@@ -6,6 +6,8 @@ import random
 import re
 import resource
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from itertools import chain
 
@@ -261,3 +263,12 @@ def test_the_commands(cli, tmp_path, real_text):
     outcome = cli("train", output, "--output", tmp_path / "c")
     assert (outcome.code, outcome.stdout) == (1, "")
     assert "1.parquet was counted with split='gpt2'" in outcome.stderr
+
+
+def test_writing_a_shard_does_not_import_pandas(tmp_path):
+    script = (
+        "import sys, hf_compress_bpe as hcb;"
+        "hcb.count(['a b'], sys.argv[1], preset='standard'); print('pandas' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "a.parquet"]
+    assert subprocess.check_output(command).split() == [b"False"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.corpus.bulk.packed import PADDING
-from hf_compress_bpe.counting.words import Words, hash_word, sixteen_bytes
+from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
 from hf_compress_bpe.jit import int64, kernel, prefetch, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
@@ -78,22 +78,52 @@ class WordTable:
 
     def _make_room(self, next_length: int) -> None:
         slots, text_bytes = len(self._arrays.slots), len(self._arrays.data)
-        words = self.drain()
-        more_slots = slots * 2 if len(words.counts) == slots * _FULLEST else slots
-        more_text = max(text_bytes, 2 * (len(words.data) + next_length))
+        more_slots = slots * 2 if self._size == slots * _FULLEST else slots
+        more_text = max(text_bytes, 2 * (self.text_bytes + PADDING + next_length))
         if more_slots * _BYTES_PER_SLOT + more_text <= self._max_bytes:
-            self._allocate(more_slots, more_text)
-            self.add(words)
+            self._grow(more_slots, more_text)
         else:
-            self._overflow(words)
-            del words
+            self._overflow(self.drain())
             self._allocate(slots, max(text_bytes, next_length + PADDING))
+
+    def _grow(self, slots: int, text_bytes: int) -> None:
+        if text_bytes > len(self._arrays.data):
+            data = _lengthened(self._arrays.data[: self.text_bytes], text_bytes)
+            self._arrays = self._arrays._replace(data=data)
+        if slots > len(self._arrays.slots):
+            bounds = _lengthened(self._arrays.bounds, int(slots * _FULLEST) + 1)
+            self._arrays = self._arrays._replace(bounds=bounds)
+            _move_slots(self._arrays, larger := mapped_zeros(slots, _SLOT))
+            self._arrays = self._arrays._replace(slots=larger)
 
     def _allocate(self, slots: int, text_bytes: int) -> None:
         bounds = mapped_zeros(int(slots * _FULLEST) + 1, np.int64)
         data, keys = mapped_zeros(text_bytes, np.uint8), np.zeros(_GROUP_SIZE, _KEY)
         self._arrays = _Arrays(mapped_zeros(slots, _SLOT), data, bounds, keys)
         self._size = 0
+
+
+def _lengthened(array: np.ndarray, length: int) -> np.ndarray:
+    longer = mapped_zeros(length, array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+@kernel
+def _move_slots(table: _Arrays, larger: np.ndarray) -> None:
+    """In this order, memory is written in sequence, and a word with its own slot gets one again."""
+    mask = np.uint64(len(larger) - 1)
+    for old in range(len(table.slots)):
+        slot = table.slots[old]
+        if slot.length > 16:
+            place = hash_word(table.data, table.bounds[slot.index], int64(slot.length)) & mask
+        elif slot.length:
+            place = mixed_with(np.uint64(slot.length), slot.head, slot.tail) & mask
+        else:
+            continue
+        while larger[place].length:
+            place = (place + np.uint64(1)) & mask
+        larger[place] = slot
 
 
 @step

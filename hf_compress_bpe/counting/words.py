@@ -96,13 +96,18 @@ def sixteen_bytes(data: np.ndarray, start: int, length: int) -> tuple[np.uint64,
 
 
 @inlined
+def mixed_with(mixed: np.uint64, head: np.uint64, tail: np.uint64) -> np.uint64:
+    mixed = (head * _MIX_A + mixed) ^ (tail ^ tail >> _HALF) * _MIX_B
+    mixed = (mixed ^ mixed >> _HALF) * _MIX_B
+    return mixed ^ mixed >> _HALF
+
+
+@inlined
 def hash_word(data: np.ndarray, start: int, length: int) -> np.uint64:
     mixed = np.uint64(length)
     while True:
         head, tail = sixteen_bytes(data, start, length)
-        mixed = (head * _MIX_A + mixed) ^ (tail ^ tail >> _HALF) * _MIX_B
-        mixed = (mixed ^ mixed >> _HALF) * _MIX_B
-        mixed ^= mixed >> _HALF
+        mixed = mixed_with(mixed, head, tail)
         if length <= 16:
             return mixed
         start, length = start + 16, length - 16

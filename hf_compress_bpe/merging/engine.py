@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hf_compress_bpe.arrays import mapped_zeros
+from hf_compress_bpe.arrays import mapped_zeros, release_from
 from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging import ranking
 from hf_compress_bpe.merging import state as layout
-from hf_compress_bpe.merging.pairs import fill_cells, index_pairs
+from hf_compress_bpe.merging.pairs import clear_out, fill_cells, index_pairs
 from hf_compress_bpe.merging.sequences import Merge, Rules, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE, State
 from hf_compress_bpe.progress import Advance
@@ -106,22 +106,25 @@ class Engine:
         return indices[self._state.pairs["count"][indices] >= self._totals["threshold"]]
 
     def _make_room(self) -> None:
-        self._index_pairs()
+        interruptibly(clear_out, self._state)
+        self._start_round()
         self._collect_candidates(self._totals["threshold"])
 
     def _index_pairs(self) -> None:
-        # Fewer positions are left each time, so the pages of the others are given back.
-        unwritten = mapped_zeros(len(self._state.positions), np.int32)
-        state = self._state = self._state._replace(positions=unwritten)
-        most_pairs = self._totals["pairs"] or min(len(state.cells), self._totals["tokens"] ** 2)
+        state = self._state
+        most_pairs = min(len(state.cells), self._totals["tokens"] ** 2)
         slots = int(min(len(state.positions), 2 * most_pairs + 1))
         state.positions[:slots] = NONE
-        state.newest_pair[:] = NONE
         interruptibly(index_pairs, state, slots)
-        self._totals["pair_limit"] = self._totals["pairs"] + _spare_pairs(len(state.cells))
-        self._totals["position_limit"] = self._totals["positions"] + _spare_positions(
-            len(state.cells)
-        )
+        self._start_round()
+
+    def _start_round(self) -> None:
+        """A round of merges lasts until its spare positions or pairs are used up."""
+        state, totals = self._state, self._totals
+        release_from(state.positions, int(totals["positions"]))
+        state.newest_pair[:] = NONE
+        totals["pair_limit"] = totals["pairs"] + _spare_pairs(len(state.cells))
+        totals["position_limit"] = totals["positions"] + _spare_positions(len(state.cells))
 
     def _lower_threshold(self) -> bool:
         if self._totals["threshold"] == self._totals["min_count"]:
@@ -141,7 +144,7 @@ class Engine:
 def _spare_positions(cells: int) -> int:
     """How many positions may be added before the stale ones are cleared out.
 
-    A small state is indexed anew in a moment, so it is kept tight. A large one gets more room.
+    A small state is cleared out in a moment, so it is kept tight. A large one gets more room.
     """
     return max(cells // 3, cells - _SMALL_STATE_CELLS)
 

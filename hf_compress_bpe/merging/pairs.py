@@ -80,24 +80,20 @@ def _slot_at(state: State, at: int, slots: int) -> int:
 
 @kernel
 def index_pairs(state: State, slots: int) -> None:
-    """Find all pairs anew, which frees the room of those that are gone.
+    """Find all pairs, before any merge.
 
     Until they are counted, `positions[:slots]`, filled with NONE, serves as their hash table.
     """
     cells, table = state.cells, state.positions
-    state.totals[0].pairs = state.totals[0].positions = 0
-    at = 0
-    while at < len(cells):
+    for at in range(len(cells)):
         if at + _PREFETCH_DISTANCE + 1 < len(cells):
-            # Right only where tokens span one cell, as all do in the first and largest pass.
             prefetch(table, _slot_at(state, at + _PREFETCH_DISTANCE, slots))
             prefetch(state.pairs, table[_slot_at(state, at + _PREFETCH_DISTANCE // 2, slots)])
         left = cells[at].token
-        after = at + (1 if left == GAP else state.tokens[left].span)
-        if left == GAP or cells[after].token == GAP:
+        if left == GAP or cells[at + 1].token == GAP:
             cells[at].pair = NONE
         else:
-            right = cells[after].token
+            right = cells[at + 1].token
             slot = pair_slot(left, right, slots)
             while table[slot] != NONE and not (
                 state.pairs[table[slot]].left == left and state.pairs[table[slot]].right == right
@@ -106,7 +102,6 @@ def index_pairs(state: State, slots: int) -> None:
             if table[slot] == NONE:
                 table[slot] = _new_pair(state, left, right)
             _count_at(state, at, table[slot], _weight(state, at))
-        at = after
     _reserve_positions(state, 0)
     for at in range(len(cells)):
         prefetch(state.pairs, cells[min(at + _PREFETCH_DISTANCE, len(cells) - 1)].pair)
@@ -115,6 +110,27 @@ def index_pairs(state: State, slots: int) -> None:
             prefetch(state.positions, int64(state.pairs[soon].start) + state.pairs[soon].size)
         if cells[at].pair != NONE:
             _list_position(state, at)
+
+
+@kernel
+def clear_out(state: State) -> None:
+    """Drop the stale positions and the pairs that are gone. The other pairs get new numbers."""
+    cells, positions, totals = state.cells, state.positions, state.totals[0]
+    pairs = filled = 0
+    for old in range(totals.pairs):
+        pair, first = state.pairs[old], filled
+        for index in range(int64(pair.start), int64(pair.start) + pair.size):
+            prefetch(cells, positions[min(index + 2 * _PREFETCH_DISTANCE, len(positions) - 1)])
+            # Whether it is stale cannot be predicted, so both are written in either case.
+            at = positions[filled] = positions[index]
+            is_live = cells[at].pair == old
+            cells[at].pair -= is_live * (old - pairs)
+            filled += is_live
+        if filled > first:
+            pair.start, pair.size = first, filled - first
+            state.pairs[pairs] = pair
+            pairs += 1
+    totals.pairs, totals.positions = pairs, filled
 
 
 @inlined
