@@ -8,9 +8,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.harness import COMMAND, argument_parser
+from benchmarks.harness import COMMAND, ENGLISH, argument_parser
 
-ENGLISH = ("web", "news", "prose")
 DOMAINS = ("news", "math", "code", "web", "tr", "zh")
 LANGUAGES = ("en", "de", "es", "tr", "ru", "ar", "hi", "th", "ja", "zh")
 

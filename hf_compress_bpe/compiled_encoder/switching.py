@@ -26,8 +26,8 @@ class _SwitchingEncoder(FastEncoder):
     """Changes over at its first long batch, if both ways agree on a sample of that."""
 
     def __init__(self, plain: FastEncoder, show_progress: bool) -> None:
-        self.tokenizer, self.name, self.origin = plain.tokenizer, plain.name, plain.origin
-        self.vocab_size, self._show_progress = plain.vocab_size, show_progress
+        vars(self).update(vars(plain))
+        self._show_progress = show_progress
         self._is_decided = self._decodes = False
         self._compiled: CompiledBpe | None = None
 

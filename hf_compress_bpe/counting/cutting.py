@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -14,6 +14,8 @@ from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import Words
 
+Hash = TypeVar("Hash", int, np.ndarray)
+
 # A corpus may be one file, so a text longer than any book counts as several documents. The last
 # bits of a document's number tell its sections apart, for a corpus of only a few files.
 SECTION_BITS, SECTION_BLOCKS = 3, 32
@@ -23,7 +25,12 @@ _BATCH_PARTS = 1 << 14
 
 
 def document_starting(block: bytes) -> int:
-    return xxh3_64_intdigest(block) >> (SECTION_BITS + 1) << SECTION_BITS
+    return _first_section(xxh3_64_intdigest(block))
+
+
+def _first_section(narrow_hash: Hash) -> Hash:
+    """It fits a signed 64-bit integer."""
+    return narrow_hash >> (SECTION_BITS + 1) << SECTION_BITS
 
 
 class Blocks(NamedTuple):
@@ -36,7 +43,7 @@ class Blocks(NamedTuple):
     def documents(self, narrow_hashes: np.ndarray) -> np.ndarray:
         """For each block, a number that stands for its document and section."""
         heads = np.arange(len(self.positions)) - self.positions
-        numbers = narrow_hashes[heads.clip(0)] >> (SECTION_BITS + 1) << SECTION_BITS
+        numbers = _first_section(narrow_hashes[heads.clip(0)])
         numbers[heads < 0] = self.continued
         return numbers + (self.positions // SECTION_BLOCKS).astype(np.uint64)
 

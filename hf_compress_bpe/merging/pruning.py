@@ -1,21 +1,29 @@
 """Removing tokens one by one, each time the one that the text can best do without.
 
-Text is encoded by tiktoken's rule, which holds for any set of tokens: a word that is a token is
-that token. In other words, neighbours that spell a token merge, the earliest token first.
-
 A token's loss is how many more tokens the text takes without it. Losses are kept exact: removing a
 token changes only the words in which it was formed, with or without some other token.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hf_compress_bpe.jit import boolean, inlined, int64, interruptibly, kernel, step
-from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table, table_row
+from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.merging.stretches import stretches
+from hf_compress_bpe.merging.trials import (
+    FORMED,
+    MAIN,
+    NEEDED,
+    TOKEN,
+    TOTALS,
+    PruningState,
+    apply_merge,
+    lay_out,
+    length_without,
+    merge_down,
+    next_merge,
+)
 from hf_compress_bpe.progress import Advance
 
 # Judging a stretch of a word takes cubic time, so a longer one is cut.
@@ -26,44 +34,6 @@ WELL_USED = 5
 BARELY_USED_SHARE = 0.25
 _WORDS_PER_CALL = 20_000
 _TOKENS_PER_CALL = 256
-# Rows of `scratch`. An encoding has two: its tokens, and what each makes with the next. Then come
-# the tokens formed in any encoding of the word, and those formed in the main one.
-_MAIN, _TRIAL, _FORMED, _NEEDED = 0, 2, 4, 5
-
-_TOKEN = np.dtype(
-    [
-        ("loss", "i8"),
-        ("uses", "i8"),
-        ("seen", "i8"),  # The last visit to a word in which it was formed.
-        ("tried", "i8"),  # The last in which the word was encoded without it.
-        ("links", "i4"),  # The head of its list of words.
-        ("alive", "?"),
-        ("changed", "?"),
-    ],
-    align=True,
-)
-_TOTALS = np.dtype(
-    [(name, "i8") for name in ("fixed", "well_used", "links", "changed", "visit", "formed")]
-)
-
-
-class _State(NamedTuple):
-    totals: np.ndarray
-    tokens: np.ndarray
-    # Every way to spell a token with two others.
-    table: np.ndarray
-    words: Sequences
-    # The token that each word is, or NONE.
-    whole: np.ndarray
-    # Rows of a word and the next row, in a list for each token.
-    links: np.ndarray
-    # A tournament whose root is the token to remove next.
-    tree: np.ndarray
-    worth: np.ndarray
-    changed: np.ndarray
-    # The removal for which each word was last judged.
-    judged_for: np.ndarray
-    scratch: np.ndarray
 
 
 class Pruner:
@@ -78,9 +48,9 @@ class Pruner:
         self._spelled, fixed = spelled, len(tokens) - len(spelled.counts)
         words, whole, uses = _in_stretches(words, whole, spelled, len(tokens))
         longest = max(LONGEST_STRETCH, *map(len, tokens))
-        self._state = state = _State(
-            totals=np.zeros(1, _TOTALS),
-            tokens=np.zeros(len(tokens), _TOKEN),
+        self._state = state = PruningState(
+            totals=np.zeros(1, TOTALS),
+            tokens=np.zeros(len(tokens), TOKEN),
             table=merge_table(_spellings(tokens)),
             words=words,
             whole=whole,
@@ -89,7 +59,7 @@ class Pruner:
             worth=np.full(len(tokens), np.inf),
             changed=np.empty(len(tokens), np.int32),
             judged_for=np.full(len(words.counts), NONE, np.int32),
-            scratch=np.empty((_NEEDED + 1, longest + LONGEST_STRETCH**2), np.int32),
+            scratch=np.empty((NEEDED + 1, longest + LONGEST_STRETCH**2), np.int32),
         )
         state.tree[len(tokens) :] = np.arange(len(tokens))
         state.tokens["alive"], state.tokens["links"], state.tokens["uses"] = True, NONE, uses
@@ -167,74 +137,7 @@ def _spellings(tokens: list[str]) -> np.ndarray:
 
 
 @inlined
-def _joined(state: _State, left: int, right: int) -> int:
-    merged = int64(state.table[table_row(state.table, left, right), 2])
-    return merged if merged != NO_MERGE and state.tokens[merged].alive else int64(NO_MERGE)
-
-
-@inlined
-def _lay_out(state: _State, symbols: np.ndarray) -> None:
-    ids, joins = state.scratch[_MAIN], state.scratch[_MAIN + 1]
-    for at in range(len(symbols)):
-        ids[at] = symbols[at]
-    for at in range(len(symbols) - 1):
-        joins[at] = _joined(state, ids[at], ids[at + 1])
-
-
-@inlined
-def _next_merge(joins: np.ndarray, length: int) -> int:
-    """The token in the upper half, and its place in the lower."""
-    best = int64(NO_MERGE) << 32
-    for at in range(np.uint64(length - 1)):
-        best = min(best, int64(joins[at]) << 32 | int64(at))
-    return best
-
-
-@step
-def _merge(state: _State, row: int, length: int, merge: int) -> None:
-    """Also lists the token as formed."""
-    totals, ids, joins = state.totals[0], state.scratch[row], state.scratch[row + 1]
-    merged, place = merge >> 32, merge & 0xFFFFFFFF
-    token = state.tokens[merged]
-    if merged >= totals.fixed and token.seen != totals.visit:
-        token.seen, state.scratch[_FORMED, totals.formed] = totals.visit, merged
-        totals.formed += 1
-    ids[place] = merged
-    for at in range(np.uint64(place + 1), np.uint64(length - 1)):
-        ids[at], joins[at] = ids[at + np.uint64(1)], joins[at + np.uint64(1)]
-    if place > 0:
-        joins[place - 1] = _joined(state, ids[place - 1], merged)
-    if place + 2 < length:
-        joins[place] = _joined(state, merged, ids[place + 1])
-
-
-@step
-def _merge_down(state: _State, row: int, length: int, least: int) -> int:
-    """To `least` tokens at the fewest. Returns the length."""
-    while length > least:
-        merge = _next_merge(state.scratch[row + 1], length)
-        if merge >> 32 == NO_MERGE:
-            break
-        _merge(state, row, length, merge)
-        length -= 1
-    return length
-
-
-@step
-def _length_without(state: _State, token: int, length: int) -> int:
-    """Until a token is first formed, its absence changes nothing. So this goes on from a copy."""
-    scratch = state.scratch
-    for at in range(length):
-        scratch[_TRIAL, at], join = scratch[_MAIN, at], scratch[_MAIN + 1, at]
-        scratch[_TRIAL + 1, at] = NO_MERGE if join == token else join
-    state.tokens[token].alive = False
-    length = _merge_down(state, int64(_TRIAL), length, int64(1))
-    state.tokens[token].alive = True
-    return length
-
-
-@inlined
-def _mark_changed(state: _State, token: int) -> None:
+def _mark_changed(state: PruningState, token: int) -> None:
     if not state.tokens[token].changed:
         state.tokens[token].changed = True
         state.changed[state.totals[0].changed] = token
@@ -242,31 +145,31 @@ def _mark_changed(state: _State, token: int) -> None:
 
 
 @step
-def _judge(state: _State, word: int, adding: bool) -> None:
+def _judge(state: PruningState, word: int, adding: bool) -> None:
     """Add the word's share of the uses and losses, or take it back."""
     totals, words, tokens = state.totals[0], state.words, state.tokens
-    ids, formed, needed = state.scratch[_MAIN], state.scratch[_FORMED], state.scratch[_NEEDED]
+    ids, formed, needed = state.scratch[MAIN], state.scratch[FORMED], state.scratch[NEEDED]
     symbols = words.symbols[words.bounds[word] : words.bounds[word + 1]]
     count = words.counts[word] if adding else -words.counts[word]
     totals.visit += 1
     totals.formed = needs = 0
     whole, length = int64(state.whole[word]), len(symbols)
-    _lay_out(state, symbols)
+    lay_out(state, symbols)
     if whole >= totals.fixed and tokens[whole].alive:
         formed[0] = needed[0] = whole
         totals.formed = needs = 1
-        tokens[whole].loss += count * _length_without(state, whole, length)
+        tokens[whole].loss += count * length_without(state, whole, length)
         ids[0], length = whole, 1
     while length > 1:
-        merge = _next_merge(state.scratch[_MAIN + 1], length)
+        merge = next_merge(state.scratch[MAIN + 1], length)
         if merge >> 32 == NO_MERGE:
             break
         token = tokens[merge >> 32]
         if merge >> 32 >= totals.fixed and token.tried != totals.visit:
             token.tried, needed[needs] = totals.visit, merge >> 32
             needs += 1
-            token.loss += count * _length_without(state, merge >> 32, length)
-        _merge(state, int64(_MAIN), length, merge)
+            token.loss += count * length_without(state, merge >> 32, length)
+        apply_merge(state, int64(MAIN), length, merge)
         length -= 1
     for at in range(length):
         tokens[ids[at]].uses += count
@@ -283,14 +186,14 @@ def _judge(state: _State, word: int, adding: bool) -> None:
 
 
 @inlined
-def _most_links(state: _State, word: int) -> int:
+def _most_links(state: PruningState, word: int) -> int:
     """Each token that a word can form is one of its stretches."""
     length = state.words.bounds[word + 1] - state.words.bounds[word]
     return length * (length - 1) // 2 + 1
 
 
 @kernel
-def _judge_words(state: _State, first: int, stop: int) -> int:
+def _judge_words(state: PruningState, first: int, stop: int) -> int:
     """Returns the first word for whose links there is no room."""
     for word in range(first, stop):
         if state.totals[0].links + _most_links(state, word) > len(state.links):
@@ -300,7 +203,7 @@ def _judge_words(state: _State, first: int, stop: int) -> int:
 
 
 @inlined
-def _worth(state: _State, index: int) -> float:
+def _worth(state: PruningState, index: int) -> float:
     totals, token = state.totals[0], state.tokens[index]
     if index < totals.fixed or not token.alive:
         return np.inf
@@ -308,7 +211,7 @@ def _worth(state: _State, index: int) -> float:
 
 
 @inlined
-def _play(state: _State, node: int) -> None:
+def _play(state: PruningState, node: int) -> None:
     """Of two tokens that are worth the same, the later goes first."""
     first, second = state.tree[2 * node], state.tree[2 * node + 1]
     earlier, later = min(first, second), max(first, second)
@@ -316,7 +219,7 @@ def _play(state: _State, node: int) -> None:
 
 
 @kernel
-def _rank_all(state: _State) -> None:
+def _rank_all(state: PruningState) -> None:
     for index in range(len(state.tokens)):
         state.worth[index] = _worth(state, index)
     for node in range(len(state.tokens) - 1, 0, -1):
@@ -324,7 +227,7 @@ def _rank_all(state: _State) -> None:
 
 
 @step
-def _rank_changed(state: _State) -> None:
+def _rank_changed(state: PruningState) -> None:
     for index in state.changed[: state.totals[0].changed]:
         state.tokens[index].changed = False
         worth = _worth(state, int64(index))
@@ -338,7 +241,7 @@ def _rank_changed(state: _State) -> None:
 
 
 @kernel
-def _remove_worst(state: _State, how_many: int) -> int:
+def _remove_worst(state: PruningState, how_many: int) -> int:
     """Returns how many were removed before the room for links ran out."""
     links = state.links
     for removed in range(how_many):
@@ -366,12 +269,12 @@ def _remove_worst(state: _State, how_many: int) -> int:
 
 
 @kernel
-def _find_last_pairs(state: _State, spelled: Sequences, pairs: np.ndarray) -> None:
+def _find_last_pairs(state: PruningState, spelled: Sequences, pairs: np.ndarray) -> None:
     for index in range(len(pairs)):
         state.totals[0].visit += 1
         state.totals[0].formed = 0
         symbols = spelled.symbols[spelled.bounds[index] : spelled.bounds[index + 1]]
-        _lay_out(state, symbols)
-        reached = _merge_down(state, int64(_MAIN), len(symbols), int64(2)) == 2
-        pairs[index, 0] = state.scratch[_MAIN, 0] if reached else NONE
-        pairs[index, 1] = state.scratch[_MAIN, 1] if reached else NONE
+        lay_out(state, symbols)
+        reached = merge_down(state, int64(MAIN), len(symbols), int64(2)) == 2
+        pairs[index, 0] = state.scratch[MAIN, 0] if reached else NONE
+        pairs[index, 1] = state.scratch[MAIN, 1] if reached else NONE
