@@ -11,12 +11,14 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks.harness import argument_parser, joined_file, print_table, run_process
 
@@ -104,47 +106,49 @@ def serial_share(data: Path, py_spy: str, folder: Path) -> float:
     return (run.main_thread + samples / SAMPLES_PER_SECOND) / run.all_threads
 
 
-def control(data: Path, rounds: int, folder: Path) -> str:
-    """Two processes share nothing, so they show what a second core of this machine is worth."""
-    turns = []
-    for _ in range(rounds):
-        one, two = (timing(data, threads, folder).counting for threads in (1, 2))
-        with ThreadPoolExecutor(2) as pool:
-            runs = pool.map(lambda core: timing(data, 1, folder, first_core=core), (0, 1))
-            turns.append((one, two, mean(run.counting for run in runs) / 2))
-    one, two, apart = map(median, zip(*turns, strict=True))
-    return f"Two threads: {one / two:.2f} times as fast. Two separate processes: {one / apart:.2f}."
+def speed_ups(data: Path, threads: Sequence[int], folder: Path) -> list[tuple[float, float]]:
+    """One round, for the counting and the whole process: the first's seconds, and then ratios.
+
+    Last come two processes at once. They share nothing, so they show what a second core is worth.
+    """
+    one, *more = (timing(data, each, folder) for each in threads)
+    with ThreadPoolExecutor(2) as pool:
+        apart = list(pool.map(lambda core: timing(data, 1, folder, first_core=core), (0, 1)))
+    more.append(Timing(*(mean(seconds) / 2 for seconds in zip(*apart, strict=True))))
+    ratios = [(one.counting / it.counting, one.process / it.process) for it in more]
+    return [(one.counting, one.process), *ratios]
+
+
+def cells_of(figures: Iterable[tuple[float, float]]) -> list[str]:
+    return [f"{counting:.2f} ({process:.2f})" for counting, process in figures]
 
 
 def row(data: Path, arguments: argparse.Namespace, folder: Path) -> list[str]:
-    timing(data, max(arguments.threads), folder)  # Fills the compile cache and the page cache.
-    rounds = range(arguments.rounds)
-    turns = [[timing(data, threads, folder) for threads in arguments.threads] for _ in rounds]
-    one, *more = (
-        Timing(*map(median, zip(*runs, strict=True))) for runs in zip(*turns, strict=True)
-    )
-    cells = [f"{one.counting:.1f} ({one.process:.1f})"]
-    cells += [f"{one.counting / it.counting:.2f} ({one.process / it.process:.2f})" for it in more]
+    threads, turns = [1, *arguments.threads], []
+    timing(data, max(threads), folder)  # Fills the compile cache and the page cache.
+    for _ in range(arguments.rounds):
+        turns.append(speed_ups(data, threads, folder))
+        print(f"{data.name}:", *cells_of(turns[-1]), file=sys.stderr, flush=True)
+    cells = cells_of(np.median(turns, axis=0))
     if arguments.py_spy:
-        cells.append(f"{median(serial_share(data, arguments.py_spy, folder) for _ in rounds):.1%}")
+        cells.append(f"{median(serial_share(data, arguments.py_spy, folder) for _ in turns):.1%}")
     return cells
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--file", type=Path)
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--threads", type=int, nargs="+", default=[2], help="to compare with one")
     parser.add_argument("--rounds", type=int, default=3, help="report the median of this many")
     parser.add_argument("--py-spy", metavar="PROGRAM")
     arguments = parser.parse_args()
-    first, *more = arguments.threads
-    header = ["Stored as", f"Seconds with {first}", *(f"Speed-up with {each}" for each in more)]
+    header = ["Stored as", "Seconds", *(f"{each} threads" for each in arguments.threads)]
+    header += ["2 processes", *["Serial"] * bool(arguments.py_spy)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         forms = write_forms(arguments.file or joined_file(arguments.corpora, folder), folder)
         rows = ([form, *row(data, arguments, folder)] for form, data in forms.items())
-        print_table(header + ["Serial"] * bool(arguments.py_spy), rows)
-        print(f"\n{control(forms['One text file'], arguments.rounds, folder)}")
+        print_table(header, rows)
 
 
 if __name__ == "__main__":
