@@ -23,7 +23,15 @@ from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.measures.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE
-from tests import fuzz_bulk, test_counting, test_engine, test_presets, test_pruning, test_scanner
+from tests import (
+    fuzz_bulk,
+    test_compiled_encoder,
+    test_counting,
+    test_engine,
+    test_presets,
+    test_pruning,
+    test_scanner,
+)
 from tests.corpora import every_character, telling_text
 
 
@@ -55,9 +63,10 @@ def fuzz(seed, characters):
         for check in fuzz_bulk.CHECKS * 3:
             check(rng, Path(folder))
     if seed % 10 == 0:
-        pruned = hcb.train(iter([*texts, long_text]), 600, preset="standard", show_progress=False)
-        encoder, tried = load_encoder(pruned), [*texts, long_text]
+        tried = [*texts, long_text]
+        encoder = load_encoder(hcb.train(iter(tried), 600, preset="standard", show_progress=False))
         assert CompiledBpe.of(encoder).encode(tried, 2)[0].rows() == encoder.encode(tried)
+        test_compiled_encoder.test_two_stages_with_any_merges_after_the_first_superword(seed)
         counts = dict.fromkeys(test_counting.random_words(seed, 20_000), 1)
         spilled, _ = test_counting.totals(lambda c: c.add(Words.of(counts)), max_bytes=1_000_000)
         assert spilled == counts

@@ -1,5 +1,7 @@
 """The compiled encoder gives the ids that `tokenizers` gives."""
 
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -32,6 +34,7 @@ def test_trained_tokenizers(real_text, preset):
     for _ in range(2):  # The second time, every word is in the cache.
         assert fast.encode_batch(texts, threads=2).rows() == plain.encode(texts)
     assert fast._compiled and fast._decodes
+    assert bool(fast._compiled._early_merges) == (preset != "standard")
     assert fast.encode_batch([]).rows() == [] and fast.encode_batch([""]).rows() == [[]]
     every_id = plain.encode_batch(["a", "a"])._replace(
         ids=np.random.default_rng(0).permutation(2000), lengths=np.array([1, 1999])
@@ -99,6 +102,24 @@ def test_any_list_of_merges(data, ignore_merges, split):
     texts += [token.replace("Ġ", " ") for token in tokens]
     plain = load_encoder(tokenizer)
     assert CompiledBpe.of(plain).encode(texts, 1)[0].rows() == plain.encode(texts)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_two_stages_with_any_merges_after_the_first_superword(seed):
+    """Early merges may join a space to what precedes it, and a later one may repeat them."""
+    rng, tokens, merges = random.Random(seed), ["a", "b", ".", "Ġ", "Ġa"], [("Ġ", "a")]
+    while len(merges) < 40:
+        left, right = ("b", "Ġa") if len(merges) == 15 else rng.choices(tokens, k=2)
+        if len(left + right) < 6 and not (len(merges) < 15 and right[:2] in ("Ġa", "Ġb")):
+            merges.append((left, right))
+            tokens.append(left + right)
+    vocab = {token: index for index, token in enumerate(dict.fromkeys([*ALPHABET, *tokens]))}
+    tokenizer = Tokenizer(models.BPE(vocab, merges, ignore_merges=bool(seed % 2)))
+    tokenizer.pre_tokenizer = NONE.pre_tokenizer()
+    texts = ["".join(rng.choices(tokens, k=size % 20)).replace("Ġ", " ") for size in range(300)]
+    plain = load_encoder(tokenizer)
+    compiled = CompiledBpe.of(plain)
+    assert compiled._early_merges and compiled.encode(texts, 1)[0].rows() == plain.encode(texts)
 
 
 def test_digits_cut_out_first_and_a_byte_without_a_token():

@@ -1,7 +1,7 @@
 """Byte-level BPE on the compiled scanner and merges."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 from unicodedata import category
@@ -10,6 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer, pre_tokenizers
 
 from hf_compress_bpe.compiled_encoder.cache import WordCache
+from hf_compress_bpe.compiled_encoder.phrases import merges_before_phrases, words_of
 from hf_compress_bpe.corpus.bulk.packed import bounds_of
 from hf_compress_bpe.counting.lexicon import ABSENT, Lexicon
 from hf_compress_bpe.counting.markers import Markers
@@ -22,7 +23,7 @@ from hf_compress_bpe.counting.splitters import (
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.encoders import Encoded, FastEncoder
-from hf_compress_bpe.merging.encoder import apply_merges, listed_merges
+from hf_compress_bpe.merging.encoder import Merges, apply_merges, listed_merges
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, CHAR_OF_BYTE, unspell
@@ -48,6 +49,7 @@ class CompiledBpe:
         edges[list(tokens.values())] = [(token[0], token[-1]) for token in tokens]
         rows = [(vocab[left], vocab[right], vocab[left + right]) for left, right in bpe.merges]
         self._merges = listed_merges(np.array(rows, np.int32).reshape(-1, 3), edges)
+        self._early_merges = merges_before_phrases(self._merges, {i: t for t, i in tokens.items()})
         self._id_of_byte = np.array([vocab.get(char, 0) for char in CHAR_OF_BYTE], np.int32)
         self._whole_words = Lexicon(tokens if bpe.model.get("ignore_merges") else {})
 
@@ -72,7 +74,12 @@ class CompiledBpe:
             sizes[refused] = 0
             documents = documents.take(np.flatnonzero(sizes))
         words = self._splitter.count(documents, damp=False)
-        ids, bounds, _ = self._cache.ids_of(words, partial(self._merged, threads=threads))
+        if self._early_merges:
+            merge = partial(self._merged_in_stages, self._early_merges, threads)
+            ids, bounds, _ = self._ids_of(words, merge)
+        else:
+            merge = partial(self._merged, self._merges, threads)
+            ids, bounds, _ = self._cache.ids_of(words, partial(self._ids_of, merge=merge))
         ends = bounds[np.searchsorted(words.bounds, bounds_of(sizes))]
         return Encoded(ids, np.diff(ends)), refused
 
@@ -88,12 +95,20 @@ class CompiledBpe:
         tokens, known = (by_id.get(index, "") for index in range(max(by_id) + 1)), set(ALPHABET)
         return Words.listed([unspell(t) if known.issuperset(t) else t.encode() for t in tokens])
 
-    def _merged(self, words: Words, threads: int) -> Sequences:
+    def _merged(self, merges: Merges, threads: int, words: Words) -> Sequences:
+        symbols = Sequences(self._id_of_byte[words.content], words.bounds, words.counts)
+        return apply_merges(symbols, merges, threads)
+
+    def _merged_in_stages(self, early_merges: Merges, threads: int, phrases: Words) -> Sequences:
+        words = words_of(phrases, early_merges)
+        early = self._cache.ids_of(words, partial(self._merged, early_merges, threads))
+        bounds = early.bounds[np.searchsorted(words.bounds, phrases.bounds)]
+        return apply_merges(Sequences(early.symbols, bounds, phrases.counts), self._merges, threads)
+
+    def _ids_of(self, words: Words, merge: Callable[[Words], Sequences]) -> Sequences:
         found = self._whole_words.find(words)
         is_divided = found == ABSENT
-        rest = words.take(np.flatnonzero(is_divided))
-        symbols = Sequences(self._id_of_byte[rest.content], rest.bounds, rest.counts)
-        divided = apply_merges(symbols, self._merges, threads)
+        divided = merge(words.take(np.flatnonzero(is_divided)))
         lengths = np.ones(len(found), np.int64)
         lengths[is_divided] = np.diff(divided.bounds)
         ids = np.repeat(found, lengths)
