@@ -6,6 +6,7 @@ import json
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from unittest import mock
 
 import pyarrow
@@ -56,7 +57,8 @@ def documents_in(parts):
 def fed(source, lanes=3, seen=lambda parts: parts):
     documents = []
     with ThreadPoolExecutor(2) as workers:
-        source.feed(Crew(lambda parts: documents.extend(documents_in(seen(parts))), workers, lanes))
+        crew = Crew(lambda parts: documents.extend(documents_in(seen(parts))), workers, lanes)
+        source.feed(replace(crew, parts_per_job=lanes))
     return documents
 
 

@@ -82,17 +82,21 @@ class WordCounter:
         """Each word once, in one or more chunks."""
         self.wait()
         tables, self._tables = self._tables, []
-        while tables[1:]:
+        while tables[2:]:
             # Two by two, so that the workers share it.
             drained = [tables.pop() for _ in range(len(tables) // 2)]
             list(self.workers.map(lambda table, other: table.add(other.drain()), tables, drained))
         self.workers.shutdown()  # The threads' buffers go with them.
+        table, *others = tables
+        rest = [table.add_what_fits(other.drain()) for other in others]
+        words = Words.joined([table.drain(), *rest]) if rest else table.drain()
+        del rest
         release_free_memory()
-        [table] = tables
         if not self._spill:
-            yield _counted(table.drain())
+            yield _counted(words)
             return
-        self._spill.write(table.drain())
+        self._spill.write(words)
+        del words
         release_free_memory()
         for runs in self._spill.ranges(self._max_bytes // 2):
             # Ranges are sized to fit. Should one not, growing is better than counting wrong.

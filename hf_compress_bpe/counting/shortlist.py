@@ -29,6 +29,7 @@ class Shortlist:
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes, self._lock = max_bytes, threading.Lock()
+        self._shortening = threading.Lock()
         self._largest_hash = np.uint64(2**64 - 1)
         self._parts: list[_Listed] = []
         self._size, self._room = 0, _SLACK * max_bytes
@@ -41,8 +42,14 @@ class Shortlist:
         with self._lock:
             self._parts.append(part)
             self._size += part.size
-            if self._size > self._room:
-                self._shorten()
+        # While one thread shortens the list, the others wait only if they get far ahead of it.
+        must_wait = self._size > _SLACK * self._room
+        if self._size > self._room and self._shortening.acquire(blocking=must_wait):
+            try:
+                if self._size > self._room:
+                    self._shorten()
+            finally:
+                self._shortening.release()
 
     def entries(self) -> Iterator[tuple[bytes, int, int]]:
         """Each block, how often it occurred, and its least document. Smallest hash first."""
@@ -55,7 +62,8 @@ class Shortlist:
         return zip(texts, blocks.counts[order].tolist(), facts[order, 2].tolist(), strict=True)
 
     def _shorten(self) -> None:
-        parts = self._parts
+        with self._lock:
+            parts, size, self._parts = self._parts, self._size, []
         facts = np.concatenate([part.facts for part in parts])
         lengths = np.concatenate([part.blocks.lengths for part in parts])
         times = np.concatenate([part.blocks.counts for part in parts])
@@ -73,10 +81,12 @@ class Shortlist:
         stays[distinct[: last + 1]] = True
 
         ends = np.cumsum([len(part.facts) for part in parts])
-        self._parts, kept = [], []
+        kept = []
         for own in reversed(np.split(stays, ends[:-1])):
             kept.append(parts.pop().blocks.take(np.flatnonzero(own)))
         blocks = Words.joined(kept[::-1])._replace(counts=times[stays])
-        self._parts = [_Listed(blocks, facts[stays])]
-        self._size = self._parts[0].size
-        self._room = max(self._room, _SLACK * self._size)
+        short = _Listed(blocks, facts[stays])
+        with self._lock:
+            self._parts.append(short)
+            self._size += short.size - size
+            self._room = max(self._room, _SLACK * short.size)

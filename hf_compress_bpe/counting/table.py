@@ -22,7 +22,7 @@ _BYTES_PER_SLOT = _SLOT.itemsize + 16 * _FULLEST
 _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
 _GROUP_SIZE = 64
-_NO_NUMBERS = np.empty(0, np.uint32)
+_NO_NUMBERS, _NO_MARKS = np.empty(0, np.uint32), np.empty(0, np.bool_)
 
 
 class _Arrays(NamedTuple):
@@ -53,10 +53,16 @@ class WordTable:
     def add(self, words: Words, numbers: np.ndarray = _NO_NUMBERS) -> None:
         done = 0
         while True:
-            done, self._size = _insert(self._arrays, self._size, words, done, numbers)
+            done, self._size = _insert(self._arrays, self._size, words, done, numbers, _NO_MARKS)
             if done == len(words.counts):
                 return
             self._make_room(words.bounds[done + 1] - words.bounds[done])
+
+    def add_what_fits(self, words: Words) -> Words:
+        """Returns the new words for which the table would have had to grow."""
+        is_left = np.zeros(len(words.counts), np.bool_)
+        _, self._size = _insert(self._arrays, self._size, words, 0, _NO_NUMBERS, is_left)
+        return words.take(np.flatnonzero(is_left))
 
     def numbers_of(self, words: Words) -> np.ndarray:
         """Add the words. In an unbounded table, each keeps the number that it got when new."""
@@ -167,9 +173,12 @@ def _find_or_add(table: _Arrays, size: int, words: Words, word: int, key: np.rec
 
 @kernel
 def _insert(
-    table: _Arrays, size: int, words: Words, first: int, numbers: np.ndarray
+    table: _Arrays, size: int, words: Words, first: int, numbers: np.ndarray, is_left: np.ndarray
 ) -> tuple[int, int]:
-    """Add words from `first` on until one does not fit. Returns its index and the table's size."""
+    """Add words from `first` on until one does not fit. Returns its index and the table's size.
+
+    Unless `is_left` is empty, such a word is marked there, and the rest go on.
+    """
     mask = np.uint64(len(table.slots) - 1)
     stop = len(words.counts)
     for group in range(first, stop, len(table.keys)):
@@ -192,9 +201,12 @@ def _insert(
             else:
                 word = int64(base + member)
                 new_size = _find_or_add(table, size, words, word, key)
-                if new_size < 0:
+                if new_size >= 0:
+                    size = new_size
+                elif len(is_left):
+                    is_left[word] = True
+                else:
                     return word, size
-                size = new_size
             if len(numbers):
                 numbers[base + member] = table.slots[key.place].index
     return stop, size

@@ -17,6 +17,8 @@ class Crew:
     workers: Executor
     # How many files may be read at once.
     lanes: int
+    # How many parts' worth of rows make one job.
+    parts_per_job: int = 1
     busy_lanes: set[object] = field(default_factory=set)
     # Held by a lane that needs much memory, or that runs Python and would only fight for the GIL.
     alone: threading.Lock = field(default_factory=threading.Lock)

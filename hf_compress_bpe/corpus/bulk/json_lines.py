@@ -1,4 +1,4 @@
-"""JSON Lines a megabyte at a time, parsed by the workers."""
+"""JSON Lines some megabytes at a time, parsed by the workers."""
 
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
@@ -40,7 +40,7 @@ def read_in_bulk(
         if reading.current.is_inspected:
             break
     keys = rows.plain_keys
-    chunks = lines.chunks(limits.PART_BYTES) if keys else ()
+    chunks = lines.chunks(crew.parts_per_job * limits.PART_BYTES) if keys else ()
     for parsed in crew.mapped(partial(_parsed, _as_arrays(keys)), chunks):
         if 2 * np.count_nonzero(parsed.lengths == UNUSUAL) > len(parsed.lengths):
             reading.go_alone()

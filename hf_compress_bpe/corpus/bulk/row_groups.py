@@ -69,7 +69,9 @@ class _Group:
     def advance(self) -> range:
         """Returns the numbers of the rows that were `coming`."""
         numbers = range(self._row, self._row + sum(map(len, self.coming.result()[0])))
-        self._row, self.coming = numbers.stop, self._request(limits.PART_BYTES * 3 // 4)
+        # A batch of rows is about one part, and may be a little short of it.
+        size = self._crew.parts_per_job * limits.PART_BYTES - limits.PART_BYTES // 4
+        self._row, self.coming = numbers.stop, self._request(size)
         return numbers
 
     def _request(self, size: int) -> Future[tuple[list[Any], Packed | None]]:

@@ -106,7 +106,8 @@ class Tally:
             for cut in cutter.batches(_reported(parts, advance, lock)):
                 self.counter.add_made(partial(self._sifter.kept, cut), weight)
 
-        source.feed(Crew(count, self.counter.workers, self._counting.settings.resources.lanes))
+        resources = self._counting.settings.resources
+        source.feed(Crew(count, self.counter.workers, resources.lanes, resources.parts_per_job))
         self.counter.wait()
         fits = fits_own = True
         for block, times, document in self._sifter.shortlist.entries():
