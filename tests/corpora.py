@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 _ALPHABETS = ["ab", "ab ", "abc  \n", "aab'st 12", "etaoin shr,.\n", "aé語 1\u0301😀\r\n"]
 
 # Characters at which the splits make their decisions.
-_TELLING = " \t\r\n\u00a0\u2028\u3000\x1c\x85'sStTrReEvVmMlLdDſKaé語\u0301\u093f0159²٣!._😀\x00"
+_TELLING = (
+    " \t\r\n\u00a0\u2028\u3000\x1c\x85'sStTrReEvVmMlLdDſKaé語"
+    "\u0301\u093f\u200c\u200d0159²٣!._😀\x00"
+)
 
 unicode_text = st.lists(
     st.one_of(

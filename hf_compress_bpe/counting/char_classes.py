@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hf_compress_bpe.tokenizer.splits import JOINERS
+
 # Bits, so that a set of classes is a mask.
 LETTER, MARK, NUMBER, BLANK, NEWLINE, OTHER = 1, 2, 4, 8, 16, 32
 WHITESPACE = BLANK | NEWLINE
@@ -29,6 +31,13 @@ _STORED = Path(__file__).with_suffix(".json")
 def char_classes() -> np.ndarray:
     runs = json.loads(_STORED.read_text(encoding="ascii"))
     return np.repeat(np.array(runs["classes"], np.uint8), runs["lengths"])
+
+
+@cache
+def with_joiners_as_marks() -> np.ndarray:
+    classes = char_classes().copy()
+    classes[list(map(ord, JOINERS))] = MARK
+    return classes
 
 
 def derive_char_classes() -> np.ndarray:

@@ -15,6 +15,7 @@ from hf_compress_bpe.counting.char_classes import (
     OTHER,
     WHITESPACE,
     char_classes,
+    with_joiners_as_marks,
 )
 from hf_compress_bpe.jit import inlined, int64, kernel, load_eight_bytes, step, trailing_zeros
 from hf_compress_bpe.tokenizer.splits import MAX_DIGIT_GROUPS, Split
@@ -24,7 +25,8 @@ RUN, SINGLE, LEFT, RIGHT = range(4)
 SPACE, APOSTROPHE, LINE_FEED = b" '\n"
 SYMBOL = OTHER | MARK
 
-_STYLES = {"gpt4-marks": GPT4, "gpt4": GPT4, "gpt2": GPT2, "words": WORDS, "line": LINE}
+_STYLES = {"gpt2": GPT2, "words": WORDS, "line": LINE, "none": WHOLE}
+_WORD_CLASSES = {"gpt4-joiners": LETTER | MARK, "gpt4-marks": LETTER | MARK, "words": LETTER | MARK}
 _DIGITS = {None: RUN, "single": SINGLE, "left": LEFT, "right": RIGHT}
 _ONES = 0x0101010101010101
 _CASE_BITS, _TOP_BITS, _LOW_BITS = (np.uint64(_ONES * byte) for byte in (0x20, 0x80, 0x7F))
@@ -43,11 +45,9 @@ class Text(NamedTuple):
 
     @classmethod
     def of(cls, data: np.ndarray, split: Split) -> "Text":
-        word_classes = LETTER | MARK if split.name in ("gpt4-marks", "words") else LETTER
-        style = _STYLES.get(split.name, WHOLE)
-        return cls(
-            data, char_classes(), style, _DIGITS[split.digits], word_classes, verdicts(split)
-        )
+        classes = with_joiners_as_marks() if split.name == "gpt4-joiners" else char_classes()
+        style, word_classes = _STYLES.get(split.name, GPT4), _WORD_CLASSES.get(split.name, LETTER)
+        return cls(data, classes, style, _DIGITS[split.digits], word_classes, verdicts(split))
 
 
 @inlined

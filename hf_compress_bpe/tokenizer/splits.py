@@ -8,7 +8,7 @@ from hf_compress_bpe.errors import UsageError, option
 if TYPE_CHECKING:
     from tokenizers.pre_tokenizers import PreTokenizer
 
-WordSplit = Literal["gpt4-marks", "gpt4", "gpt2", "none"]
+WordSplit = Literal["gpt4-joiners", "gpt4-marks", "gpt4", "gpt2", "none"]
 SuperwordSpan = Literal["line", "words", "sentence"]
 Digits = Literal["single", "left", "right"]
 
@@ -25,8 +25,12 @@ _GPT2_DIGITS = r" ?\p{N}+"
 _CONTRACTION = r"'s|'t|'re|'ve|'m|'ll|'d"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _MARKED_WORD = r"[\p{L}\p{M}]+"
+# The zero-width joiners of Persian and the Indic scripts, as they are: engines escape them unalike.
+JOINERS = "\u200c\u200d"
+_JOINED_WORD = rf"[\p{{L}}\p{{M}}{JOINERS}]+"
 _SYMBOLS_AND_SPACE = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 _TEMPLATES = {
+    "gpt4-joiners": rf"(?i:{_CONTRACTION})|{_LEAD}{_JOINED_WORD}|DIGITS|{_SYMBOLS_AND_SPACE}",
     "gpt4-marks": rf"(?i:{_CONTRACTION})|{_LEAD}{_MARKED_WORD}|DIGITS|{_SYMBOLS_AND_SPACE}",
     "gpt4": rf"(?i:{_CONTRACTION})|{_LEAD}\p{{L}}+|DIGITS|{_SYMBOLS_AND_SPACE}",
     "gpt2": rf"{_CONTRACTION}| ?\p{{L}}+|DIGITS| ?[^\s\p{{L}}\p{{N}}]+|\s+(?!\S)|\s+",

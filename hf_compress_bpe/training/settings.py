@@ -113,9 +113,9 @@ class SplitSettings:
             require_choice("digits", digits, get_args(Digits))
             if split in ("none", None) and not share:
                 raise UsageError(
-                    f"{option('digits')} applies only to the splits gpt4-marks, gpt4 and gpt2."
+                    f"{option('digits')} applies only to the built-in splits that have words."
                 )
-        elif share or split in ("gpt4-marks", "gpt4"):
+        elif share or split not in ("gpt2", "none", None):
             digits = "left"
         return replace(given, split=split, digits=digits, superwords=share)
 
