@@ -1,6 +1,5 @@
 """Telling users what to change: the errors, the checks that raise them, and the options' names."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -15,7 +14,7 @@ _REPEATED = {"special_tokens", "weights", "domains", "languages"}
 _SWITCHES = {
     *("add_bos", "balance", "create_pr", "damp", "exact", "fim", "keep_ascii", "overwrite"),
     *("private", "resume", "sample_by_weight", "show_progress", "skip_repeats", "standard"),
-    *("strict", "whole_characters"),
+    *("allow_private_tokens", "skip_secrets", "strict", "whole_characters"),
 }
 # Not a context variable, since threads that read and count must see it too.
 _on_command_line = False
@@ -124,15 +123,11 @@ def require_ints(
     )
 
 
-def warn_of_text_switches(keywords: Mapping[str, Any], stacklevel: int = 3) -> None:
+def require_switches(keywords: Mapping[str, Any]) -> None:
     """A setting from a config file or the environment is often a string, and "false" is true."""
     for name, value in keywords.items():
-        if name in _SWITCHES and isinstance(value, str | bytes):
-            warnings.warn(
-                f"{name}={value!r} is text, so it counts as {bool(value)}. Pass True or False.",
-                TokenizerWarning,
-                stacklevel=stacklevel,
-            )
+        if name in _SWITCHES and value not in (True, False, None):
+            raise _refusal(name, "True or False", value)
 
 
 def as_list(value: Any) -> list:

@@ -213,13 +213,10 @@ def test_the_command_names_flags_without_effect(cli):
         ("trainer", "whole_characters"),
     ],
 )
-def test_text_given_to_a_switch_warns_and_counts_as_true(call, name, switch):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert call(name, **{switch: True}) == call(name, **{switch: "false"})
-    (warning,) = [each for each in caught if "is text" in str(each.message)]
-    assert f"{switch}='false' is text, so it counts as True" in str(warning.message)
-    assert (warning.category, warning.filename) == (hcb.TokenizerWarning, __file__)
+@pytest.mark.parametrize("text", ["false", "", b"0"])
+def test_text_given_to_a_switch_is_refused(call, name, switch, text):
+    with pytest.raises(hcb.UsageError, match=f"{switch} must be True or False; got"):
+        call(name, **{switch: text})
 
 
 def test_on_windows_an_option_reaches_us_as_typed(cli, monkeypatch):

@@ -12,7 +12,7 @@ from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.errors import UsageError, option, picked, require_int, warn_of_text_switches
+from hf_compress_bpe.errors import UsageError, option, picked, require_int, require_switches
 from hf_compress_bpe.measures.encoders import Encoder, load_encoder
 from hf_compress_bpe.measures.health.checks import all_checks, vocabulary_checks
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
@@ -89,7 +89,7 @@ def audit(
     (False, 'ann@moss.org')
     """
     keywords = locals()
-    warn_of_text_switches(keywords)
+    require_switches(keywords)
     threads = None if threads is None else require_int("threads", threads)
     sources = {} if data is None else named_sources(data, picked(ReadOptions, keywords), "data")
     if data is not None and not sources:

@@ -9,7 +9,7 @@ from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import refuse_inputs_among
 from hf_compress_bpe.counting.shards import write_shard
-from hf_compress_bpe.errors import UsageError, picked, warn_of_text_switches
+from hf_compress_bpe.errors import UsageError, picked, require_switches
 from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.progress import forgiving_stderr
@@ -77,7 +77,7 @@ def count(
 
 
 def shard_counting(keywords: Mapping[str, Any]) -> Counting:
-    warn_of_text_switches(keywords, stacklevel=4)
+    require_switches(keywords)
     keywords = with_preset(keywords)
     settings = TrainSettings.of(keywords, splitting=SplitSettings.of(keywords))
     blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))

@@ -9,7 +9,7 @@ from hf_compress_bpe.errors import (
     UsageError,
     option,
     require_choice,
-    warn_of_text_switches,
+    require_switches,
 )
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.probes import Obstacle
@@ -41,7 +41,7 @@ def export(
         `split`, `vocab_size`, any `exceptions`, and the `converter_command` for a model.
     """
     require_choice("format", format, get_args(ExportFormat))
-    warn_of_text_switches({"overwrite": overwrite})
+    require_switches({"overwrite": overwrite})
     path = output_path(output)
     for each in (path, settings_path(path)) if format == "tiktoken" else (path,):
         if each.is_file() and each.resolve() in files_of(tokenizer):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hf_compress_bpe.errors import TokenizerWarning, option, warn_of_text_switches
+from hf_compress_bpe.errors import TokenizerWarning, option, require_switches
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.training.presets import PRESETS
 from hf_compress_bpe.training.settings import MergeSettings, SplitSettings, TrainSettings
@@ -25,7 +25,7 @@ def warn_of_options(
         return value is not None and value not in usual and (name in _DEFAULTS or bool(value))
 
     with forgiving_stderr():
-        warn_of_text_switches(keywords, stacklevel=4)
+        require_switches(keywords)
         for names, reason in _without_effect(keywords, settings, has_word_counts):
             if given := [option(name) for name in names.split() if is_given(name)]:
                 message = f"{', '.join(given)} {'have' if given[1:] else 'has'} no effect {reason}."

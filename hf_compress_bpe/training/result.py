@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import UsageError, option, warn_of_text_switches
+from hf_compress_bpe.errors import UsageError, option, require_switches
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.report.summaries import summarize
 from hf_compress_bpe.tokenizer.folder import (
@@ -80,7 +80,7 @@ class TrainResult:
             folder: Where to save. Files that are no part of a tokenizer stay.
             overwrite: Replace a tokenizer that is already there.
         """
-        warn_of_text_switches({"overwrite": overwrite})
+        require_switches({"overwrite": overwrite})
         path = output_path(folder, "folder")
         check_output(path, overwrite=overwrite, with_model=self._has_model)
         save_to_checked_folder(self, path, overwrite=overwrite)
