@@ -66,6 +66,7 @@ def audit(
     data: Any = None,
     *,
     html: str | PathLike[str] | None = None,
+    overwrite: bool = False,
     strict: bool = False,
     text_column: str | None = None,
     documents: Documents = ReadOptions.documents,
@@ -79,6 +80,7 @@ def audit(
         tokenizer: Any that `measure` takes. A folder or Hub name allows the most checks.
         data: The text that the model will train on, or a sample: any that `train` reads.
         html: A file for the report as one page.
+        overwrite: Let the page replace a file that is not an earlier report.
         strict: Raise UsageError if a finding is serious, after writing the page.
         text_column, documents, on_error, threads, show_progress: As for `train`.
 
@@ -95,7 +97,7 @@ def audit(
     if data is not None and not sources:
         raise UsageError("data is empty; pass some text, or leave it out.")
     page = None if html is None else output_path(html, "html")
-    check_outputs([page] if page else [], [tokenizer], sources.values())
+    check_outputs([page] if page else [], [tokenizer], sources.values(), overwrite=overwrite)
     with forgiving_stderr():
         result = _audited(tokenizer, sources, threads, show_progress)
     if page:

@@ -60,7 +60,9 @@ def measure(
     return run_measurement(locals()).rows
 
 
-def run_measurement(keywords: Mapping[str, Any], outputs: Sequence[Path] = ()) -> Measurement:
+def run_measurement(
+    keywords: Mapping[str, Any], outputs: Sequence[Path] = (), *, overwrite: bool = False
+) -> Measurement:
     """`keywords` are all those of `measure`. None of the `outputs` may be an input."""
     metrics, settings = _chosen(keywords["metrics"]), picked(MetricSettings, keywords)
     threads, reference = keywords["threads"], keywords["reference_language"]
@@ -75,7 +77,8 @@ def run_measurement(keywords: Mapping[str, Any], outputs: Sequence[Path] = ()) -
             f"{option('fit_data')} serves only conditional_entropy. Add that to "
             f"{option('metrics')}, or leave {option('fit_data')} out."
         )
-    check_outputs(outputs, tokenizers.values() if outputs else (), [*sources.values(), *fitted_on])
+    texts = [*sources.values(), *fitted_on]
+    check_outputs(outputs, tokenizers.values() if outputs else (), texts, overwrite=overwrite)
     if not sources:
         raise UsageError("data is empty; pass at least one data set.")
     if reference is not None:

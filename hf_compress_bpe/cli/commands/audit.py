@@ -20,6 +20,7 @@ _TOKENIZER_HELP = "A folder, a tokenizer.json, a Hub name (NAME@REVISION) or tik
         lambda inputs: as_data_sets(inputs) or None,
     ),
     html=Flag(Path, "FILE", "Write the report as one page."),
+    overwrite=switch("Let --html replace a file that is not an earlier report."),
     strict=switch(f"Exit with status {_FAILED} if a finding is serious."),
     **of_train(READING, "threads show_progress"),
 )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, get_args
 from typer import Argument, Option
 
 from hf_compress_bpe.cli.arguments import as_data, as_data_sets, as_tokenizers
-from hf_compress_bpe.cli.flag import Flag, Repeated, print_result, takes
+from hf_compress_bpe.cli.flag import Flag, Repeated, print_result, switch, takes
 from hf_compress_bpe.cli.train_flags import READING, of_train
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.measures.settings import FurtherMetric, MetricSettings
@@ -33,6 +33,7 @@ def _orders(text: str) -> list[int | str]:
     reference_language=Flag(str, "NAME", "Take the data sets as translations of this one."),
     csv=Flag(Path, "FILE", "Write every figure as CSV; - for stdout."),
     html=Flag(Path, "FILE", "Write one page with plots and segmentations."),
+    overwrite=switch("Let --csv and --html replace a file that is not an earlier report."),
     **of_train(READING, "threads max_memory show_progress"),
 )
 def command(
@@ -55,7 +56,8 @@ def command(
         raise UsageError("--json and --csv - both need stdout; give --csv a file.")
     named = as_tokenizers(tokenizers)
     outputs = [path for path in (html, None if csv_to_stdout else csv) if path]
-    result = run_measurement({"tokenizers": named, "data": corpora, **keywords}, outputs)
+    keywords |= {"tokenizers": named, "data": corpora}
+    result = run_measurement(keywords, outputs, overwrite=keywords["overwrite"])
     text = to_csv(result.rows).removesuffix("\n") if csv_to_stdout else comparison_text(result.rows)
     print_result(text, {"format_version": FORMAT_VERSION, "results": result.rows}, as_json=as_json)
     if csv and not csv_to_stdout:
