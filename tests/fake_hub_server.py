@@ -29,6 +29,7 @@ API = rf"/api/(?P<kind>model|space|dataset)s/{REPO}"
 WEB = rf"/(?:(?P<kind>space|dataset)s/)?{REPO}"
 ROUTES = [
     ("POST", "/api/repos/create", "create"),
+    ("GET", "/api/whoami-v2", "whoami"),
     ("POST", "/api/validate-yaml", "validate"),
     ("GET", rf"{API}/auth-check/write", "auth_check"),
     ("POST", rf"{API}/branch/(?P<branch>.+)", "branch"),
@@ -240,6 +241,12 @@ class Handler(BaseHTTPRequestHandler):
         files = {"README.md": NEW_SPACE_README.format(sdk=sdk).encode()} if sdk else {}
         files |= NEW_STATIC_FILES if sdk == "static" else {}
         return {"url": self.server.add_repo(name, files, kind=kind, private=private).url}
+
+    def whoami(self):
+        if not self.token:
+            raise Refusal(401)
+        role = "read" if self.token == READ_TOKEN else "write"
+        return {"name": USERS[self.token], "orgs": [], "auth": {"accessToken": {"role": role}}}
 
     def validate(self):
         return {}

@@ -73,10 +73,11 @@ def test_a_tokenizer_with_the_model_types_own_pipeline_is_pushed(hub, folder, tm
     assert "tokenizer.json" in repo.files()
 
 
-def test_a_model_with_a_far_larger_vocabulary_gives_a_warning(hub, folder):
+def test_a_model_with_a_far_larger_vocabulary_needs_overwrite(hub, folder):
     repo = hub.add_repo("me/t", model(vocab_size=32_000))
-    with pytest.warns(hcb.TokenizerWarning, match="32,000 and the tokenizer only 270"):
+    with pytest.raises(hcb.UsageError, match="32,000 and the tokenizer only 270"):
         hcb.push(folder, "me/t")
+    hcb.push(folder, "me/t", overwrite=True)
     assert "tokenizer.json" in repo.files()
 
 

@@ -10,6 +10,7 @@ from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base_memory import memory_for
 from hf_compress_bpe.adapting.class_options import warn_of_lost_options
+from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
@@ -47,6 +48,7 @@ class Base(NamedTuple):
     name: str | None  # a Hub name or a bare folder name, safe to publish
     origin: str  # of the pipeline
     resources: Resources  # what it leaves of the budget
+    sources: dict[str, Any]  # for the result's record
 
 
 def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int) -> Base:
@@ -80,7 +82,7 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
         warn_of_lost_options(loader, config)
     is_named = isinstance(spec, str | os.PathLike) or getattr(spec, "name_or_path", None)
     name = public_name(loaded.name) if is_named else None
-    return Base(bpe, config, name, loaded.origin, resources)
+    return Base(bpe, config, name, loaded.origin, resources, sources_record(spec))
 
 
 def _through_own_class(loaded: LoadedTokenizer) -> Any:

@@ -70,7 +70,7 @@ class AdaptedResult(TrainResult):
             },
             "held_out": held_out,
         }
-        record.update(prompt_ends_record(corpus, tokenized))  # type: ignore[typeddict-item]
+        record.update(prompt_ends_record(corpus, tokenized) | base.sources)  # type: ignore[typeddict-item]
         id_map = {"format_version": ID_MAP_FORMAT_VERSION, "old_to_new": self.id_map}
         files = {ID_MAP_FILE: json_bytes(id_map, indent=None)} if operation == "shrink" else {}
         super().__init__(tokenizer, base.config, record, extra_files=files)

@@ -123,9 +123,14 @@ _BY_HEADING = {
     },
     "Publishing": {
         "push_to_hub": Flag(str, "REPO", "Upload the result."),
-        "private": switch("Create the repository as private.", convert=lambda on: on or None),
+        "private": Flag(
+            bool,
+            None,
+            "Create the repository as private. [default: if the data set or the base is]",
+        ),
         "revision": Flag(str, "BRANCH", "The branch to commit to. [default: main]"),
         "create_pr": switch("Open a pull request with the commit."),
+        "allow_private_tokens": switch("Upload tokens that look like keys or e-mail addresses."),
         "token": Flag(str, "TOKEN", "A write token. [default: HF_TOKEN, or your login]"),
     },
     "Running": {

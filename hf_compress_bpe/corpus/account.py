@@ -38,6 +38,7 @@ class Account:
     read: dict[tuple[str, str | None, str | None], ReadAs] = field(default_factory=dict)
     # How many of each kind of thing were left out, although nothing is wrong with them.
     passed_over: Counter[str] = field(default_factory=Counter)
+    hub_sources: set[str] = field(default_factory=set)
 
     def add(
         self, format: str, size: int, column: str | None = None, split: str | None = None
@@ -53,6 +54,7 @@ class Account:
             entry["files"] += earlier["files"]
             entry["bytes"] += earlier["bytes"]
         self.passed_over.update(record["passed_over"])
+        self.hub_sources.update(record.get("hub_sources", ()))
 
     def _entry(self, format: str, column: str | None, split: str | None) -> ReadAs:
         new = ReadAs(format=format, column=column, split=split, files=0, bytes=0)
@@ -66,7 +68,9 @@ def account_record(*named: tuple[str | None, Account]) -> dict[str, Any]:
         for name, account in named
         for _, entry in sorted(account.read.items(), key=lambda item: str(item[0]))
     ]
-    return {"read_as": read, "passed_over": dict(sorted(passed_over.items()))}
+    record = {"read_as": read, "passed_over": dict(sorted(passed_over.items()))}
+    on_hub = sorted({source for _, account in named for source in account.hub_sources})
+    return {**record, "hub_sources": on_hub} if on_hub else record
 
 
 def account_lines(record: Mapping[str, Any]) -> Iterator[str]:

@@ -65,6 +65,7 @@ def explaining_hub_errors(dataset: HubDataset) -> Iterator[None]:
 def hub_inputs(
     dataset: HubDataset, reading: Reading, as_folder: Callable[[list[File]], list[File]]
 ) -> Sequence[File | InMemory]:
+    reading.account.hub_sources.add(f"hf://datasets/{dataset.repo}")
     files = _files_at(dataset.address, reading) if dataset.files else []
     paths = (file.path for file in files if suffix_of(file.path) in _CONTAINERS)
     packed = [str(parse_hub_address(path).files) for path in paths]

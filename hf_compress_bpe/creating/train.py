@@ -16,6 +16,7 @@ from hf_compress_bpe.creating.split_checks import (
     warn_of_unmatched_text,
 )
 from hf_compress_bpe.errors import UsageError, option, picked
+from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
 from hf_compress_bpe.progress import forgiving_stderr, say
 from hf_compress_bpe.tokenizer.folder import RULES_KEY
@@ -36,7 +37,11 @@ from hf_compress_bpe.training.morphemes import Morphemes, Segmenter
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
-from hf_compress_bpe.training.result import TrainResult, require_repository, save_to_checked_folder
+from hf_compress_bpe.training.result import (
+    TrainResult,
+    checked_push_options,
+    save_to_checked_folder,
+)
 from hf_compress_bpe.training.resuming import checkpoint_in
 from hf_compress_bpe.training.settings import (
     END_TOKEN,
@@ -106,6 +111,7 @@ def train(
     private: bool | None = None,
     revision: str | None = None,
     create_pr: bool = False,
+    allow_private_tokens: bool = False,
     token: str | bool | None = None,
     threads: int | None = None,
     max_memory: str | int = DEFAULT_MAX_MEMORY,
@@ -170,10 +176,11 @@ def train(
         documents: What a document is in a text file.
         on_error: What to do with bad bytes and bad rows.
         output: A folder to save to. It is checked before training starts.
-        overwrite: Replace a tokenizer, or an unfinished run, that is in `output`.
+        overwrite: Replace a tokenizer, or an unfinished run, that is in `output`. With
+            `push_to_hub`, it is also as for `push`.
         resume: Continue a compressor's run from its checkpoint in `output`.
         push_to_hub: A repository to upload to. Access is checked before training starts.
-        private, revision, create_pr, token: As for `push`.
+        private, revision, create_pr, allow_private_tokens, token: As for `push`.
         threads: The default is all cores. The result does not depend on it.
         max_memory: The most memory to use, in bytes or like `"4GB"`.
         show_progress: Show progress on stderr.
@@ -192,19 +199,14 @@ def train(
     plan = Plan.of(keywords, inputs)
     warn_of_options(keywords, settings, has_word_counts=inputs.has_word_counts)
     folder = inputs.checked_folder(output, overwrite=overwrite)
-    hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
-    if push_to_hub or push_to_hub == "":
-        from hf_compress_bpe.hub.repository import Repository
-
-        require_repository("push_to_hub", push_to_hub)
-        Repository(push_to_hub, **hub).open()
+    hub = checked_push_options(keywords)
 
     slow = settings.merging.method.uses_stream
     with (
         forgiving_stderr(),
         checkpoint_in(folder, needed=slow, resume=resume, overwrite=overwrite) as checkpoint,
     ):
-        extras: dict[str, Any] = {}
+        extras = sources_record(like)
         if plan:
             corpus, extras["mixture"] = mixed_corpus(plan, inputs, blueprint, settings)
         else:

@@ -47,6 +47,11 @@ def value_of(metadata: Metadata, key: str) -> str | None:
     return node.value if isinstance(node, yaml.ScalarNode) else None
 
 
+def values_of(metadata: Metadata, key: str) -> list[str]:
+    """Of a key that may hold one value or a list."""
+    return [node.value for node in _items(metadata.get(key)) if isinstance(node, yaml.ScalarNode)]
+
+
 def merged(theirs: Metadata, ours: Metadata, *, ours_win: Collection[str]) -> Metadata:
     """The keys and the tags of both. Where both have a key, their value stays unless `ours_win`."""
     added = {key: node for key, node in ours.items() if key not in theirs or key in ours_win}

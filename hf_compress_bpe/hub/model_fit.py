@@ -1,39 +1,88 @@
-"""Before a push: whether the tokenizer stays itself beside a model's config.json, and fits it."""
+"""Before a push: whether it would spoil or replace a model that the repository holds."""
 
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError
-from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE
-from hf_compress_bpe.tokenizer.verify import (
-    blame_model,
-    loading_fault,
-    too_few_rows,
-    too_many_rows,
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.hub.repository import Repository, has_hash
+from hf_compress_bpe.tokenizer.folder import (
+    CONFIG_FILE,
+    MODEL_CONFIG_FILE,
+    TOKENIZER_FILE,
+    TOKENIZER_FILES,
+    is_vocabulary_file,
+    is_weights_file,
 )
+from hf_compress_bpe.tokenizer.model_ids import changed_meaning
+from hf_compress_bpe.tokenizer.verify import blame_model, loading_fault, too_few_rows
 
 
-def require_fit(
-    tokenizer: Tokenizer, files: Mapping[str, bytes], config: bytes, repo_id: str, folder: Path
-) -> None:
-    """Refuse to put the tokenizer's `files` beside the `config` that `repo_id` holds."""
-    refusal = f"Nothing was uploaded to {repo_id}, and the tokenizer is safe in {folder}."
+def misfit(tokenizer: Tokenizer, files: Mapping[str, bytes], config: bytes) -> str | None:
+    """Why the tokenizer's `files` cannot work beside a model's `config`, and what to do."""
     if fault := _fault_beside(config, tokenizer, files):
-        raise UsageError(
-            f"{refusal} In that repository, {fault}. {blame_model(config)} Push to a repository "
-            "without that file, and load the tokenizer from there."
+        return (
+            f"In that repository, {fault}. {blame_model(config)} Push to a repository without "
+            "that file, and load the tokenizer from there."
         )
     if shortfall := too_few_rows(config, tokenizer):
-        raise UsageError(
-            f"{refusal} In that repository, {shortfall}. Push the model with resized embeddings "
-            "first, or push the tokenizer to another repository."
+        return (
+            f"In that repository, {shortfall}. Push the model with resized embeddings first, or "
+            "push the tokenizer to another repository."
         )
-    if surplus := too_many_rows(config, tokenizer):
-        warnings.warn(f"In {repo_id}, {surplus}.", TokenizerWarning, stacklevel=3)
+    return None
+
+
+def other_ids(tokenizer: Tokenizer, repository: Repository, present: Collection[str]) -> str | None:
+    """How a model among the `present` files would misread `tokenizer`, and what to do."""
+    if MODEL_CONFIG_FILE not in present and not any(map(is_weights_file, present)):
+        return None
+    names = [TOKENIZER_FILE, CONFIG_FILE]
+    if TOKENIZER_FILE not in present:
+        names = [*TOKENIZER_FILES, *filter(is_vocabulary_file, present)]
+    with tempfile.TemporaryDirectory() as folder:
+        for name in {MODEL_CONFIG_FILE, *names}.intersection(present):
+            Path(folder, name).write_bytes(repository.read(name))
+        change = changed_meaning(Path(folder), tokenizer)
+    return change and (
+        f"That repository holds a model, and {change}. Choose another repository, or pass "
+        f"{option('overwrite', True)} if the model there was made for this tokenizer."
+    )
+
+
+def other_weights(present: Mapping[str, str], model: Mapping[str, Path]) -> dict[str, str]:
+    """The hashes of the weights that are `present`, unless those of `model` are among them."""
+    theirs = {name: digest for name, digest in present.items() if is_weights_file(name)}
+    ours = list(filter(is_weights_file, model))
+    is_there = ours and all(name in theirs and has_hash(model[name], theirs[name]) for name in ours)
+    return {} if is_there else theirs
+
+
+def refuse_to_replace_model(
+    repository: Repository, weights: Mapping[str, str], base: str | None, *, overwrite: bool
+) -> None:
+    """`weights` are those that would go, and `base` is a name such as `OWNER/NAME@REVISION`."""
+    if repository.create_pr:
+        return
+    name, _, revision = (base or "").partition("@")
+    branch = repository.revision or "main"
+    elsewhere = f"Choose another repository or {option('revision')}, or pass"
+    if name.lower() == repository.repo_id.lower() and (revision or "main") == branch:
+        raise UsageError(
+            f"{repository.repo_id} holds the base model, which this would replace. {elsewhere} "
+            f"{option('create_pr', True)}."
+        )
+    if overwrite or not weights:
+        return
+    # A branch begins as a copy of main, which keeps that model.
+    if branch == "main" or not weights.items() <= repository.file_hashes("main").items():
+        raise UsageError(
+            f"{repository.repo_id} holds another model ({min(weights)}). {elsewhere} "
+            f"{option('overwrite', True)} to replace it."
+        )
 
 
 def warn_of_local_model(tokenizer: Tokenizer, files: Mapping[str, bytes], folder: Path) -> None:

@@ -2,19 +2,29 @@
 
 import os
 import warnings
+from functools import partial
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
-from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.errors import (
+    TokenizerWarning,
+    UsageError,
+    is_command_line,
+    option,
+    require_switches,
+)
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, render_card
-from hf_compress_bpe.hub.model_fit import require_fit, warn_of_local_model
+from hf_compress_bpe.hub.model_fit import (
+    misfit,
+    other_ids,
+    other_weights,
+    refuse_to_replace_model,
+    warn_of_local_model,
+)
+from hf_compress_bpe.hub.private_tokens import refuse_private_tokens
 from hf_compress_bpe.hub.readme import is_generated, place_card
 from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.hub.repository import Repository
-from hf_compress_bpe.measures.encoders import load_encoder
-from hf_compress_bpe.measures.health.inventory import Inventory
-from hf_compress_bpe.measures.health.shapes import PRIVATE_KINDS, private_tokens
+from hf_compress_bpe.hub.sources import bases_among, location_of, sources_in, without_sources
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import (
     CARD_FILE,
@@ -41,6 +51,8 @@ def push(
     private: bool | None = None,
     revision: str | None = None,
     create_pr: bool = False,
+    overwrite: bool = False,
+    allow_private_tokens: bool = False,
     token: str | bool | None = None,
 ) -> str:
     """Upload a saved tokenizer with a model card, as one commit, and return the commit's URL.
@@ -49,11 +61,15 @@ def push(
         folder: Where the tokenizer was saved. A model that `adapt` saved goes with it, and
             all other files stay at home.
         repo_id: `OWNER/NAME`, or `NAME` in your own account. It is created if it is missing.
-        private: Create the repository as private, and refuse one that is public.
+        private: Create the repository as private, and refuse one that is public. The default
+            does so if the tokenizer was made from a private data set or base on the Hub.
         revision: The branch to commit to, which is created if it is missing, or `refs/pr/N`.
         create_pr: Open a pull request with the commit.
+        overwrite: Replace a model that the repository holds, or change what that model's ids mean.
+        allow_private_tokens: Upload tokens that look like keys or e-mail addresses.
         token: A write token. The default is `HF_TOKEN`, and then that of `hf auth login`.
     """
+    require_switches(locals())
     folder = Path(folder).expanduser().absolute()
     repository = Repository(
         repo_id, private=private, revision=revision, create_pr=create_pr, token=token
@@ -63,39 +79,71 @@ def push(
     record = {}
     if RECORD_FILE in files:
         record = public_record(files[RECORD_FILE], folder / RECORD_FILE)
-        files[RECORD_FILE] = json_bytes(record)
+        files[RECORD_FILE] = json_bytes(without_sources(record) if private is False else record)
     model = model_files_in(folder) if "model" in record else {}
     model = model if MODEL_CONFIG_FILE in model else {}
     subject = "model" if model else "tokenizer"
     _warn_of_own_card(folder / CARD_FILE, subject)
-    _warn_of_private_tokens(tokenizer, folder)
 
-    preface = f"The {subject} is safe in {folder}. To finish the push, run:"
-    with repository.naming_the_command("push", str(folder), preface):
-        repository.open()
-        present = repository.file_names()
+    # A refusal stays outside these blocks, since the same command would only be refused again.
+    resumable = partial(
+        repository.naming_the_command,
+        "push",
+        str(folder),
+        f"The {subject} is safe in {folder}. To finish the push, run:",
+        overwrite=overwrite,
+        allow_private_tokens=allow_private_tokens,
+    )
+    sources = sources_in(record)
+    with resumable():
+        public = [source for source in sources if repository.is_public(*location_of(source))]
+    if not allow_private_tokens:
+        refuse_private_tokens(tokenizer, folder, bases_among(public))
+    hidden = [source for source in sources if private is None and source not in public]
+    with resumable():
+        repository.open(private_if_new=bool(hidden))
+        is_exposed = hidden and repository.is_public(repository.repo_id, repository.repo_type)
+        present = repository.file_hashes()
         readme = repository.read_text(CARD_FILE) if CARD_FILE in present else ""
-        config = repository.read_text(MODEL_CONFIG_FILE) if MODEL_CONFIG_FILE in present else None
-    # Outside that block, since the same command would only be refused again.
+        config = repository.read(MODEL_CONFIG_FILE) if MODEL_CONFIG_FILE in present else None
+        fault = None if model or overwrite else other_ids(tokenizer, repository, present)
+    weights = other_weights(present, model) if model else {}
     if model:
-        repository.refuse_to_replace_base(record.get("base"))
-        config = model[MODEL_CONFIG_FILE].read_text(encoding="utf-8")
+        refuse_to_replace_model(repository, weights, record.get("base"), overwrite=overwrite)
+        config = model[MODEL_CONFIG_FILE].read_bytes()
     if config is None:
         warn_of_local_model(tokenizer, files, folder)
     else:
-        require_fit(tokenizer, files, config.encode(), repository.repo_id, folder)
+        fault = misfit(tokenizer, files, config) or fault
+    if fault := _exposure(hidden[0]) if is_exposed else fault:
+        raise UsageError(
+            f"Nothing was uploaded to {repository.repo_id}, and the {subject} is safe in "
+            f"{folder}. {fault}"
+        )
+    if hidden:
+        say(f"{repository.repo_id} is private, since {hidden[0]} is not public.")
 
     size = tokenizer.get_vocab_size()
     card = render_card(repository.repo_id, size, record, revision, with_model=bool(model))
-    files |= place_card(card, readme, repository.repo_id, spare_name=SPARE_CARD_FILE)
+    files |= place_card(
+        card, readme, repository.repo_id, spare_name=SPARE_CARD_FILE, replaces_model=bool(weights)
+    )
     replaced = [*TOKENIZER_FILES, *filter(is_named_template, present), SPARE_CARD_FILE]
     replaced += filter(is_model_file, present) if model else ()
     uploads: Files = {**files, **model}
     stale = [name for name in replaced if name in present and name not in uploads]
     if stale:
         say(f"The commit removes files of the earlier {subject}: {', '.join(stale)}")
-    with repository.naming_the_command("push", str(folder), preface):
+    with resumable():
         return repository.commit(uploads, f"Upload {subject}", delete=stale)
+
+
+def _exposure(source: str) -> str:
+    publish = "--no-private" if is_command_line() else option("private", False)
+    return (
+        f"It was made from {source}, which is not public, and that repository is. Choose another "
+        f"repository, or pass {publish} to publish it."
+    )
 
 
 def _warn_of_own_card(path: Path, subject: str) -> None:
@@ -103,25 +151,6 @@ def _warn_of_own_card(path: Path, subject: str) -> None:
         warnings.warn(
             f"{path} is not uploaded, since it is not part of the {subject}. "
             "Send it with `hf upload` if it should be the model card; later pushes will keep it.",
-            TokenizerWarning,
-            stacklevel=3,
-        )
-
-
-def _warn_of_private_tokens(tokenizer: Tokenizer, folder: Path) -> None:
-    if not tokenizer.get_vocab_size():
-        return
-    inventory = Inventory(load_encoder(tokenizer))
-    found = [
-        f"{PRIVATE_KINDS[name]} ({len(ids):,}, such as {inventory.shown(ids[0])[:60]!r})"
-        for name, (ids, _) in private_tokens(inventory).items()
-        if ids
-    ]
-    if found:
-        warnings.warn(
-            f"Whoever can read the repository can read its tokens, and some look like "
-            f"{' or '.join(found)}. `audit` of {folder} lists them. If they are private, train "
-            "again without that text; a later push leaves them in the repository's history.",
             TokenizerWarning,
             stacklevel=3,
         )

@@ -6,28 +6,45 @@ import warnings
 from collections.abc import Collection
 
 from hf_compress_bpe.errors import TokenizerWarning
-from hf_compress_bpe.hub.metadata import join_card, merged, split_card, value_of
+from hf_compress_bpe.hub.metadata import (
+    Metadata,
+    join_card,
+    merged,
+    split_card,
+    value_of,
+    values_of,
+)
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
 _STAMP = "<!-- Written by hf-compress-bpe, which replaces this text unless it was edited: {} -->"
 _NEW_SPACE_TEXT = re.compile(r"Check out the configuration reference at \S+")
 _NEW_SPACE_KEYS = ("title", "emoji", "colorFrom", "colorTo")  # which the Hub makes up
+# What a model takes from its base. The keys of a group make sense only together.
+_INHERITED = (("license", "license_name", "license_link"), ("base_model", "base_model_relation"))
 
 
 def place_card(
-    card: str, readme: str, repo_id: str, *, spare_name: str, needed_keys: Collection[str] = ()
+    card: str,
+    readme: str,
+    repo_id: str,
+    *,
+    spare_name: str,
+    needed_keys: Collection[str] = (),
+    replaces_model: bool = False,
 ) -> dict[str, bytes]:
     """The card as README.md, or as `spare_name` if a person wrote or edited `readme`.
 
-    `needed_keys` are the card's metadata that the other uploaded files depend on.
+    `needed_keys` are the card's metadata that the other uploaded files depend on. With
+    `replaces_model`, the licence and the base in `readme` are those of a model that is going.
     """
     ours, text = split_card(card)
-    theirs, their_text = split_card(readme)
+    found, their_text = split_card(readme)
+    theirs = _corrected(found, ours, replaces_model)
     is_new_space = _NEW_SPACE_TEXT.fullmatch(their_text)
     if is_new_space or not their_text or is_generated(readme):
         ours_win = [*needed_keys, *(_NEW_SPACE_KEYS if is_new_space else ())]
         metadata = merged(theirs, ours, ours_win=ours_win)
-        if their_text and join_card(metadata, "") == join_card(theirs, ""):
+        if their_text and join_card(metadata, "") == join_card(found, ""):
             # Written anew, the metadata would lose its comments.
             return {CARD_FILE: readme.replace(their_text, _stamped(text)).encode()}
         return {CARD_FILE: join_card(metadata, _stamped(text)).encode()}
@@ -37,13 +54,25 @@ def place_card(
         if (value := value_of(ours, key)) not in (None, value_of(theirs, key))
     ]
     warnings.warn(
-        f"{repo_id} has a README.md that someone wrote or edited. It stays as it is, and the new "
+        f"{repo_id} has a README.md that someone wrote or edited. Its text stays, and the new "
         f"card goes to {spare_name}."
         + (f" For the page to work, set in its metadata {', '.join(lacking)}." if lacking else ""),
         TokenizerWarning,
         stacklevel=3,
     )
-    return {spare_name: join_card({}, _stamped(text)).encode()}
+    corrected = {} if theirs == found else {CARD_FILE: join_card(theirs, their_text).encode()}
+    return {**corrected, spare_name: join_card({}, _stamped(text)).encode()}
+
+
+def _corrected(theirs: Metadata, ours: Metadata, replaces_model: bool) -> Metadata:
+    """`theirs`, with our licence and base in place of any that it names wrongly."""
+    for keys in _INHERITED:
+        new = {key: ours[key] for key in keys if key in ours}
+        compared = keys if replaces_model else new
+        is_same = all(values_of(theirs, key) == values_of(ours, key) for key in compared)
+        if theirs.keys() & keys and not is_same:
+            theirs = {key: node for key, node in theirs.items() if key not in keys} | new
+    return theirs
 
 
 def is_generated(readme: str) -> bool:

@@ -10,6 +10,7 @@ from jinja2 import UndefinedError
 
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.hub.card import render_card
+from hf_compress_bpe.hub.sources import location_of, sources_in
 from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
 
 # These hold part of the tokenizer, or a link to a licence, however much it may look like a path.
@@ -26,6 +27,7 @@ def public_record(content: bytes, path: Path) -> dict[str, Any]:
         if (version := record["format_version"]) == RECORD_FORMAT_VERSION:
             # A trial, to find damage before a repository is created.
             render_card("", 0, record, with_model="model" in record)
+            list(map(location_of, sources_in(record)))
             return record
     except (AttributeError, KeyError, RecursionError, TypeError, UndefinedError, ValueError):
         raise UsageError(

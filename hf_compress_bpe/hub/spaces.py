@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.errors import UsageError, option, require_switches
 from hf_compress_bpe.hub.bundle import BUNDLED_PREFIX, bundle_metric
 from hf_compress_bpe.hub.metadata import Metadata, join_card, scalar, split_card, value_of
 from hf_compress_bpe.hub.readme import place_card
@@ -30,6 +30,7 @@ def push_metric(
     private: bool | None = None,
     revision: str | None = None,
     create_pr: bool = False,
+    overwrite: bool = False,
     token: str | bool | None = None,
 ) -> str:
     """Publish a metric as a Space, in one commit, and return the commit's URL.
@@ -39,8 +40,10 @@ def push_metric(
 
     Args:
         name: The metric.
+        overwrite: Replace another app that the Space holds.
         repo_id, private, revision, create_pr, token: As for `push`.
     """
+    require_switches(locals())
     folder = metric_folder(name)
     repository = Repository(
         repo_id,
@@ -58,16 +61,17 @@ def push_metric(
         )
 
     preface = "To finish the push, run:"
-    with repository.naming_the_command("push-metric", name, preface):
+    with repository.naming_the_command("push-metric", name, preface, overwrite=overwrite):
         repository.open()
-        present = repository.file_names()
+        present = list(repository.file_hashes())
         readme = repository.read_text(CARD_FILE) if CARD_FILE in present else ""
         metadata, _ = split_card(readme)
-        their_app = f"{space}.py" not in present and _find_app(repository, present, metadata)
+        is_ours = f"{space}.py" in present and any(map(_is_bundled, present))
+        their_app = not (is_ours or overwrite) and _find_app(repository, present, metadata, space)
     if their_app:
         raise UsageError(
             f"The Space {repository.repo_id} holds another app. Delete its {their_app}, "
-            "or choose another name."
+            f"choose another name, or pass {option('overwrite', True)}."
         )
 
     texts = bundle_metric(folder, repository.repo_id)
@@ -86,15 +90,23 @@ def push_metric(
     )
     files |= {file: text.encode() for file, text in texts.items()}
     stale = [file for file in present if _is_bundled(file) and file not in files]
-    with repository.naming_the_command("push-metric", name, preface):
+    with repository.naming_the_command("push-metric", name, preface, overwrite=overwrite):
         return repository.commit(files, f"Upload the metric {name}", delete=stale)
 
 
-def _find_app(repository: Repository, present: list[str], metadata: Metadata) -> str | None:
+def _find_app(
+    repository: Repository, present: list[str], metadata: Metadata, space: str
+) -> str | None:
     """The file that the Space runs or shows, unless that is the Hub's placeholder."""
     if repository.made_static:
         return None
-    names = (value_of(metadata, "app_file"), "app.py", "Dockerfile", STATIC_PAGE_FILE)
+    names = (
+        value_of(metadata, "app_file"),
+        "app.py",
+        "Dockerfile",
+        f"{space}.py",
+        STATIC_PAGE_FILE,
+    )
     app = next((name for name in names if name in present), None)
     is_placeholder = app == STATIC_PAGE_FILE and _NEW_STATIC_PAGE_TEXT in repository.read_text(app)
     return None if is_placeholder else app

@@ -39,11 +39,14 @@ TOKENIZER_FILES = (
 )
 
 MODEL_CONFIG_FILE = "config.json"
+_ADAPTER_FILE = "adapter_config.json"
 # transformers may load any of these in place of a new model's, or on top of them.
 _MODEL_FILE = re.compile(
     r"(generation_|adapter_)?config\.json"
     r"|(pytorch_|adapter_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?"
 )
+_WEIGHTS_FILE = re.compile(r".*\.(safetensors|bin|ckpt|gguf|h5|msgpack|onnx|pth?)")
+_VOCABULARY_FILE = re.compile(r"(tokenizer|vocab|tekken)\.json|vocab\.txt|[^/]*\.(model|tiktoken)")
 
 # By name. A path stands for a file that is too large to hold in memory.
 Files = Mapping[str, bytes | Path]
@@ -51,6 +54,20 @@ Files = Mapping[str, bytes | Path]
 
 def is_model_file(name: str) -> bool:
     return _MODEL_FILE.fullmatch(name) is not None
+
+
+def is_weights_file(name: str) -> bool:
+    return _WEIGHTS_FILE.fullmatch(name) is not None
+
+
+def is_vocabulary_file(name: str) -> bool:
+    return _VOCABULARY_FILE.fullmatch(name) is not None
+
+
+def holds_model(folder: Path) -> bool:
+    """Whether it has weights, and a config to load them by."""
+    is_configured = any((folder / name).is_file() for name in (MODEL_CONFIG_FILE, _ADAPTER_FILE))
+    return is_configured and any(is_weights_file(path.name) for path in folder.iterdir())
 
 
 def model_files_in(folder: Path) -> dict[str, Path]:

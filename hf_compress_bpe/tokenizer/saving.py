@@ -15,6 +15,7 @@ from hf_compress_bpe.tokenizer.folder import (
     TEMPLATE_FOLDER,
     TOKENIZER_FILE,
     Files,
+    holds_model,
     model_files_in,
     named_templates_in,
     tokenizer_file_names,
@@ -44,7 +45,18 @@ def output_path(given: Any, keyword: str = "output") -> Path:
 
 
 def check_output(folder: Path, *, overwrite: bool, with_model: bool = False) -> None:
-    """Refuse now, before any work, a folder that `write_folder` would refuse later."""
+    """Refuse now, before any work, a folder that a new result could not or should not go to."""
+    with explaining_write_errors(folder):
+        if not with_model and holds_model(folder):
+            raise UsageError(
+                f"{folder} holds a model, which a new tokenizer would not fit. Choose another "
+                "path. To give a model more tokens, use adapt."
+            )
+    check_folder(folder, overwrite=overwrite, with_model=with_model)
+
+
+def check_folder(folder: Path, *, overwrite: bool, with_model: bool = False) -> None:
+    """Refuse a folder that `write_folder` would refuse."""
     with explaining_write_errors(folder):
         _check_writable(folder)
         if taken := [name for name in tokenizer_file_names(folder) if (folder / name).is_dir()]:
@@ -120,10 +132,10 @@ def write_folder(folder: Path, files: Files, *, overwrite: bool) -> None:
 
     If `files` hold a model, they take the place of the folder's model too.
 
-    Call `check_output` first. A tokenizer that is in the way after that is from a run that won a
+    Call `check_folder` first. A tokenizer that is in the way after that is from a run that won a
     race, so `files` are saved beside it rather than lost.
     """
-    check_output(folder, overwrite=True)
+    check_folder(folder, overwrite=True)
     target = _real(folder)
     with explaining_write_errors(folder):
         if not target.exists() and _create(target, files):

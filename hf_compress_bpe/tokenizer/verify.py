@@ -99,7 +99,7 @@ def blame_model(config: bytes) -> str:
 
 def too_few_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
     """Describe it if the model that `config` belongs to has no embedding for some id."""
-    rows, needed = _embedding_rows(config), _id_count(tokenizer)
+    rows, needed = embedding_rows(config), _id_count(tokenizer)
     if rows is None or rows >= needed:
         return None
     return f"{MODEL_CONFIG_FILE} has vocab_size {rows:,}, and the tokenizer needs {needed:,}"
@@ -107,7 +107,7 @@ def too_few_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
 
 def too_many_rows(config: bytes, tokenizer: Tokenizer) -> str | None:
     """Describe it if the model has more spare embeddings than padding explains."""
-    rows, needed = _embedding_rows(config), _id_count(tokenizer)
+    rows, needed = embedding_rows(config), _id_count(tokenizer)
     if rows is None or not is_beyond_padding(rows, needed):
         return None
     return (
@@ -120,7 +120,7 @@ def is_beyond_padding(rows: int, tokens: int) -> bool:
     return rows - tokens > max(MAX_PADDING_ROWS, MAX_PADDING_SHARE * rows)
 
 
-def _embedding_rows(config: bytes) -> int | None:
+def embedding_rows(config: bytes) -> int | None:
     fields = _fields(config)
     # A model that also takes images or sound keeps it one level down.
     parts = (fields.get("text_config"), fields)

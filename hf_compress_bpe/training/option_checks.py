@@ -58,10 +58,10 @@ def _without_effect(
         yield f"{span} skip_repeats", f"without {option('superwords')} above 0"
     if has_word_counts:
         yield "min_documents", "with word counts, which come from no document"
-    if keywords.get("output") is None:
+    if keywords.get("output") is None and not keywords.get("push_to_hub"):
         yield "overwrite", f"without {option('output')}; nothing is saved"
     if not keywords.get("push_to_hub"):
         yield (
-            "private revision create_pr token",
+            "private revision create_pr allow_private_tokens token",
             f"without {option('push_to_hub')}; nothing is uploaded",
         )

@@ -42,6 +42,8 @@ class CorpusRecord(TypedDict):
     read_as: list[ReadAs]
     # How many things of each kind were left out, such as hidden files or a data set's other splits.
     passed_over: dict[str, int]
+    # The data sets on the Hub that were read, as `hf://datasets/OWNER/NAME`.
+    hub_sources: NotRequired[list[str]]
     held_out_bytes: int
     # The share of `eval_data` that is also training text, if it is notable.
     held_out_seen_share: NotRequired[float]
@@ -89,7 +91,7 @@ class ModelRecord(TypedDict):
     ran_out_of_text: bool
     scores: list[Score]
     # The keys of the base's card that name its licence, if it has any.
-    license: NotRequired[dict[str, str]]
+    license: NotRequired[dict[str, str | list[str]]]
 
 
 class TrainingRecord(TypedDict):
@@ -98,6 +100,8 @@ class TrainingRecord(TypedDict):
     package_version: str
     operation: Literal["train", "extend", "shrink", "adapt"]
     base: NotRequired[str | None]  # of all but train
+    # Where on the Hub the base came from, or all that a local base was made from.
+    hub_sources: NotRequired[list[str]]
     vocab_size: int
     settings: dict[str, Any]
     corpus: CorpusRecord

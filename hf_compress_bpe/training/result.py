@@ -19,10 +19,12 @@ from hf_compress_bpe.tokenizer.folder import (
     Files,
     folder_files,
     full_config,
+    holds_model,
     json_bytes,
 )
-from hf_compress_bpe.tokenizer.saving import check_output, output_path, write_folder
-from hf_compress_bpe.tokenizer.verify import verify_folder
+from hf_compress_bpe.tokenizer.model_ids import changed_meaning
+from hf_compress_bpe.tokenizer.saving import check_folder, output_path, write_folder
+from hf_compress_bpe.tokenizer.verify import too_few_rows, verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
 
 if TYPE_CHECKING:
@@ -78,11 +80,14 @@ class TrainResult:
 
         Args:
             folder: Where to save. Files that are no part of a tokenizer stay.
-            overwrite: Replace a tokenizer that is already there.
+            overwrite: Replace a tokenizer that is already there. One that does not fit a model
+                in the folder is refused all the same.
         """
         require_switches({"overwrite": overwrite})
         path = output_path(folder, "folder")
-        check_output(path, overwrite=overwrite, with_model=self._has_model)
+        check_folder(path, overwrite=overwrite, with_model=self._has_model)
+        if not self._has_model and holds_model(path):
+            _require_fit(self.tokenizer, path)
         save_to_checked_folder(self, path, overwrite=overwrite)
 
     def push_to_hub(
@@ -92,23 +97,24 @@ class TrainResult:
         private: bool | None = None,
         revision: str | None = None,
         create_pr: bool = False,
+        overwrite: bool = False,
+        allow_private_tokens: bool = False,
         token: str | bool | None = None,
     ) -> str:
         """Upload the tokenizer and a model card in one commit, and return the commit's URL.
 
         Args:
-            repo_id, private, revision, create_pr, token: As for `push`.
+            repo_id, private, revision, create_pr, overwrite, allow_private_tokens, token: As for
+                `push`.
         """
         from hf_compress_bpe.hub.push import push
 
-        require_repository("repo_id", repo_id)
+        _require_repository("repo_id", repo_id)
         folder = self._folder
         # A model may have been trained further since it was saved.
         if folder is None or self._has_model or not _holds(folder, self._files()):
             # Kept if the push fails, since the error's advice is to push this folder.
-            folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
-            with self._staged(folder) as files:
-                write_folder(folder, files, overwrite=False)
+            folder = save_to_new_folder(self)
         with forgiving_stderr():
             url = push(
                 folder,
@@ -116,6 +122,8 @@ class TrainResult:
                 private=private,
                 revision=revision,
                 create_pr=create_pr,
+                overwrite=overwrite,
+                allow_private_tokens=allow_private_tokens,
                 token=token,
             )
         if folder != self._folder:
@@ -148,9 +156,43 @@ def save_to_checked_folder(result: TrainResult, folder: Path, *, overwrite: bool
     result._verify(folder)
 
 
-def require_repository(keyword: str, name: object) -> None:
+def save_to_new_folder(result: TrainResult) -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
+    with result._staged(folder) as files:
+        write_folder(folder, files, overwrite=False)
+    return folder
+
+
+def checked_push_options(
+    keywords: Mapping[str, Any], *, with_model: bool = False, base: str | None = None
+) -> dict[str, Any]:
+    """Those of a run's keywords that are for `push`. Access is checked, and nothing is created."""
+    where = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
+    if (repo_id := keywords["push_to_hub"]) or repo_id == "":
+        from hf_compress_bpe.hub.model_fit import other_weights, refuse_to_replace_model
+        from hf_compress_bpe.hub.repository import Repository
+
+        _require_repository("push_to_hub", repo_id)
+        repository = Repository(repo_id, **where)
+        if repository.check() and with_model:
+            weights = other_weights(repository.file_hashes(), {})
+            refuse_to_replace_model(repository, weights, base, overwrite=keywords["overwrite"])
+    return where | {name: keywords[name] for name in ("overwrite", "allow_private_tokens")}
+
+
+def _require_repository(keyword: str, name: object) -> None:
     if not isinstance(name, str) or not name:
         raise UsageError(f"{option(keyword)} must name a repository, as OWNER/NAME; got {name!r}.")
+
+
+def _require_fit(tokenizer: Tokenizer, folder: Path) -> None:
+    config = folder / MODEL_CONFIG_FILE
+    shortfall = too_few_rows(config.read_bytes(), tokenizer) if config.is_file() else None
+    if misfit := shortfall or changed_meaning(folder, tokenizer):
+        raise UsageError(
+            f"{folder} holds a model that this tokenizer does not fit: {misfit}. Nothing was "
+            "saved. Call resize_embeddings, and save the model and the tokenizer to a new folder."
+        )
 
 
 def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:

@@ -24,7 +24,7 @@ _FLAGS = {
     "keep_ascii": switch("Leave ASCII text encoded exactly as before."),
     "tokenizer": Flag(str, "TOKENIZER", "The model's tokenizer, if it is kept elsewhere."),
     "device": Flag(str, "D", "Such as cpu or cuda:1. [default: a GPU if there is one]"),
-    **of_train(READING, "holdout eval_data push_to_hub", PUSHING, RUNNING),
+    **of_train(READING, "holdout eval_data push_to_hub", PUSHING, "allow_private_tokens", RUNNING),
 }
 for keyword, kind, default in (("holdout", float, HOLDOUT), ("max_memory", str, "what is free")):
     help = f"{_FLAGS[keyword].help} [default: {default}]"

@@ -5,11 +5,14 @@ from typer import Argument
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.cli.arguments import Repo
-from hf_compress_bpe.cli.flag import Printed, takes
+from hf_compress_bpe.cli.flag import Printed, switch, takes
 from hf_compress_bpe.cli.train_flags import PUSHING, of_train
 
 
-@takes(**of_train(PUSHING))
+@takes(
+    overwrite=switch("Replace a model in the repository, or change what its ids mean."),
+    **of_train(PUSHING, "allow_private_tokens"),
+)
 def command(
     folder: Annotated[Path, Argument(metavar="DIR", help="A saved tokenizer or adapted model.")],
     repo_id: Repo,

@@ -12,6 +12,7 @@ from hf_compress_bpe.adapting.extend import extended
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import UsageError, import_extra, option, require_int
+from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, parse_size
 from hf_compress_bpe.models.adaptation.plan import (
     MIN_FREQUENCY,
@@ -28,7 +29,11 @@ from hf_compress_bpe.tokenizer.verify import loading_fault
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.record import TrainingRecord
-from hf_compress_bpe.training.result import require_repository, save_to_checked_folder
+from hf_compress_bpe.training.result import (
+    checked_push_options,
+    save_to_checked_folder,
+    save_to_new_folder,
+)
 from hf_compress_bpe.training.settings import EXTEND_OBJECTIVE, MAX_VOCAB_SIZE, TrainSettings
 
 
@@ -53,6 +58,7 @@ def adapt(
     private: bool | None = None,
     revision: str | None = None,
     create_pr: bool = False,
+    allow_private_tokens: bool = False,
     token: str | bool | None = None,
     threads: int | None = None,
     max_memory: str | int | None = None,
@@ -76,8 +82,9 @@ def adapt(
         holdout: The share of `data` to set aside for the scores. The default is 0.05.
         eval_data: Other text to score on, in place of that.
         max_memory: Refuse a model that needs more. The default is the memory that is free.
-        text_column, documents, on_error, output, overwrite, push_to_hub, private, revision,
-            create_pr, token, threads, show_progress: As for `train`.
+        push_to_hub: As for `train`. A model that got worse is saved, and not pushed.
+        text_column, documents, on_error, output, overwrite, private, revision, create_pr,
+            allow_private_tokens, token, threads, show_progress: As for `train`.
     """
     keywords = dict(locals())
     if isinstance(model, AdaptedModel):
@@ -107,14 +114,7 @@ def adapt(
         longest = Plan(fit_tokens or MOST_FIT_TOKENS * new_tokens, checkpoint.context)
         outline = checkpoint.outline()
         require_room(outline, checkpoint.name, device, longest, new_tokens, budget)
-        hub = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
-        if push_to_hub or push_to_hub == "":
-            from hf_compress_bpe.hub.repository import Repository
-
-            require_repository("push_to_hub", push_to_hub)
-            repository = Repository(push_to_hub, **hub)
-            repository.open()
-            repository.refuse_to_replace_base(checkpoint.public_name)
+        hub = checked_push_options(keywords, with_model=True, base=checkpoint.public_name)
 
         spec = checkpoint.own_tokenizer() if tokenizer is None else tokenizer
         base = load_base(spec, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
@@ -139,6 +139,7 @@ def adapt(
             "changes": {**extension.record["changes"], "tokens_left_out": new_tokens - added},
             "model": run.adapt(model, own, kept),
         }
+        record.update(sources_record(keywords["model"], spec))  # type: ignore[typeddict-item]
         if licence:
             record["model"]["license"] = licence
         # PEFT and a later `adapt` would go by the base's name to the base's weights and tokenizer.
@@ -147,16 +148,21 @@ def adapt(
         if folder:
             save_to_checked_folder(result, folder, overwrite=overwrite)
         if push_to_hub:
-            from hf_compress_bpe.hub.push import push
-
-            url = (
-                push(folder, push_to_hub, **hub)
-                if folder
-                else result.push_to_hub(push_to_hub, **hub)
-            )
+            url = _pushed(result, folder, push_to_hub, hub)
             if show_progress:
                 say(f"Pushed to {url}")
     return result
+
+
+def _pushed(result: AdaptedModel, folder: Path | None, repo_id: str, hub: Mapping[str, Any]) -> str:
+    from hf_compress_bpe.hub.push import push
+
+    if any(score["is_worse"] for score in result.record["model"]["scores"]):
+        raise UsageError(
+            f"The model got worse, so it was not pushed.\n{result.summary()}\nIt is saved in "
+            f"{folder or save_to_new_folder(result)}. To publish it as it is, push that folder."
+        )
+    return push(folder, repo_id, **hub) if folder else result.push_to_hub(repo_id, **hub)
 
 
 def _extension(

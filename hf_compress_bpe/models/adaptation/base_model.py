@@ -14,7 +14,7 @@ from transformers.utils import cached_file
 
 from hf_compress_bpe.adapting.base import public_name
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
-from hf_compress_bpe.hub.metadata import split_card, value_of
+from hf_compress_bpe.hub.metadata import split_card, value_of, values_of
 from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, TOKENIZER_FILES
@@ -74,7 +74,7 @@ class BaseModel:
             raise UsageError(f"{self.name} holds no tokenizer. Pass its {option('tokenizer')}.")
         return self._source
 
-    def licence(self) -> dict[str, str]:
+    def licence(self) -> dict[str, str | list[str]]:
         """As the metadata of the base's card has it. A link to one of its own files is left out."""
         if not self._location:
             return {}
@@ -83,7 +83,10 @@ class BaseModel:
             metadata, _ = split_card(Path(card or "").read_text("utf-8-sig", errors="replace"))
         except Exception:  # no card, or offline
             return {}
-        found = {key: value_of(metadata, key) for key in ("license", "license_name")}
+        found = {
+            key: value_of(metadata, key) or values_of(metadata, key)
+            for key in ("license", "license_name")
+        }
         if (link := value_of(metadata, "license_link") or "").startswith("http"):
             found["license_link"] = link
         return {key: value for key, value in found.items() if value}

@@ -12,7 +12,13 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, render_card
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.progress import without_transformers_bars
-from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, Files, model_files_in
+from hf_compress_bpe.tokenizer.folder import (
+    CARD_FILE,
+    MODEL_CONFIG_FILE,
+    Files,
+    holds_model,
+    model_files_in,
+)
 from hf_compress_bpe.tokenizer.saving import explaining_write_errors, scratch_folder
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
@@ -49,7 +55,13 @@ class AdaptedModel(TrainResult):
         name, path = folder.absolute().name, folder / CARD_FILE
         card = render_card(name, self.record["vocab_size"], self.record, with_model=True)
         readme = path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
-        return place_card(card, readme, str(folder), spare_name=SPARE_CARD_FILE)
+        return place_card(
+            card,
+            readme,
+            str(folder),
+            spare_name=SPARE_CARD_FILE,
+            replaces_model=holds_model(folder),
+        )
 
     def _verify(self, folder: Path) -> None:
         import torch
