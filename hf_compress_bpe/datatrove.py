@@ -39,8 +39,8 @@ class CountWords(PipelineStep):
     Args:
         output_folder: Anything that datatrove takes as a folder.
         threads: The default is 1, since datatrove gives a task one core unless told otherwise.
-        preset, split, split_regex, digits, special_tokens, eos_token, damp, on_error, max_memory:
-            As for `count`.
+        preset, split, split_regex, digits, special_tokens, eos_token, damp, min_documents,
+            skip_secrets, on_error, max_memory: As for `count`.
     """
 
     name = "Count words"
@@ -57,6 +57,8 @@ class CountWords(PipelineStep):
         special_tokens: Sequence[str] = (),
         eos_token: str | None = END_TOKEN,
         damp: bool | None = None,
+        min_documents: int | None = None,
+        skip_secrets: bool | None = None,
         on_error: OnError = ReadOptions.on_error,
         threads: int | None = 1,
         max_memory: str | int = DEFAULT_MAX_MEMORY,

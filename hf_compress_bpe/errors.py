@@ -1,5 +1,6 @@
 """Telling users what to change: the errors, the checks that raise them, and the options' names."""
 
+import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -82,7 +83,17 @@ def option(keyword: str, value: object = None) -> str:
     """
     if not _on_command_line:
         return keyword if value is None else f"{keyword}={value!r}"
+    if value is False:
+        return f"--no-{flag_for(keyword)[2:]}"
     return flag_for(keyword) + ("" if value is None or value is True else f" {value}")
+
+
+def options(values: Mapping[str, object]) -> str:
+    """Several, ready to be pasted into a command or a call."""
+    if not _on_command_line:
+        return ", ".join(option(*each) for each in values.items())
+    quoted = {name: shlex.quote(v) if isinstance(v, str) else v for name, v in values.items()}
+    return " ".join(option(*each) for each in quoted.items())
 
 
 def picked(group: type[Group], keywords: Mapping[str, Any]) -> Group:

@@ -71,7 +71,8 @@ def _encode_with_tokenizers(words: Words, merger: Tokenizer, byte_level: bool) -
         ids = [encoding.ids for encoding in merger.encode_batch_fast(batch)]
         symbols.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
         lengths.append(np.fromiter(map(len, ids), np.int64))
-    return Sequences(np.concatenate(symbols), bounds_of(np.concatenate(lengths)), words.counts)
+    bounds = bounds_of(np.concatenate(lengths))
+    return Sequences(np.concatenate(symbols), bounds, words.counts, words.holders)
 
 
 def _spelled_batches(words: Words, byte_level: bool) -> Iterator[list[str]]:
@@ -93,8 +94,10 @@ def cut_out(sequences: Sequences, ids: list[int]) -> Sequences:
     if not len(gaps):
         return sequences
     starts = np.union1d(sequences.bounds[:-1], gaps)
-    counts = sequences.counts[np.searchsorted(sequences.bounds[:-1], starts, side="right") - 1]
     ends = np.append(starts, len(sequences.symbols))
     lengths = np.diff(ends - np.searchsorted(gaps, ends))
     left = lengths > 0
-    return Sequences(np.delete(sequences.symbols, gaps), bounds_of(lengths[left]), counts[left])
+    words = np.searchsorted(sequences.bounds[:-1], starts[left], side="right") - 1
+    symbols, _, counts, holders = sequences
+    holders = holders[words] if holders.size else holders
+    return Sequences(np.delete(symbols, gaps), bounds_of(lengths[left]), counts[words], holders)

@@ -16,6 +16,7 @@ from hf_compress_bpe.tokenizer.anatomy import unreachable
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
+from hf_compress_bpe.training.presets import with_privacy
 from hf_compress_bpe.training.result import save_to_checked_folder
 from hf_compress_bpe.training.settings import (
     EXTEND_OBJECTIVE,
@@ -41,6 +42,8 @@ def extend(
     validation_bytes: int = MergeSettings.validation_bytes,
     max_token_bytes: int | None = MergeSettings.max_token_bytes,
     min_frequency: int = MergeSettings.min_frequency,
+    min_documents: int | None = None,
+    skip_secrets: bool | None = None,
     holdout: float = TrainSettings.holdout,
     eval_data: Any = None,
     text_column: str | None = None,
@@ -62,12 +65,13 @@ def extend(
         new_tokens: How many tokens to add.
         keep_ascii: Leave ASCII text encoded exactly as before.
         objective: As for `train`, but the default is frequency, which saves the most tokens.
+        min_documents, skip_secrets: As for `train` by default, whatever the objective.
         holdout, eval_data: As for `train`, but the comparison is with the base.
         token_cost, candidates, exact, level, validation_data, validation_bytes, max_token_bytes,
             min_frequency, text_column, documents, on_error, output, overwrite, threads,
             max_memory, show_progress: As for `train`.
     """
-    keywords = dict(locals())
+    keywords = with_privacy(locals())
     new_tokens = require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)
     settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
     warn_of_options(keywords, settings)
@@ -109,6 +113,8 @@ def extended(
         "keep_ascii": bool(keep_ascii),
         **settings.merging.to_record(),
         **settings.rules(),
+        "min_documents": int(settings.keeping.min_documents),
+        "skip_secrets": bool(settings.keeping.skip_secrets),
         "max_memory": settings.resources.max_memory,
     }
     return AdaptedResult("extend", base, tokenizer, job.corpus, recorded, changes)

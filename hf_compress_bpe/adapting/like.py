@@ -1,6 +1,7 @@
 """`train(like=...)`: a new vocabulary inside an existing tokenizer's pipeline."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,4 +43,5 @@ def blueprint_like(tokenizer: Any, given: SpecialTokens, resources: Resources) -
             verify_folder(Path(folder), built)
         return built
 
-    return Blueprint(splitter, markers, first_tokens, alphabet, assemble, config, (), bpe.bytes_of)
+    plain = Blueprint(splitter, markers, first_tokens, alphabet, assemble, config)
+    return replace(plain, text_of=bpe.bytes_of, whole_words=bool(bpe.model.get("ignore_merges")))

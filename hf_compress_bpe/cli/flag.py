@@ -50,10 +50,11 @@ def switch(help: str, **rest: Any) -> Flag:
     return Flag(False, None, help, **rest)
 
 
-def left_open(flag: Flag) -> Flag:
+def left_open(flag: Flag, usual: Any) -> Flag:
     """`flag`, as one that a preset may set. A switch gains its opposite."""
     if flag.default is False:
-        return replace(flag, default=bool, open=True)
+        help = f"{flag.help}  [default: on]" if usual else flag.help
+        return replace(flag, default=bool, help=help, open=True)
     if callable(flag.default):
         return replace(flag, open=True)
     help = f"{flag.help}  [default: {flag.default}]"

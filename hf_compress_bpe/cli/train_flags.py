@@ -19,24 +19,23 @@ from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import settings
 from hf_compress_bpe.training.objectives import ObjectiveName
-from hf_compress_bpe.training.presets import AUTO, PAD_TOKEN, PRESETS, PresetName
+from hf_compress_bpe.training.presets import AUTO, OPEN, PRESETS, PresetName
 from hf_compress_bpe.training.settings import (
-    KeepSettings,
     MergeSettings,
     SpecialTokens,
-    SplitSettings,
     TrainSettings,
 )
 
 _LEVELS = "gzip {gzip}, zstd {zstd}".format(**COMPRESSOR_LEVELS)
-_AUTO = f"auto is {settings.AUTO_SUPERWORDS}, or 0 with a split or morphemes."
+_STANDARD = PRESETS["standard"]
 _BY_HEADING = {
     "Vocabulary": {
         "preset": choice(
             PresetName,
             None,
-            "standard is recommended; compact gives the fewest tokens. A preset changes the "
-            "defaults below, and an option that you give wins.",
+            "compact gives the fewest tokens, and classic is BpeTrainer's algorithm. Each changes "
+            "the defaults below, and an option that you give wins. [default: standard; classic "
+            "if you name an objective]",
         ),
         "vocab_size": Flag(TrainSettings.vocab_size, "N", "All tokens, special ones too."),
         "max_token_bytes": Flag(MergeSettings.max_token_bytes, "N", "The longest token allowed."),
@@ -49,8 +48,8 @@ _BY_HEADING = {
         "like": Flag(str, "TOKENIZER", "Keep this one's pipeline and special tokens."),
     },
     "Choosing merges": {
-        "objective": choice(ObjectiveName, MergeSettings.objective, "What chooses the merges."),
-        "token_cost": Flag(MergeSettings.token_cost, "BITS", "What code-length charges a token."),
+        "objective": choice(ObjectiveName, _STANDARD["objective"], "What chooses the merges."),
+        "token_cost": Flag(_STANDARD["token_cost"], "BITS", "What code-length charges a token."),
         "candidates": Flag(MergeSettings.candidates, "K", "How many pairs a compressor tries."),
         "exact": switch("Let the compressor choose every merge, one a round. Slow."),
         "level": Flag(int, "N", f"The compression level. [default: {_LEVELS}]"),
@@ -60,26 +59,25 @@ _BY_HEADING = {
         "validation_bytes": Flag(MergeSettings.validation_bytes, "N", "How much text to compress."),
     },
     "Keeping tokens": {
-        "prune": Flag(KeepSettings.prune, "FRACTION", "Learn this share more; drop the worst."),
+        "prune": Flag(_STANDARD["prune"], "FRACTION", "Learn this share more; drop the worst."),
         "whole_characters": switch("Join a part of a character only to the rest of it."),
-        "min_documents": Flag(KeepSettings.min_documents, "N", "A long token must be in so many."),
+        "min_documents": Flag(_STANDARD["min_documents"], "N", "So many must hold each token."),
+        "skip_secrets": switch("Learn no part of what looks like a key or an e-mail address."),
         "skip_repeats": switch("Count a repeated line once when learning superwords."),
     },
     "Words and superwords": {
-        "split": choice(WordSplit, None, f"What a word is. [default: {settings.DEFAULT_SPLIT}]"),
+        "split": choice(WordSplit, AUTO, "What a word is; auto keeps combining marks in words."),
         "split_regex": Flag(str, "R", "A split of your own."),
         "digits": choice(Digits, None, "Digits singly, or in threes from that side."),
-        "superwords": Flag(AUTO, "auto|FRACTION", f"The share across words; {_AUTO}"),
-        "superword_span": choice(SuperwordSpan, SplitSettings.superword_span, "What they span."),
+        "superwords": Flag("0", "FRACTION", "The share of the tokens that may span words."),
+        "superword_span": choice(SuperwordSpan, "sentence", "What they span."),
         "morphemes": Flag(Path, "FILE", "Words and their parts. No merge is learned across parts."),
     },
     "Special tokens": {
         "special_tokens": Flag(Repeated, "T", "A special token. Repeatable.", lambda t: t or ()),
         "eos_token": Flag(settings.END_TOKEN, "T", "The end token; '' for none."),
         "bos_token": Flag(str, "T", "The start token. [default: the end token]"),
-        "pad_token": Flag(
-            str, "T", f"The padding token. [default: the end token; with a preset {PAD_TOKEN}]"
-        ),
+        "pad_token": Flag(str, "T", f"The padding token. [default: {settings.PAD_TOKEN}]"),
     },
     "Chat models": {
         "chat_template": Flag(Path, "FILE", "A Jinja chat template to save.", as_template),
@@ -141,9 +139,11 @@ _BY_HEADING = {
         "show_progress": switch("Show no progress.", name="--quiet", convert=not_),
     },
 }
-_OPEN = {"eos_token", *(keyword for preset in PRESETS.values() for keyword in preset)}
+_OPEN = {"eos_token", *OPEN}
 TRAIN_FLAGS = {
-    keyword: replace(left_open(flag) if keyword in _OPEN else flag, heading=heading)
+    keyword: replace(
+        left_open(flag, _STANDARD.get(keyword)) if keyword in _OPEN else flag, heading=heading
+    )
     for heading, flags in _BY_HEADING.items()
     for keyword, flag in flags.items()
 }

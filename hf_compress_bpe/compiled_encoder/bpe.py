@@ -76,10 +76,10 @@ class CompiledBpe:
         words = self._splitter.count(documents, damp=False)
         if self._early_merges:
             merge = partial(self._merged_in_stages, self._early_merges, threads)
-            ids, bounds, _ = self._ids_of(words, merge)
+            ids, bounds, *_ = self._ids_of(words, merge)
         else:
             merge = partial(self._merged, self._merges, threads)
-            ids, bounds, _ = self._cache.ids_of(words, partial(self._ids_of, merge=merge))
+            ids, bounds, *_ = self._cache.ids_of(words, partial(self._ids_of, merge=merge))
         ends = bounds[np.searchsorted(words.bounds, bounds_of(sizes))]
         return Encoded(ids, np.diff(ends)), refused
 
@@ -125,13 +125,13 @@ class _DigitsFirst(ScannerSplitter):
     def __init__(self) -> None:
         super().__init__(Split("gpt2", "single"))
 
-    def count(self, blocks: Words, *, damp: bool) -> Words:
+    def count(self, blocks: Words, **options: bool) -> Words:
         parts = []
         for text in map(bytes.decode, blocks.to_list()):
             ends = (blanks.end() for blanks in _BLANKS_BEFORE_NUMBER.finditer(text))
             cuts = [0, *(at for at in ends if category(text[at])[0] == "N"), len(text)]
             parts += [text[start:end].encode() for start, end in pairwise(cuts)]
-        return super().count(Words.listed(parts), damp=damp)
+        return super().count(Words.listed(parts), **options)
 
 
 def _scanner_for(tokenizer: Tokenizer) -> Splitter | None:

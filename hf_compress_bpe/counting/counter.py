@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
+
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.spill import Spill
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.table import WordTable
-from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.memory import release_free_memory
 
 _BATCH_BYTES = 1 << 20
@@ -17,16 +19,28 @@ _BATCH_BLOCKS = 1 << 14
 # Each thread has a table of its own, and some tens of megabytes for its batch.
 _MIN_BYTES_PER_THREAD = 60_000_000
 
+HolderOf = Callable[[bytes], int]
+
 
 class WordCounter:
     """Use it as a context manager: add text, then read `totals` once."""
 
-    def __init__(self, splitter: Splitter, *, threads: int, max_bytes: int, damp: bool) -> None:
-        self._splitter, self._damp, self._max_bytes = splitter, damp, max_bytes
+    def __init__(
+        self,
+        splitter: Splitter,
+        *,
+        threads: int,
+        max_bytes: int,
+        damp: bool,
+        skip_secrets: bool = False,
+        holders: int = 0,
+    ) -> None:
+        self._words_of = partial(splitter.count, damp=damp, skip_secrets=skip_secrets)
+        self._max_bytes, self._holders = max_bytes, holders
         self._threads = max(min(threads, max_bytes // _MIN_BYTES_PER_THREAD), 1)
-        self._spill = Spill()
+        self._spill = Spill(holders)
         share = max_bytes // self._threads
-        self._tables = [WordTable(share, self._spill.write) for _ in range(self._threads)]
+        self._tables = [WordTable(share, self._spill.write, holders) for _ in range(self._threads)]
         # A worker keeps its table, so the common words stay in its core's cache.
         self._worker = worker = threading.local()
         unclaimed = list(range(self._threads))
@@ -44,32 +58,42 @@ class WordCounter:
         self.workers.shutdown(wait=False, cancel_futures=True)
         self._spill.close()
 
-    def add_blocks(self, blocks: Iterable[bytes], weight: int = 1) -> None:
-        """A negative weight takes back blocks that were added."""
+    def add_blocks(
+        self, blocks: Iterable[bytes], weight: int = 1, holder_of: HolderOf | None = None
+    ) -> None:
+        """A negative weight takes back blocks that were added, and 0 adds only their holders."""
+        listed = partial(_listed, holder_of)
         batch: list[bytes] = []
         size = 0
         for block in blocks:
             batch.append(block)
             size += len(block)
             if size >= _BATCH_BYTES or len(batch) == _BATCH_BLOCKS:
-                self.add_made(partial(Words.listed, batch), weight)
+                self.add_made(partial(listed, batch), weight)
                 batch, size = [], 0
         if batch:
-            self.add_made(partial(Words.listed, batch), weight)
+            self.add_made(partial(listed, batch), weight)
 
-    def add_weighted_blocks(self, blocks: Iterable[WeightedBlock]) -> None:
+    def add_weighted_blocks(
+        self, blocks: Iterable[WeightedBlock], holder_of: HolderOf | None = None
+    ) -> None:
         by_weight: dict[int, list[bytes]] = {}
         for block, weight in blocks:
             by_weight.setdefault(weight, []).append(block)
         for weight, group in by_weight.items():
-            self.add_blocks(group, weight)
+            self.add_blocks(group, weight, holder_of)
 
     def add(self, words: Words, weight: int = 1) -> None:
         self._start(lambda: words, weight)
 
     def add_made(self, make_blocks: Callable[[], Words], weight: int = 1) -> None:
         """A worker makes the blocks. Several threads may call this at once."""
-        self._start(lambda: self._splitter.count(make_blocks(), damp=self._damp), weight)
+
+        def words() -> Words:
+            blocks = make_blocks()
+            return self._words_of(blocks if self._holders else blocks._replace(holders=NO_HOLDERS))
+
+        self._start(words, weight)
 
     def wait(self) -> None:
         """Until all that was added is counted."""
@@ -100,7 +124,7 @@ class WordCounter:
         release_free_memory()
         for runs in self._spill.ranges(self._max_bytes // 2):
             # Ranges are sized to fit. Should one not, growing is better than counting wrong.
-            table = WordTable.unbounded()
+            table = WordTable.unbounded(self._holders)
             for words in runs:
                 table.add(words)
             yield _counted(table.drain())
@@ -126,6 +150,13 @@ class WordCounter:
     def _count(self, make_words: Callable[[], Words], weight: int) -> None:
         words, table = make_words(), self._tables[self._worker.number]
         table.add(words if weight == 1 else words._replace(counts=words.counts * weight))
+
+
+def _listed(holder_of: HolderOf | None, blocks: list[bytes]) -> Words:
+    words = Words.listed(blocks)
+    if holder_of is None:
+        return words
+    return words._replace(holders=np.array([[holder_of(block)] for block in blocks], np.uint64))
 
 
 def _counted(words: Words) -> Words:

@@ -27,24 +27,28 @@ def damped(times: int) -> int:
     return round(times**0.5)
 
 
-def damped_words(pieces: Words, block_ends: np.ndarray) -> Words:
-    """Each word once for each block that has it."""
-    piece_ends = np.searchsorted(pieces.bounds, block_ends)
-    room = int(np.diff(piece_ends, prepend=0).max(initial=0)) + 1
-    block = _Block(
-        np.empty(_SPARSENESS << room.bit_length(), np.uint32),
-        *(np.empty(room, kind) for kind in (np.uint64, np.uint32, np.uint32)),
-    )
-    words = Words(*map(np.empty_like, pieces))
-    count = _damp(pieces, piece_ends, block, words)
-    return Words(words.data, words.bounds[: count + 1], words.counts[:count])
+def words_of_blocks(pieces: Words, blocks: Words, *, damp: bool) -> Words:
+    """The pieces with their blocks' holders. If damped, each word is once in each block."""
+    ends = np.searchsorted(pieces.bounds, blocks.bounds[1:])
+    if damp:
+        room = int(np.diff(ends, prepend=0).max(initial=0)) + 1
+        block = _Block(
+            np.empty(_SPARSENESS << room.bit_length(), np.uint32),
+            *(np.empty(room, kind) for kind in (np.uint64, np.uint32, np.uint32)),
+        )
+        words = Words(*map(np.empty_like, pieces))
+        count = _damp(pieces, ends, block, words)
+        pieces = Words(words.data, words.bounds[: count + 1], words.counts[:count])
+    return pieces.held_by(blocks, np.diff(ends, prepend=0))
 
 
 @kernel
-def _damp(pieces: Words, piece_ends: np.ndarray, block: _Block, words: Words) -> int:
+def _damp(pieces: Words, ends: np.ndarray, block: _Block, words: Words) -> int:
+    """`ends` says where each block ends: first among the pieces, and afterwards among the words."""
     # Short loops that each do one thing are over twice as fast here as one that does it all.
     count = first = words.bounds[0] = 0
-    for stop in piece_ends:
+    for index in range(len(ends)):
+        stop = ends[index]
         bounds = pieces.bounds[first : stop + 1]
         for piece in range(_ONE, np.uint64(len(bounds))):
             start = bounds[piece - _ONE]
@@ -52,6 +56,7 @@ def _damp(pieces: Words, piece_ends: np.ndarray, block: _Block, words: Words) ->
             block.times[piece] = 0
         _count_repeats(block, len(bounds))
         count, first = _append_firsts(block, pieces.data, bounds, words, int64(count)), stop
+        ends[index] = count
     return count
 
 

@@ -39,10 +39,10 @@ class Markers:
         return edges[1:]
 
     def removed_from(self, documents: Words, unsettled: int = 0) -> Words:
-        """Each marker ends a document."""
+        """Nothing joins the text on either side of one."""
         if not (edges := self.edges_in(documents, unsettled)):
             return documents
-        pieces = Words.each_once(documents.data, np.union1d(documents.bounds, edges))
+        pieces = documents.divided(edges)
         return pieces.take(np.flatnonzero(~np.isin(pieces.bounds[:-1], edges[::2])))
 
 

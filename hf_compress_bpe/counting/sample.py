@@ -16,7 +16,7 @@ WeightedBlock = tuple[bytes, int]
 class Entry(NamedTuple):
     block: bytes
     weight: int
-    # A number that the blocks of one document share; the least, if several have the block.
+    # Its document, as in holders.py; the least, if several have the block.
     document: int
     # The weight of the block's source.
     multiplier: int

@@ -1,7 +1,7 @@
 """Count shards: Parquet files of word counts and sample blocks that add up exactly."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,14 +9,16 @@ from typing import Any, BinaryIO
 import numpy as np
 from xxhash import xxh3_64
 
-from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
-from hf_compress_bpe.counting.sample import WeightedBlock
+from hf_compress_bpe.corpus.bulk.packed import padded
+from hf_compress_bpe.counting.holders import EVERYWHERE, PART_BITS, document_of
+from hf_compress_bpe.counting.sample import Entry
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
 
-# Version 2 adds a `document` row for each `sample` row. Without those, version 1 is written.
-FORMAT_VERSION = 2
-DOCUMENT_ID = np.dtype("<i8")
+# Version 1 has no `holders` column. Version 2 has none either, but a `document` row for each
+# `sample` row.
+FORMAT_VERSION = 3
+_KINDS = {1: ("word", "sample"), 2: ("word", "sample", "document"), 3: ("word", "sample")}
 METADATA_KEY = b"hf_compress_bpe.shard"
 CHECKSUM_KEY = b"hf_compress_bpe.checksum"
 
@@ -29,13 +31,13 @@ class _Checksum:
 
     def __init__(self, header: bytes) -> None:
         self._header = header
-        kinds = ("word", "sample", "document")[: json.loads(header)["format_version"] + 1]
+        version = json.loads(header)["format_version"]
         # One for each column of each kind, so that the division into row groups does not matter.
-        self._columns = {kind: [xxh3_64() for _ in range(3)] for kind in kinds}
+        self._columns = {kind: [xxh3_64() for _ in _schema(version)] for kind in _KINDS[version]}
 
     def add(self, kind: str, rows: Words) -> None:
-        arrays = (rows.lengths, rows.content, rows.counts)
-        for column, array in zip(self._columns[kind], arrays, strict=True):
+        arrays = (rows.lengths, rows.content, rows.counts, rows.holders.ravel())
+        for column, array in zip(self._columns[kind], arrays, strict=False):
             column.update(np.ascontiguousarray(array).data)
 
     def value(self) -> bytes:
@@ -46,16 +48,14 @@ class _Checksum:
 def write_shard(
     file: BinaryIO,
     totals: Iterable[Words],
-    sample: list[WeightedBlock],
+    sample: Sequence[Entry],
     header: Mapping[str, Any],
-    documents: Sequence[int] | None = None,
 ) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    version = 1 if documents is None else FORMAT_VERSION
-    encoded_header = json.dumps({"format_version": version, **header}).encode()
-    schema = _schema().with_metadata({METADATA_KEY: encoded_header})
+    encoded_header = json.dumps({"format_version": FORMAT_VERSION, **header}).encode()
+    schema = _schema(FORMAT_VERSION).with_metadata({METADATA_KEY: encoded_header})
     checksum = _Checksum(encoded_header)
 
     def write(kind: str, words: Words) -> None:
@@ -68,7 +68,10 @@ def write_shard(
         ends = np.arange(rows + 1, dtype=np.int32) * len(kind)
         kinds = pa.StringArray.from_buffers(rows, *map(pa.py_buffer, (ends, kind.encode() * rows)))
         counts = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(words.counts)])
-        table = pa.Table.from_arrays([kinds, text, counts], schema=schema)
+        steps = np.arange(rows + 1, dtype=np.int64) * (words.holders.nbytes // rows)
+        buffers = [None, pa.py_buffer(steps), pa.py_buffer(words.holders.ravel())]
+        holders = pa.Array.from_buffers(pa.large_binary(), rows, buffers)
+        table = pa.Table.from_arrays([kinds, text, counts, holders], schema=schema)
         group_rows = _ROW_GROUP_BYTES * rows // len(words.data) + 1
         writer.write_table(table, row_group_size=min(group_rows, _ROW_GROUP_ROWS))
 
@@ -81,11 +84,13 @@ def write_shard(
         write_page_checksum=True,
     ) as writer:
         for words in totals:
+            if words.holders.size:  # Who fills a row depends on the threads, and no longer matters.
+                is_full = words.holders[:, -1] != 0
+                words.holders[is_full] = 0
+                words.holders[is_full, 0] = EVERYWHERE
             write("word", words)
-        write("sample", Words.of(dict(sample)))
-        if documents is not None:
-            ids, ones = np.array(documents, DOCUMENT_ID), np.ones(len(documents), np.int64)
-            write("document", Words(padded([ids.tobytes()]), bounds_of(ones * ids.itemsize), ones))
+        documents = np.array([[entry.document] for entry in sample], np.uint64)
+        write("sample", Words.of(dict(entry[:2] for entry in sample))._replace(holders=documents))
         writer.add_key_value_metadata({CHECKSUM_KEY: checksum.value()})
 
 
@@ -98,7 +103,9 @@ def shard_header(path: Path) -> dict[str, Any] | None:
     with _named_if_damaged(path), pq.ParquetFile(path) as file:
         metadata = file.metadata.metadata or {}
         if METADATA_KEY not in metadata:
-            if CHECKSUM_KEY in metadata or file.schema_arrow.equals(_schema()):
+            if CHECKSUM_KEY in metadata or any(
+                file.schema_arrow.equals(_schema(each)) for each in _KINDS
+            ):
                 raise ValueError("a count shard without its header")
             return None
         header = json.loads(metadata[METADATA_KEY])
@@ -112,41 +119,65 @@ def shard_header(path: Path) -> dict[str, Any] | None:
     return header
 
 
-def read_shard(path: Path) -> Iterator[tuple[str, Words]]:
-    """Each row group's kind and its rows. Read them all before using any."""
+def read_shard(path: Path, add_words: Callable[[Words], None]) -> list[Entry]:
+    """Hands the words over in chunks, and returns the sample. Use neither if it raises."""
+    sample: dict[bytes, int] = {}
+    documents: list[int] = []
+    for kind, rows in _row_groups(path):
+        if kind == "word":
+            add_words(rows)
+        elif kind == "sample":
+            sample.update(rows.to_dict())
+            documents += rows.holders.ravel().tolist()
+        else:  # The same hash as today's, one bit lower.
+            documents += (rows.content.view("<u8") >> PART_BITS << PART_BITS + 1).tolist()
+    # Version 1 does not say which blocks belong together.
+    origins = zip(sample.items(), documents or map(document_of, sample), strict=True)
+    return [Entry(block, times, document, 1) for (block, times), document in origins]
+
+
+def _row_groups(path: Path) -> Iterator[tuple[str, Words]]:
     import pyarrow.parquet as pq
 
     with _named_if_damaged(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
         metadata = file.metadata.metadata
         checksum = _Checksum(metadata[METADATA_KEY])
+        schema = _schema(json.loads(metadata[METADATA_KEY])["format_version"])
         for group in range(file.num_row_groups):
             table = file.read_row_group(group, use_threads=False)
             if len(table):
-                kind, rows = table["kind"][0].as_py(), _words_of(table)
+                kind, rows = table["kind"][0].as_py(), _words_of(table, schema)
                 checksum.add(kind, rows)
                 yield kind, rows
         if checksum.value() != metadata.get(CHECKSUM_KEY):
             raise ValueError("its checksum does not match")
 
 
-def _schema() -> Any:
+def _schema(version: int) -> Any:
     import pyarrow as pa
 
-    return pa.schema([("kind", pa.string()), ("text", pa.large_binary()), ("count", pa.int64())])
+    columns = [("kind", pa.string()), ("text", pa.large_binary()), ("count", pa.int64())]
+    return pa.schema(columns + [("holders", pa.large_binary())] * (version >= 3))
 
 
-def _words_of(table: Any) -> Words:
+def _words_of(table: Any, schema: Any) -> Words:
     # The kernels check no bounds, so they must get nothing that `Words` rules out.
     table.validate(full=True)
-    if not table.schema.equals(_schema()) or any(column.null_count for column in table.columns):
+    if not table.schema.equals(schema) or any(column.null_count for column in table.columns):
         raise ValueError("not the columns of a count shard")
-    _, offsets, text = table["text"].combine_chunks().buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(table) + 1).copy()
     counts = np.frombuffer(table["count"].combine_chunks().buffers()[1], np.int64, len(table))
-    words = Words(padded([text]), bounds, counts.copy())
+    words = Words(*_bytes_of(table["text"]), counts.copy())
     if words.lengths.min() < 1 or counts.min() < 1:
         raise ValueError("an empty row")
-    return words
+    if "holders" not in schema.names:
+        return words
+    data, bounds = _bytes_of(table["holders"])
+    return words._replace(holders=data[: bounds[-1]].view(np.uint64).reshape(len(table), -1))
+
+
+def _bytes_of(column: Any) -> tuple[np.ndarray, np.ndarray]:
+    _, offsets, content = column.combine_chunks().buffers()
+    return padded([content]), np.frombuffer(offsets, np.int64, len(column) + 1).copy()
 
 
 @contextmanager

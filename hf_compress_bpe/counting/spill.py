@@ -30,7 +30,7 @@ def explaining_no_room(other_fix: str = "") -> Iterator[None]:
 
 
 class _Run(NamedTuple):
-    """One table's words in bucket order: all lengths, all counts, then the text."""
+    """One table's words in bucket order: all lengths, all counts, all holders, then the text."""
 
     offset: int
     first_word: np.ndarray
@@ -38,7 +38,8 @@ class _Run(NamedTuple):
 
 
 class Spill:
-    def __init__(self) -> None:
+    def __init__(self, holders: int) -> None:
+        self._width = holders
         self._runs: list[_Run] = []
         self._lock = threading.Lock()
 
@@ -54,14 +55,14 @@ class Spill:
                 # It has no name, so it goes even if the process is killed.
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
             self._runs.append(_Run(self._file.tell(), first_word, words.bounds[first_word]))
-            for array in (words.lengths, words.counts, words.content):
+            for array in (words.lengths, words.counts, words.holders.ravel(), words.content):
                 self._file.write(array.data)
             self._file.flush()
 
     def ranges(self, max_bytes: int) -> Iterator[Iterator[Words]]:
         """Each word comes in one range only, and a range's words fit in a table of this size."""
         size = sum(
-            run.first_word[-1] * _TABLE_BYTES_PER_WORD + 2 * run.first_byte[-1]
+            run.first_word[-1] * (_TABLE_BYTES_PER_WORD + 16 * self._width) + 2 * run.first_byte[-1]
             for run in self._runs
         )
         width = max(_BUCKETS * max_bytes // int(size), 1)
@@ -80,5 +81,7 @@ class Spill:
         column_bytes = 8 * run.first_word[-1]
         lengths = np.frombuffer(section(0, run.first_word, 8), np.int64)
         counts = np.frombuffer(section(column_bytes, run.first_word, 8), np.int64)
-        text = section(2 * column_bytes, run.first_byte, 1)
-        return Words(padded([text]), bounds_of(lengths), counts.copy())
+        rows = np.frombuffer(section(2 * column_bytes, run.first_word, 8 * self._width), np.uint64)
+        text = section((2 + self._width) * column_bytes, run.first_byte, 1)
+        holders = rows.reshape(len(counts), self._width).copy()
+        return Words(padded([text]), bounds_of(lengths), counts.copy(), holders)

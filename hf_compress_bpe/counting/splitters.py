@@ -4,7 +4,8 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from functools import cache
+from itertools import chain, islice, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,7 +21,8 @@ from hf_compress_bpe.corpus.blocks import (
 )
 from hf_compress_bpe.corpus.bulk.packed import padded
 from hf_compress_bpe.counting import scanner
-from hf_compress_bpe.counting.damping import damped, damped_words
+from hf_compress_bpe.counting.damping import damped, words_of_blocks
+from hf_compress_bpe.counting.secrets import ends_around_secrets
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.tokenizer.bytelevel import unspell
@@ -41,7 +43,7 @@ class Splitter(Protocol):
     def pieces(self, blocks: Sequence[bytes]) -> Words:
         """Every piece in order, each with a count of 1."""
 
-    def count(self, blocks: Words, *, damp: bool) -> Words:
+    def count(self, blocks: Words, *, damp: bool, skip_secrets: bool = False) -> Words:
         """Words with their counts, perhaps repeated. Valid until this thread calls again."""
 
 
@@ -76,35 +78,35 @@ class ScannerSplitter:
     byte_level = True
 
     def __init__(self, split: Split) -> None:
-        self._split = split
-        self._buffers = _Buffers()
+        self.split = split
+        self._buffers = Buffers()
 
     def find_cut(self, text: bytes, start: int, stop: int) -> int:
         window = padded([memoryview(text)[start : stop + CONTEXT_BYTES]])
-        return start + scanner.find_cut(scanner.Text.of(window, self._split), 0, stop - start)
+        return start + scanner.find_cut(scanner.Text.of(window, self.split), 0, stop - start)
 
     def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         cuts = np.empty(len(data) // MIN_BLOCK_BYTES, np.int64)
-        return cuts[: scanner.find_cuts(scanner.Text.of(data, self._split), starts, ends, cuts)]
+        return cuts[: scanner.find_cuts(scanner.Text.of(data, self.split), starts, ends, cuts)]
 
     def pieces(self, blocks: Sequence[bytes]) -> Words:
-        return self._scan(Words.listed(blocks), _Buffers())
+        listed = Words.listed(blocks)
+        return self.scan(listed.data, listed.bounds[1:], Buffers())
 
-    def count(self, blocks: Words, *, damp: bool) -> Words:
-        pieces = self._scan(blocks, self._buffers)
-        return damped_words(pieces, blocks.bounds[1:]) if damp else pieces
+    def count(self, blocks: Words, *, damp: bool, skip_secrets: bool = False) -> Words:
+        ends = ends_around_secrets(blocks) if skip_secrets else blocks.bounds[1:]
+        return words_of_blocks(self.scan(blocks.data, ends, self._buffers), blocks, damp=damp)
 
-    def _scan(self, blocks: Words, buffers: "_Buffers") -> Words:
-        data = blocks.data
+    def scan(self, data: np.ndarray, ends: np.ndarray, buffers: "Buffers") -> Words:
         if len(buffers.bounds) < len(data):
             buffers.bounds = mapped_zeros(2 * len(data), np.int64)
-        pieces = scanner.scan(scanner.Text.of(data, self._split), blocks.bounds[1:], buffers.bounds)
+        pieces = scanner.scan(scanner.Text.of(data, self.split), ends, buffers.bounds)
         if len(buffers.ones) < pieces:
             buffers.ones = np.ones(pieces * 5 // 4, np.int64)
         return Words(data, buffers.bounds[: pieces + 1], buffers.ones[:pieces])
 
 
-class _Buffers(threading.local):
+class Buffers(threading.local):
     """Kept from batch to batch: faulting in fresh pages takes longer than scanning."""
 
     bounds = ones = np.empty(0, np.int64)
@@ -139,15 +141,20 @@ class PipelineSplitter:
             [self._bytes(word) for block in blocks for word in self._split(block.decode())]
         )
 
-    def count(self, blocks: Words, *, damp: bool) -> Words:
-        texts = list(map(bytes.decode, blocks.to_list()))
-        if damp:
-            counts: Counter[str] = Counter()
-            for text in texts:
-                counts.update({w: damped(n) for w, n in Counter(self._split(text)).items()})
-        else:
+    def count(self, blocks: Words, *, damp: bool, skip_secrets: bool = False) -> Words:
+        parts = blocks.divided(ends_around_secrets(blocks)) if skip_secrets else blocks
+        texts = list(map(bytes.decode, parts.to_list()))
+        if not (damp or blocks.holders.size):
             counts = _guarded(self._count_natively, texts)
-        return Words.of({self._bytes(word): count for word, count in counts.items() if word})
+            return Words.of({self._bytes(word): count for word, count in counts.items() if word})
+        by_block = [
+            Counter(chain.from_iterable(map(self._split, texts[first:stop])))
+            for first, stop in pairwise(np.searchsorted(parts.bounds, blocks.bounds))
+        ]
+        as_bytes = cache(self._bytes)
+        words = Words.listed([as_bytes(word) for counts in by_block for word in counts])
+        words.counts[:] = [damped(n) if damp else n for each in by_block for n in each.values()]
+        return words.held_by(blocks, list(map(len, by_block)))
 
     def _count_natively(self, texts: list[str]) -> Counter[str]:
         """A trainer's pickled state holds its word counts. That is twice as fast as the API."""

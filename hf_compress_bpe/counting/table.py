@@ -1,5 +1,6 @@
 """An exact hash table of word counts that grows up to a size and then hands its words over."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.corpus.bulk.packed import PADDING
+from hf_compress_bpe.counting.holders import add_holders
 from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
 from hf_compress_bpe.jit import int64, kernel, prefetch, step
 
@@ -35,25 +37,31 @@ class _Arrays(NamedTuple):
 
 class WordTable:
     _arrays: _Arrays
+    _holders: np.ndarray
     _size: int
 
-    def __init__(self, max_bytes: int, overflow: Callable[[Words], None]) -> None:
-        self._max_bytes = max_bytes
-        self._overflow = overflow
+    def __init__(self, max_bytes: int, overflow: Callable[[Words], None], holders: int = 0) -> None:
+        """Each word keeps up to so many `holders`."""
+        self._max_bytes, self._overflow, self._width = max_bytes, overflow, holders
         self._allocate(_FIRST_SLOTS, _FIRST_TEXT_BYTES)
 
     @classmethod
-    def unbounded(cls) -> "WordTable":
-        return cls(1 << 62, overflow=lambda words: None)
+    def unbounded(cls, holders: int = 0) -> "WordTable":
+        return cls(1 << 62, lambda words: None, holders)
 
     @property
     def text_bytes(self) -> int:
         return int(self._arrays.bounds[self._size])
 
     def add(self, words: Words, numbers: np.ndarray = _NO_NUMBERS) -> None:
-        done = 0
+        done, has_holders = 0, self._width and words.holders.size
+        if has_holders and not len(numbers):
+            numbers = np.empty(len(words.counts), np.uint32)
         while True:
-            done, self._size = _insert(self._arrays, self._size, words, done, numbers, _NO_MARKS)
+            first = done
+            done, self._size = _insert(self._arrays, self._size, words, first, numbers, _NO_MARKS)
+            if has_holders:
+                add_holders(self._holders, numbers[first:done], words.holders[first:done])
             if done == len(words.counts):
                 return
             self._make_room(words.bounds[done + 1] - words.bounds[done])
@@ -61,7 +69,10 @@ class WordTable:
     def add_what_fits(self, words: Words) -> Words:
         """Returns the new words for which the table would have had to grow."""
         is_left = np.zeros(len(words.counts), np.bool_)
-        _, self._size = _insert(self._arrays, self._size, words, 0, _NO_NUMBERS, is_left)
+        numbers = np.empty(len(words.counts), np.uint32)
+        _, self._size = _insert(self._arrays, self._size, words, 0, numbers, is_left)
+        if words.holders.size:
+            add_holders(self._holders, numbers[~is_left], words.holders[~is_left])
         return words.take(np.flatnonzero(is_left))
 
     def numbers_of(self, words: Words) -> np.ndarray:
@@ -78,7 +89,8 @@ class WordTable:
         slots, data, bounds, _ = self._arrays
         counts = mapped_zeros(self._size, np.int64)
         _read_counts(slots, counts)
-        words = Words(data[: bounds[self._size] + PADDING], bounds[: self._size + 1], counts)
+        data, bounds = data[: bounds[self._size] + PADDING], bounds[: self._size + 1]
+        words = Words(data, bounds, counts, self._holders[: self._size])
         self._allocate(_FIRST_SLOTS, _FIRST_TEXT_BYTES)
         return words
 
@@ -86,7 +98,8 @@ class WordTable:
         slots, text_bytes = len(self._arrays.slots), len(self._arrays.data)
         more_slots = slots * 2 if self._size == slots * _FULLEST else slots
         more_text = max(text_bytes, 2 * (self.text_bytes + PADDING + next_length))
-        if more_slots * _BYTES_PER_SLOT + more_text <= self._max_bytes:
+        per_slot = _BYTES_PER_SLOT + self._width * self._holders.itemsize * _FULLEST
+        if more_slots * per_slot + more_text <= self._max_bytes:
             self._grow(more_slots, more_text)
         else:
             self._overflow(self.drain())
@@ -99,6 +112,7 @@ class WordTable:
         if slots > len(self._arrays.slots):
             bounds = _lengthened(self._arrays.bounds, int(slots * _FULLEST) + 1)
             self._arrays = self._arrays._replace(bounds=bounds)
+            self._holders = _lengthened(self._holders, len(bounds))
             _move_slots(self._arrays, larger := mapped_zeros(slots, _SLOT))
             self._arrays = self._arrays._replace(slots=larger)
 
@@ -106,11 +120,13 @@ class WordTable:
         bounds = mapped_zeros(int(slots * _FULLEST) + 1, np.int64)
         data, keys = mapped_zeros(text_bytes, np.uint8), np.zeros(_GROUP_SIZE, _KEY)
         self._arrays = _Arrays(mapped_zeros(slots, _SLOT), data, bounds, keys)
+        self._holders = _lengthened(np.empty((0, self._width), np.uint64), len(bounds))
         self._size = 0
 
 
 def _lengthened(array: np.ndarray, length: int) -> np.ndarray:
-    longer = mapped_zeros(length, array.dtype)
+    shape = length, *array.shape[1:]
+    longer = mapped_zeros(math.prod(shape), array.dtype).reshape(shape)
     longer[: len(array)] = array
     return longer
 

@@ -14,6 +14,7 @@ _HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.u
 _TAIL_MASKS = np.array([(1 << 8 * max(kept - 8, 0)) - 1 for kept in range(17)], np.uint64)
 _MIX_A, _MIX_B = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
+NO_HOLDERS = np.empty((0, 0), np.uint64)
 
 
 class Words(NamedTuple):
@@ -22,6 +23,8 @@ class Words(NamedTuple):
     data: np.ndarray
     bounds: np.ndarray
     counts: np.ndarray
+    # A row for each word, as holders.py describes, or nothing.
+    holders: np.ndarray = NO_HOLDERS
 
     @classmethod
     def of(cls, counts: Mapping[bytes, int]) -> "Words":
@@ -46,6 +49,7 @@ class Words(NamedTuple):
             padded(words.content.data for words in several),
             bounds_of(np.concatenate([words.lengths for words in several])),
             np.concatenate([words.counts for words in several]),
+            np.concatenate([each.holders for each in several if each.holders.size] or [NO_HOLDERS]),
         )
 
     @property
@@ -72,7 +76,22 @@ class Words(NamedTuple):
         bounds = bounds_of(self.bounds[1:][chosen] - self.bounds[:-1][chosen])
         data = np.zeros(bounds[-1] + PADDING, np.uint8)
         _copy_words(self, chosen, data)
-        return Words(data, bounds, self.counts[chosen])
+        return Words(data, bounds, self.counts[chosen], self._holders_of(chosen))
+
+    def divided(self, cuts: np.ndarray | Sequence[int]) -> "Words":
+        """Each part has the count and the holders of its word."""
+        bounds = np.union1d(self.bounds, np.asarray(cuts, np.int64))
+        words = np.searchsorted(self.bounds, bounds[:-1], "right") - 1
+        return Words(self.data, bounds, self.counts[words], self._holders_of(words))
+
+    def held_by(self, blocks: "Words", how_many: np.ndarray | Sequence[int]) -> "Words":
+        """These words come from those blocks, so many from each."""
+        if not blocks.holders.size:
+            return self
+        return self._replace(holders=np.repeat(blocks.holders, how_many, axis=0))
+
+    def _holders_of(self, chosen: np.ndarray) -> np.ndarray:
+        return self.holders[chosen] if self.holders.size else self.holders
 
     def in_chunks(self) -> Iterator["Words"]:
         """Copies of a few megabytes each."""

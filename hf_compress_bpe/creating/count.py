@@ -38,6 +38,8 @@ def count(
     special_tokens: Sequence[str] = (),
     eos_token: str | None = END_TOKEN,
     damp: bool | None = None,
+    min_documents: int | None = None,
+    skip_secrets: bool | None = None,
     text_column: str | None = None,
     documents: Documents = ReadOptions.documents,
     on_error: OnError = ReadOptions.on_error,
@@ -51,8 +53,8 @@ def count(
     Args:
         data: Any data that `train` reads, other shards too.
         output: The shard, whose name must end in `.parquet`.
-        preset, split, split_regex, digits, special_tokens, eos_token, damp: As for `train`, which
-            must be given the same.
+        preset, split, split_regex, digits, special_tokens, eos_token, damp, min_documents,
+            skip_secrets: As for `train`, which must be given the same special tokens.
         overwrite: Replace an earlier shard.
         text_column, documents, on_error, threads, max_memory, show_progress: As for `train`.
 
@@ -63,7 +65,8 @@ def count(
     path = output_path(output)
     if path.suffix != ".parquet":
         raise UsageError(f"A shard's name must end in .parquet; got {path}.")
-    counting, inputs = shard_counting(keywords), Inputs.of(keywords)
+    inputs = Inputs.of(keywords)
+    counting = shard_counting(keywords, inputs.counted)
     check_output_file(path, overwrite=overwrite)
     lost = "{} is also text to count. Choose another path for the shard."
     refuse_inputs_among([path], inputs.texts(), lost)
@@ -76,9 +79,9 @@ def count(
     return stats
 
 
-def shard_counting(keywords: Mapping[str, Any]) -> Counting:
+def shard_counting(keywords: Mapping[str, Any], counted: Mapping[str, Any] = {}) -> Counting:
     require_switches(keywords)
-    keywords = with_preset(keywords)
+    keywords = with_preset(keywords, counted)
     settings = TrainSettings.of(keywords, splitting=SplitSettings.of(keywords))
     blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
     return blueprint.counting(settings)
@@ -97,12 +100,14 @@ def count_into(
         tally.read(sources, for_shard=True)
         header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
         header["read"] = account_record(*((None, source.account) for source in tally.sources))
-        documents = None
-        if counting.settings.keeping.min_documents:
-            documents = [entry.document for entry in tally.sample.entries()]
+        header["documents"] = {
+            "holders": [holder for source in tally.sources for holder in source.holders()],
+            "longest": max(source.longest_document for source in tally.sources),
+            "checked_by_sample": any(source.is_checked_by_sample for source in tally.sources),
+        }
         with explaining_write_errors(name):
             try:
-                write_shard(file, tally.counter.totals(), tally.sample.blocks(), header, documents)
+                write_shard(file, tally.counter.totals(), tally.sample.entries(), header)
                 file.flush()
             except OSError:
                 # Closing would try to write the buffer again, and hide this error behind another.

@@ -11,7 +11,7 @@ from hf_compress_bpe.adapting.like import blueprint_like
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.creating.split_checks import (
-    warn_of_cut_marks,
+    refuse_cut_marks,
     warn_of_joined_words,
     warn_of_unmatched_text,
 )
@@ -20,7 +20,7 @@ from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
 from hf_compress_bpe.progress import forgiving_stderr, say
 from hf_compress_bpe.tokenizer.folder import RULES_KEY
-from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
+from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import record
 from hf_compress_bpe.training.blueprint import (
     Blueprint,
@@ -29,6 +29,7 @@ from hf_compress_bpe.training.blueprint import (
     word_pre_tokenizer,
 )
 from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.intake.documents import DocumentRule
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.mixing.mixture import mixed_corpus
@@ -45,9 +46,9 @@ from hf_compress_bpe.training.result import (
 from hf_compress_bpe.training.resuming import checkpoint_in
 from hf_compress_bpe.training.settings import (
     END_TOKEN,
+    KEEP_ALL,
     ChatFormat,
     IdOrder,
-    KeepSettings,
     MergeSettings,
     SpecialTokens,
     SplitSettings,
@@ -81,6 +82,7 @@ def train(
     prune: float | None = None,
     whole_characters: bool | None = None,
     min_documents: int | None = None,
+    skip_secrets: bool | None = None,
     skip_repeats: bool | None = None,
     id_order: IdOrder = TrainSettings.id_order,
     special_tokens: Sequence[str] = (),
@@ -123,24 +125,25 @@ def train(
         data: A path, folder, glob or `hf://datasets/...` address, or a list of them; a data set or
             an iterable of strings; count shards; `{word: count}`; or `{name: any of those}`.
         vocab_size: All tokens, the 256 bytes and the special tokens too.
-        preset: `"standard"`, which we recommend, or `"compact"` for the fewest tokens. It sets the
-            options below that you leave open. The defaults named here are those without one.
+        preset: `"standard"`, `"compact"` for the fewest tokens, or `"classic"` for BpeTrainer's
+            algorithm. It sets the options below that you leave open. The default is `"standard"`,
+            or `"classic"` if you name an objective. The defaults named here are `"standard"`'s.
         objective: What chooses the merges; the default is code length. A function is a compressor
             of your own: it takes bytes and returns their compressed size.
-        token_cost: The bits that code length charges for each token in the text; 4 by default.
+        token_cost: The bits that code length charges for each token in the text; 3.5 by default.
         candidates: How many of the commonest pairs a compressor tries in each round.
         exact: Let the compressor choose every merge, one a round. This is slow.
         level: The compression level of gzip or zstd.
         validation_data: The text that a compressor tries merges on. The default is held out of
             `data`.
         validation_bytes: How much of that text to use.
-        split: What a word is. The default is `gpt4-marks`.
+        split: What a word is. The default, `auto`, is GPT-4's split, but with combining marks
+            kept in their words if the text has them.
         split_regex: A split of your own, as a pattern that matches each word.
         digits: Keep digits single, or group them in threes from that side.
-        superwords: The share of the tokens that may cross words. `"auto"` is a tenth, or none if
-            you name a split, prune, or give morphemes.
-        superword_span: What such a token may span: anything in a line but digits (the default),
-            the same within a sentence, or only words.
+        superwords: The share of the tokens that may cross words. `"auto"` is the preset's.
+        superword_span: What such a token may span: anything in a sentence but digits (the
+            default), the same within a line, or only words.
         morphemes: A file of words and their parts, or a function from a word to a list of its
             parts. No merge is learned across two parts. Encoding does not see them.
         like: A tokenizer whose pipeline, special tokens and chat template the new one takes.
@@ -148,13 +151,14 @@ def train(
         min_frequency: Merge no pair that is rarer than this.
         prune: Learn this share more tokens, then remove those that are worth the least.
         whole_characters: Join a part of a character to nothing but the rest of it.
-        min_documents: Keep a long token only if so many documents of the sample hold it.
+        min_documents: Learn a token only if so many distinct documents hold it; 3 by default.
+        skip_secrets: Learn no part of what looks like a key or an e-mail address.
         skip_repeats: Count a repeated line or sentence once when learning superwords.
         id_order: `"frequency"` gives common tokens small ids, which rules out export to tiktoken.
         special_tokens: These get the first ids, and no part of them is learned.
         eos_token: The end token, or None for none. The default is `<|endoftext|>`.
         bos_token: The start token. The default is the end token.
-        pad_token: The padding token. The default is the end token, or with a preset `<|pad|>`.
+        pad_token: The padding token. The default is `<|pad|>`.
         chat_template: The text of a Jinja template to save with the tokenizer.
         chat: Add this format's tokens and template, and end with its end-of-turn token.
         fim: Add the tokens for filling in the middle.
@@ -185,26 +189,34 @@ def train(
         max_memory: The most memory to use, in bytes or like `"4GB"`.
         show_progress: Show progress on stderr.
 
-    >>> result = train({"moss": 7, "most": 3}, 259, show_progress=False)
+    >>> result = train({"moss": 7, "most": 3}, 260, show_progress=False)
     >>> result.tokenizer.encode("mossy").tokens
     ['mos', 's', 'y']
     """
-    keywords = with_preset(locals())
+    given = dict(locals())
+    inputs = Inputs.of(given)
+    keywords = with_preset(given, inputs.counted)
     splitting, blueprint = _split_and_blueprint(keywords)
+    if not blueprint.splitter.byte_level:
+        if prune:
+            raise UsageError(
+                "Pruning needs a base that splits text into words, as byte-level ones do. "
+                f"Leave {option('prune')} out."
+            )
+        keywords["prune"] = 0.0
     settings = TrainSettings.of(keywords, splitting=splitting)
     require_room(settings.vocab_size, blueprint.min_vocab_size)
     if morphemes is not None:
         blueprint = replace(blueprint, morphemes=Morphemes(morphemes))
-    inputs = Inputs.of(keywords)
     plan = Plan.of(keywords, inputs)
-    warn_of_options(keywords, settings, has_word_counts=inputs.has_word_counts)
+    warn_of_options(keywords, settings)
     folder = inputs.checked_folder(output, overwrite=overwrite)
     hub = checked_push_options(keywords)
 
     slow = settings.merging.method.uses_stream
     with (
         forgiving_stderr(),
-        checkpoint_in(folder, needed=slow, resume=resume, overwrite=overwrite) as checkpoint,
+        checkpoint_in(folder, given, needed=slow) as checkpoint,
     ):
         extras = sources_record(like)
         if plan:
@@ -213,19 +225,18 @@ def train(
             corpus = gather(inputs, blueprint.counting(settings))
         if blueprint.morphemes:
             extras["morphemes"] = blueprint.morphemes.coverage(corpus.selection.words)
-        if split_regex is not None:
+        if splitting.split_regex is not None:
             # Should the regex give up on the held-out text, let that be before the long part.
             held_out = Words.listed([text.encode() for text in corpus.held_out])
             blueprint.splitter.count(held_out, damp=False)
-            warn_of_unmatched_text(split_regex, corpus)
-        if preset and split is None and splitting.split == "gpt4":
-            warn_of_cut_marks(corpus)
+            warn_of_unmatched_text(splitting.split_regex, corpus)
+        if split is None and splitting.split in ("gpt4", "gpt2") and not splitting.superwords:
+            refuse_cut_marks(corpus, splitting.split)
         job = Job(corpus, blueprint, settings, checkpoint)
         draft = learn(job)
         warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
         learned = draft.vocabulary.tokens[draft.vocabulary.first_merged_id :]
-        job.screen.warn_of_quotes(learned)
-        if preset and not splitting.superwords:
+        if settings.preset != "classic" and not splitting.superwords:
             warn_of_joined_words(map(blueprint.text_of, learned))
         result = _result(job, draft, picked(SpecialTokens, keywords), extras)
         if folder:
@@ -245,7 +256,7 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
     clashing = [name for name in own if keywords.get(name)]
     if specials.eos_token not in (UNSET, END_TOKEN):
         clashing.append("eos_token")
-    if keywords.get("superwords", AUTO) != AUTO and splitting.superwords:
+    if splitting.superwords:
         clashing.append("superwords")
     if clashing:
         raise UsageError(
@@ -254,11 +265,6 @@ def _split_and_blueprint(keywords: Mapping[str, Any]) -> tuple[SplitSettings, Bl
         )
     resources = Resources.of(keywords["threads"], keywords["max_memory"])
     blueprint = blueprint_like(keywords["like"], specials, resources)
-    if keywords.get("prune") and not blueprint.splitter.byte_level:
-        raise UsageError(
-            "Pruning needs a base that splits text into words, as byte-level ones do. "
-            f"Pass {option('prune', 0)}."
-        )
     keeps_ends = blueprint.config.get(RULES_KEY, {}).get("sentence_ends")
     span = "sentence" if keeps_ends else splitting.superword_span
     return SplitSettings(superword_span=span), blueprint
@@ -268,15 +274,18 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens, extras: dict[str, A
     corpus, tokenizer, size = job.corpus, job.blueprint.build(draft), len(draft.vocabulary.tokens)
     held_out, tokenized = None, record.Tokenized(tokenizer)
     if corpus.held_out:
-        classic = _classic_bpe(job, size)
+        classic = _classic_bpe(job, size, draft.split)
         held_out = record.held_out_record(
             corpus.held_out, corpus.held_out_sources, tokenizer=tokenizer, classic_bpe=classic
         )
+    settings = {**job.settings.to_record(job.blueprint.markers), **specials.to_record()}
+    if draft.split:
+        settings["split"] = draft.split.name
     figures = record.TrainingRecord(
         package_version=__version__,
         operation="train",
         vocab_size=size,
-        settings={**job.settings.to_record(job.blueprint.markers), **specials.to_record()},
+        settings=settings,
         corpus=record.corpus_record(corpus, tokenized),
         merges=record.merges_record(draft),
         held_out=held_out,
@@ -288,16 +297,21 @@ def _result(job: Job, draft: Draft, specials: SpecialTokens, extras: dict[str, A
     return TrainResult(tokenizer, config, figures, trace=record.trace_of(draft))
 
 
-def _classic_bpe(job: Job, size: int) -> Tokenizer:
+def _classic_bpe(job: Job, size: int, chosen: Split | None) -> Tokenizer:
     """On the same counts, with the same first split."""
     merging = replace(job.settings.merging, objective="frequency", exact=False, level=None)
-    if job.settings.preset:
+    if job.settings.preset == "compact":
         merging = replace(merging, max_token_bytes=MergeSettings.max_token_bytes)
-    settings = replace(job.settings.resized(size, 0.0), merging=merging, id_order="merge")
-    splitting = replace(settings.splitting, superword_span=SplitSettings.superword_span)
-    settings = replace(settings, splitting=splitting, keeping=KeepSettings())
+    splitting = replace(job.settings.splitting, superwords=0.0, superword_span="line")
+    splitting = replace(splitting, split=chosen.name) if chosen else splitting  # type: ignore[arg-type]
+    settings = TrainSettings(
+        job.settings.resources, merging, splitting, KEEP_ALL, "classic", size, show_progress=False
+    )
+    selection, rule = job.corpus.selection, DocumentRule()
+    selection = selection._replace(words=rule.applied_to(selection.words))
+    corpus = replace(job.corpus, selection=selection, rule=rule)
     blueprint = replace(job.blueprint, morphemes=None)
-    classic = blueprint.build(learn(replace(job, blueprint=blueprint, settings=settings)))
-    if job.settings.splitting.superwords:
-        classic.pre_tokenizer = word_pre_tokenizer(settings.splitting)
+    classic = blueprint.build(learn(Job(corpus, blueprint, settings)))
+    if chosen or job.settings.splitting.superwords:
+        classic.pre_tokenizer = word_pre_tokenizer(splitting)
     return classic

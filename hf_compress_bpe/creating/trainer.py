@@ -14,11 +14,13 @@ from hf_compress_bpe.errors import UsageError, as_list, require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
-from hf_compress_bpe.training.settings import KeepSettings, MergeSettings, TrainSettings
+from hf_compress_bpe.training.presets import PresetName, with_preset
+from hf_compress_bpe.training.settings import MergeSettings, TrainSettings
 from hf_compress_bpe.training.special_tokens import is_text
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
 
@@ -34,10 +36,14 @@ class CompressionBpeTrainer:
     Args:
         vocab_size: All tokens, the alphabet and the special tokens too.
         special_tokens: These get the first ids, and no part of them is learned.
-        initial_alphabet: Characters to include even if the text lacks them.
+        initial_alphabet: Characters to include even if the text lacks them. Under ByteLevel all
+            256 bytes are, unless the preset is `"classic"`.
         max_token_length: Tokens are shorter than this.
+        preset: `"standard"`, less its split and padding token, or `"classic"`, which is also
+            where a call starts that names an objective.
         min_frequency, show_progress, objective, token_cost, candidates, exact, level,
-            validation_bytes, prune, whole_characters, threads, max_memory: As for `train`.
+            validation_bytes, prune, whole_characters, damp, min_documents, skip_secrets, threads,
+            max_memory: As for `train`.
         unsupported: BpeTrainer's other options, which are refused unless they are empty.
     """
 
@@ -50,19 +56,28 @@ class CompressionBpeTrainer:
         special_tokens: Sequence[str | AddedToken] = (),
         initial_alphabet: Iterable[str] = (),
         max_token_length: int | None = None,
-        objective: ObjectiveName | SizeFunction = MergeSettings.objective,
-        token_cost: float = MergeSettings.token_cost,
+        preset: PresetName | None = None,
+        objective: ObjectiveName | SizeFunction | None = None,
+        token_cost: float | None = None,
         candidates: int = MergeSettings.candidates,
         exact: bool = False,
         level: int | None = None,
         validation_bytes: int = MergeSettings.validation_bytes,
-        prune: float = KeepSettings.prune,
-        whole_characters: bool = False,
+        prune: float | None = None,
+        whole_characters: bool | None = None,
+        damp: bool | None = None,
+        min_documents: int | None = None,
+        skip_secrets: bool | None = None,
         threads: int | None = None,
         max_memory: str | int = DEFAULT_MAX_MEMORY,
         **unsupported: Any,
     ) -> None:
-        keywords = dict(locals())
+        keywords = with_preset(locals())
+        if keywords["superwords"]:
+            raise UsageError(
+                f"preset={preset!r} needs a split of its own, and the trainer keeps your "
+                "tokenizer's. Use train()."
+            )
         for name, value in unsupported.items():
             if name not in _UNSUPPORTED or value not in (None, ""):
                 raise UsageError(f"CompressionBpeTrainer does not support {name}. Leave it out.")
@@ -117,7 +132,11 @@ class CompressionBpeTrainer:
         added = [token.content for _, token in sorted(template.get_added_tokens_decoder().items())]
         first = list(dict.fromkeys([*map(str, self._special_tokens), *added]))
         assemble = partial(_with_model, template)
-        return Blueprint(splitter_for(template), first, first, self._alphabet, assemble)
+        splitter, alphabet = splitter_for(template), self._alphabet
+        if splitter.byte_level and self._settings.preset != "classic":
+            alphabet = alphabet | set(ALPHABET)
+        whole_words = template.model.ignore_merges
+        return Blueprint(splitter, first, first, alphabet, assemble, whole_words=whole_words)
 
 
 def _characters(alphabet: Any) -> set[str]:

@@ -60,7 +60,7 @@ def apply_merges(sequences: Sequences, merges: Merges, threads: int = 1) -> Sequ
         tasks = pairwise([0, *starts[1:], len(sequences.counts)])
         symbols, lengths = zip(*pool.map(lambda task: encode_words(*task), tasks), strict=True)
     bounds = np.cumsum(np.concatenate([[0], *lengths]))
-    return Sequences(np.concatenate(symbols), bounds, sequences.counts)
+    return sequences._replace(symbols=np.concatenate(symbols), bounds=bounds)
 
 
 def merge_table(rows: np.ndarray) -> np.ndarray:

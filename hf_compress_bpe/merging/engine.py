@@ -1,6 +1,7 @@
 """The merge engine: grows a vocabulary from any starting sequences, under any objective."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging import ranking
 from hf_compress_bpe.merging import state as layout
-from hf_compress_bpe.merging.pairs import clear_out, fill_cells, index_pairs
+from hf_compress_bpe.merging.pairs import clear_out, drop_if_too_few_hold, fill_cells, index_pairs
 from hf_compress_bpe.merging.sequences import Merge, Rules, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE, State
 from hf_compress_bpe.progress import Advance
@@ -32,9 +33,7 @@ class Engine:
     ) -> None:
         self.vocabulary, self.vocab_size = vocabulary, vocab_size
         self._order = np.argsort(sequences.counts, kind="stable").astype(np.int32)
-        runs = _runs(sequences, self._order)
-        release_free_memory()
-        self._state = _empty_state(runs, vocabulary.tokens, rules, vocab_size)
+        self._state = _empty_state(sequences, self._order, vocabulary.tokens, rules, vocab_size)
         self._totals = self._state.totals[0]
         interruptibly(fill_cells, self._state, sequences, self._order)
         self._totals["token_count"] = self._state.tokens["count"].sum()
@@ -67,11 +66,13 @@ class Engine:
     def commonest_pairs(self, how_many: int) -> list[tuple[int, int, int]]:
         """Left id, right id and count, in the order that classic BPE would take them."""
         while True:
-            pairs = self._state.pairs[self._candidate_pairs()]
-            if len(pairs) >= how_many or not self._lower_threshold():
-                break
-        order = np.lexsort((pairs["right"], pairs["left"], -pairs["count"]))
-        return pairs[order[:how_many]][["left", "right", "count"]].tolist()
+            indices = self._candidate_pairs()
+            pairs = self._state.pairs[indices]
+            ranked = indices[np.lexsort((pairs["right"], pairs["left"], -pairs["count"]))].tolist()
+            held = (index for index in ranked if not drop_if_too_few_hold(self._state, index))
+            best = list(islice(held, how_many))
+            if len(best) == how_many or not self._lower_threshold():
+                return self._state.pairs[best][["left", "right", "count"]].tolist()
 
     def apply(self, merge: Merge) -> None:
         """Merge one of the `commonest_pairs`."""
@@ -154,10 +155,7 @@ def _spare_pairs(cells: int) -> int:
     return max(cells // 6, _spare_positions(cells) // 3) + 16
 
 
-def _runs(sequences: Sequences, order: np.ndarray) -> np.ndarray:
-    """The first is the gap before the first word."""
-    counts = np.append(0, sequences.counts[order])
-    ends = np.cumsum(np.append(1, np.diff(sequences.bounds)[order] + 1))
+def _runs(counts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     lasts = np.flatnonzero(np.append(counts[1:] != counts[:-1], True))
     runs = np.empty(len(lasts), layout.RUN)
     runs["end"], runs["count"] = ends[lasts], counts[lasts]
@@ -165,8 +163,12 @@ def _runs(sequences: Sequences, order: np.ndarray) -> np.ndarray:
 
 
 def _empty_state(
-    runs: np.ndarray, spellings: Sequence[str], rules: Rules, vocab_size: int
+    sequences: Sequences, order: np.ndarray, spellings: Sequence[str], rules: Rules, vocab_size: int
 ) -> State:
+    # The first is the gap before the first word.
+    ends = np.cumsum(np.append(1, np.diff(sequences.bounds)[order] + 1), dtype=np.int32)
+    runs = _runs(np.append(0, sequences.counts[order]), ends)
+    release_free_memory()
     cells = int(runs["end"][-1])
     milestones = np.arange(0, cells, layout.CELLS_PER_MILESTONE)
     tokens = np.zeros(
@@ -207,6 +209,10 @@ def _empty_state(
         heap=np.empty(most_pairs, layout.HEAP_ENTRY),
         search_stack=np.empty(128, np.int64),
         merges=np.empty(len(tokens), layout.MERGE),
+        word_ends=ends[1:],
+        word_rows=order,
+        holders=sequences.holders,
+        holders_seen=np.empty(sequences.holders.shape[1], np.uint64),
     )
 
 

@@ -133,6 +133,33 @@ def clear_out(state: State) -> None:
     totals.pairs, totals.positions = pairs, filled
 
 
+@kernel
+def drop_if_too_few_hold(state: State, index: int) -> bool:
+    """A pair only loses places, so one that too few documents hold is out for good."""
+    pair, seen, found = state.pairs[index], state.holders_seen, 0
+    if not len(seen):
+        return False
+    # The commonest words lie last, and one of them is usually enough.
+    for place in range(int64(pair.start) + pair.size - 1, int64(pair.start) - 1, -1):
+        at = state.positions[place]
+        if state.cells[at].pair != index:
+            continue
+        word, last = 0, len(state.word_ends) - 1
+        while word < last:
+            middle = (word + last) >> 1
+            word, last = (middle + 1, last) if state.word_ends[middle] <= at else (word, middle)
+        for column in range(len(seen)):
+            holder = seen[found] = state.holders[state.word_rows[word], column]
+            first = 0
+            while seen[first] != holder:
+                first += 1
+            found += holder != 0 and first == found
+            if found == len(seen):
+                return False
+    pair.count = 0
+    return True
+
+
 @inlined
 def has_room(state: State, pair: int) -> bool:
     totals = state.totals[0]

@@ -74,6 +74,11 @@ class Pruner:
     def uses(self) -> np.ndarray:
         return self._state.tokens["uses"]
 
+    @property
+    def worth(self) -> np.ndarray:
+        _rank_all(self._state)
+        return self._state.worth
+
     def remove(self, how_many: int, advance: Advance) -> None:
         """Call it once."""
         word, words = 0, len(self._state.words.counts)

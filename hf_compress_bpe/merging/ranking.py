@@ -5,7 +5,7 @@ scores, which are renewed when one of their tokens has become noticeably rarer.
 """
 
 from hf_compress_bpe.jit import boolean, inlined, int64, kernel, step
-from hf_compress_bpe.merging.pairs import has_room, replace_pair
+from hf_compress_bpe.merging.pairs import drop_if_too_few_hold, has_room, replace_pair
 from hf_compress_bpe.merging.scores import best_possible_score, score
 from hf_compress_bpe.merging.state import NONE, State
 
@@ -231,6 +231,8 @@ def merge_best_pairs(state: State, vocab_size: int) -> int:
         ):
             return NEEDS_CANDIDATES
         work += state.pairs[pair].size + _WORK_PER_MERGE
+        if drop_if_too_few_hold(state, pair):
+            continue
         if not merge_pair(state, pair, pair_score):
             return NEEDS_ROOM
         if totals.tokens % _MERGES_PER_ADJUSTMENT == 0:

@@ -14,6 +14,9 @@ class Sequences(NamedTuple):
     symbols: np.ndarray
     bounds: np.ndarray
     counts: np.ndarray
+    # For each word, a row of numbers for the documents that hold it, and then zeros. A pair merges
+    # only if the words that have it are held by a whole row's worth. Without columns, any does.
+    holders: np.ndarray = np.empty((0, 0), np.uint64)
 
 
 class Merge(NamedTuple):

@@ -87,3 +87,8 @@ class State(NamedTuple):
     search_stack: np.ndarray
     # Indexed by the id of the token made.
     merges: np.ndarray
+    # For each word as it lies, the cell after it and its row of `holders`.
+    word_ends: np.ndarray
+    word_rows: np.ndarray
+    holders: np.ndarray
+    holders_seen: np.ndarray

@@ -11,6 +11,21 @@ from hf_compress_bpe.report.adaptation import adaptation_lines, score_lines
 from hf_compress_bpe.report.mixture import mixture_lines
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
 
+_SPLITS = {
+    "gpt4": "which is GPT-4's",
+    "gpt4-joiners": "which keeps combining marks in their words. llama.cpp runs it as k2-horizon, "
+    "a name that only recent builds know",
+}
+_UNCHECKED = {
+    "tiny": "The text has fewer than {min_documents} distinct documents, so a token only had to "
+    "occur more than once.",
+    "parts": "Where documents are few or over 4 MB, their parts of about 20 KB stood in for them, "
+    "so one document can have supplied a token.",
+    "word counts": "Word counts come from no document, so their words were not checked.",
+    "sample": "Shards counted without these rules were judged by their sample alone: rare tokens "
+    "are missing, and a key outside it can be learned. Count them again.",
+}
+
 
 def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     if record["operation"] == "train":
@@ -46,6 +61,8 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         line += f"; the compressor chose {chosen:,}"
         line += "" if chosen == merges["total"] else ", code-length the rest"
     yield line + "."
+    if not merges["superwords"] and settings["split"] in _SPLITS:
+        yield f"Split: {settings['split']}, {_SPLITS[settings['split']]}."
     if merges.get("whole_word_tokens"):
         yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
     if morphemes := record.get("morphemes"):
@@ -62,14 +79,15 @@ def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:
     where = "held-out text" if record["held_out"] else "a sample of the training text"
     if record["settings"]["superword_span"] == "sentence":
         yield "A prompt can end safely at a colon or a sentence's end, but not mid-sentence."
+        if record["settings"]["digits"] == "left":
+            yield f"llama.cpp runs superwords only if trained with {option('digits', 'right')}."
         return
     if shares:
         yield f"On {where}, {shares} lie inside a token."
     yield (
         "A prompt that ends inside a superword is scored wrongly by lm-evaluation-harness, or "
         "crashes it, and TRL masks the wrong text. llama.cpp may give other ids. Before you "
-        f"pretrain, use {option('preset', 'standard')}, or {option('preset', 'compact')} for the "
-        "fewest tokens."
+        f"pretrain, leave {option('superword_span')} out."
     )
 
 
@@ -84,6 +102,7 @@ def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
     yield f"Read {human_bytes(corpus['bytes'])} in {documents}."
     yield from account_lines(corpus)
     yield from (f"{label}: {corpus[key]:,}." for key, label in FAULTS.items() if corpus.get(key))
+    yield from _privacy(corpus["privacy"]) if "privacy" in corpus else ()
     if corpus.get("count_threshold") is not None:
         yield (
             f"To fit in memory, the rarest words (counted under {corpus['count_threshold']:g} "
@@ -97,6 +116,19 @@ def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
                 label += f" of {source['name'] or 'the unnamed inputs'}"
                 label += f" ({human_bytes(source['bytes'])}, weight {source['weight']:g})"
             yield f"{label}: {source['bytes_per_token']:.2f} bytes per token, on a sample."
+
+
+def _privacy(privacy: Mapping[str, Any]) -> Iterator[str]:
+    if privacy["min_documents"] > 1 and "tiny" not in privacy["unchecked"]:
+        yield f"A token was learned only if {privacy['min_documents']} distinct documents hold it."
+    yield from (_UNCHECKED[name].format(**privacy) for name in privacy["unchecked"])
+    if size := privacy["long_document_bytes"]:
+        yield (
+            f"A document of {human_bytes(size)} counted as one. If it is many texts, pass "
+            f"{option('documents', 'line')}, or name it as a source of its own."
+        )
+    if share := privacy["secret_share"]:
+        yield f"What looks like a key or an e-mail address was left out: {max(share, 1e-4):.2%}."
 
 
 def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:

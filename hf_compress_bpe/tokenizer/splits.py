@@ -8,7 +8,7 @@ from hf_compress_bpe.errors import UsageError, option
 if TYPE_CHECKING:
     from tokenizers.pre_tokenizers import PreTokenizer
 
-WordSplit = Literal["gpt4-joiners", "gpt4-marks", "gpt4", "gpt2", "none"]
+WordSplit = Literal["auto", "gpt4-joiners", "gpt4-marks", "gpt4", "gpt2", "none"]
 SuperwordSpan = Literal["line", "words", "sentence"]
 Digits = Literal["single", "left", "right"]
 

@@ -15,7 +15,7 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
-from hf_compress_bpe.tokenizer.splits import Split, regex_pre_tokenizer
+from hf_compress_bpe.tokenizer.splits import regex_pre_tokenizer
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.tally import Counting
 from hf_compress_bpe.training.morphemes import Morphemes
@@ -56,6 +56,8 @@ class Blueprint:
     # The text that a merged token stands for.
     text_of: Callable[[str], bytes] = field(default_factory=lambda: unspell)
     morphemes: Morphemes | None = None
+    # Whether the model that it is assembled into has `ignore_merges` on in any case.
+    whole_words: bool = False
 
     @property
     def min_vocab_size(self) -> int:
@@ -82,6 +84,8 @@ class Blueprint:
         tokenizer = self.assemble(draft.ids(), draft.vocabulary.spelled_merges())
         if draft.vocabulary.whole_words:
             tokenizer.model.ignore_merges = True
+        if draft.split:
+            tokenizer.pre_tokenizer = draft.split.pre_tokenizer()
         return tokenizer
 
 
@@ -94,9 +98,8 @@ def require_room(vocab_size: int, starting_size: int) -> None:
 
 
 def word_pre_tokenizer(splitting: SplitSettings) -> PreTokenizer:
-    if splitting.split is None:
-        return regex_pre_tokenizer(splitting.split_regex or "")
-    return Split(splitting.split, splitting.digits).pre_tokenizer()
+    split = splitting.word_split
+    return split.pre_tokenizer() if split else regex_pre_tokenizer(splitting.split_regex or "")
 
 
 def byte_level_blueprint(splitting: SplitSettings, given: SpecialTokens) -> Blueprint:

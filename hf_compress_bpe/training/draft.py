@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
+from hf_compress_bpe.tokenizer.splits import Split
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Draft:
     numbering: Sequence[str] | None = None
     # The sample under the loose split, in these tokens, where a sweep has that already.
     loose_sample: Sequences | None = None
+    # What the `auto` split has come to.
+    split: Split | None = None
 
     @classmethod
     def uncounted(cls, vocabulary: Vocabulary, loose_sample: Sequences | None = None) -> "Draft":
@@ -50,4 +53,4 @@ class Draft:
             counts[right] += counts[index]
         order = np.array(list(new_id), np.int64)
         superwords = int(np.count_nonzero(order >= len(old.tokens) - self.superwords))
-        return Draft(kept, counts[order], superwords)
+        return Draft(kept, counts[order], superwords, split=self.split)

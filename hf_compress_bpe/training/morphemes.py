@@ -54,12 +54,10 @@ class Morphemes:
         self._lock = threading.Lock()
 
     def cut(self, words: Words) -> Words:
-        """The same text in the same order. Each part has the count of its word."""
+        """The same text in the same order."""
         with self._lock:
             found = (start + cut for _, start, cuts in self._runs(words) for cut in cuts or ())
-            bounds = np.union1d(words.bounds, np.fromiter(found, np.int64))
-        word_of_part = np.searchsorted(words.bounds, bounds[:-1], "right") - 1
-        return Words(words.data, bounds, words.counts[word_of_part])
+            return words.divided(np.fromiter(found, np.int64))
 
     def coverage(self, words: Words) -> MorphemesRecord:
         """Warns if the morphemes hardly apply."""

@@ -13,9 +13,7 @@ from hf_compress_bpe.training.settings import MergeSettings, SplitSettings, Trai
 _DEFAULTS = {**vars(MergeSettings()), **vars(SplitSettings())}
 
 
-def warn_of_options(
-    keywords: Mapping[str, Any], settings: TrainSettings, *, has_word_counts: bool = False
-) -> None:
+def warn_of_options(keywords: Mapping[str, Any], settings: TrainSettings) -> None:
     """For a public function to call with its keywords. What a preset chose never warns."""
     chosen = PRESETS[settings.preset] if settings.preset else {}
 
@@ -26,14 +24,14 @@ def warn_of_options(
 
     with forgiving_stderr():
         require_switches(keywords)
-        for names, reason in _without_effect(keywords, settings, has_word_counts):
+        for names, reason in _without_effect(keywords, settings):
             if given := [option(name) for name in names.split() if is_given(name)]:
                 message = f"{', '.join(given)} {'have' if given[1:] else 'has'} no effect {reason}."
                 warnings.warn(message, TokenizerWarning, stacklevel=3)
 
 
 def _without_effect(
-    keywords: Mapping[str, Any], settings: TrainSettings, has_word_counts: bool
+    keywords: Mapping[str, Any], settings: TrainSettings
 ) -> Iterator[tuple[str, str]]:
     """Keywords, separated by spaces, and why they would change nothing."""
     method, splitting = settings.merging.method, settings.splitting
@@ -45,8 +43,8 @@ def _without_effect(
             f"with {option('objective', method.name)}; it is for "
             f"{option('objective', 'code-length')}",
         )
-    # Code length still replaces the tokens that are screened out.
-    if settings.merging.exact and settings.keeping.min_documents <= 1 and not keeps_sentences:
+    # Code length still replaces the tokens that are screened out there.
+    if settings.merging.exact and not keeps_sentences:
         yield "token_cost", f"with {option('exact', True)}, where the compressor chooses alone"
     if not method.uses_stream:
         yield (
@@ -56,8 +54,6 @@ def _without_effect(
     if not splitting.superwords:
         span = "" if keeps_sentences else "superword_span"
         yield f"{span} skip_repeats", f"without {option('superwords')} above 0"
-    if has_word_counts:
-        yield "min_documents", "with word counts, which come from no document"
     if keywords.get("output") is None and not keywords.get("push_to_hub"):
         yield "overwrite", f"without {option('output')}; nothing is saved"
     if not keywords.get("push_to_hub"):

@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 from hf_compress_bpe.errors import UsageError, as_list, option, require_choice
 
-PresetName = Literal["standard", "compact"]
+PresetName = Literal["standard", "compact", "classic"]
 AUTO: Literal["auto"] = "auto"
-PAD_TOKEN = "<|pad|>"
 
 
 class Unset(Enum):
@@ -22,64 +21,79 @@ class Unset(Enum):
 
 UNSET = Unset.UNSET
 
-_BOTH = {
-    "damp": True,
-    "whole_characters": True,
-    "min_documents": 3,
-    "sample_by_weight": True,
-}
-_SAFE_SUPERWORDS = {"superword_span": "sentence", "skip_repeats": True}
+PRIVACY: dict[str, Any] = {"min_documents": 3, "skip_secrets": True}
+_FOR_MODELS = {**PRIVACY, "damp": True, "whole_characters": True, "sample_by_weight": True}
+# They hold under any preset.
+_WITH_SUPERWORDS = {"superword_span": "sentence", "skip_repeats": True, "prune": 0.0}
+# What a preset leaves out is off, or as `settings.py` has it.
 PRESETS: dict[str, dict[str, Any]] = {
     "standard": {
-        **_BOTH,
+        **_FOR_MODELS,
         "objective": "code-length",
         "token_cost": 3.5,
         "prune": 0.5,
-        # llama.cpp has no other split that suits a pruned vocabulary.
-        "split": "gpt4",
+        "split": AUTO,
         "superwords": 0.0,
     },
     "compact": {
-        **_BOTH,
-        **_SAFE_SUPERWORDS,
+        **_FOR_MODELS,
         # It saves more tokens than code length, and leaves fewer that are only steps to others.
         "objective": "frequency",
+        "split": "gpt4-marks",
         "superwords": 0.15,
         "digits": "right",
         "max_token_bytes": 28,
     },
+    "classic": {"objective": "frequency", "split": "gpt4-marks", "superwords": 0.0},
 }
-_OPEN_IF_NONE = {name for preset in PRESETS.values() for name in preset} - {"max_token_bytes"}
+OPEN = {*_WITH_SUPERWORDS, *(name for preset in PRESETS.values() for name in preset)}
 
 
-def with_preset(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def with_preset(keywords: Mapping[str, Any], counted: Mapping[str, Any] = {}) -> dict[str, Any]:
     """A function's keywords. Those left open take the preset's value, or else are dropped.
 
-    >>> chosen = with_preset({"preset": "standard", "damp": False, "prune": None})
-    >>> chosen["damp"], chosen["prune"]
-    (False, 0.5)
+    `counted` says how the run's shards were counted, which comes before the preset.
+
+    >>> chosen = with_preset({"damp": False, "prune": None})
+    >>> chosen["preset"], chosen["damp"], chosen["prune"]
+    ('standard', False, 0.5)
+    >>> with_preset({"objective": "gzip"})["preset"]
+    'classic'
     """
-    given = {
-        name: value
-        for name, value in keywords.items()
-        if value is not UNSET and not (value is None and name in _OPEN_IF_NONE)
-    }
-    if (name := given.get("preset")) is None:
-        return given
+    given = {name: value for name, value in keywords.items() if not _is_open(name, value)}
+    name = given.setdefault("preset", "classic" if "objective" in given else "standard")
     require_choice("preset", name, PRESETS)
     chosen = dict(PRESETS[name])
-    if isinstance(given.get("superwords"), str) and given["superwords"] == AUTO:
-        del given["superwords"]
-    if given.get("split_regex") is not None or given.get("like") is not None:
-        chosen.pop("split", None)
-    if not all(map(_is_zero, as_list(given.get("superwords", 0)))):
-        chosen.update(_SAFE_SUPERWORDS, prune=0.0)
     if given.get("like") is not None and chosen["superwords"]:
         raise UsageError(
             f"{option('preset', name)} needs a split of its own, and {option('like')} keeps the "
             f"base's. Use {option('preset', 'standard')}."
         )
+    if not all(map(_is_zero, as_list(given.get("superwords", chosen["superwords"])))):
+        chosen.update(_WITH_SUPERWORDS)
+    if given.get("split_regex") is not None or given.get("like") is not None:
+        del chosen["split"]
+    elif counted and "split" not in given:
+        if not (chosen["split"] == AUTO and counted["split"] in ("gpt4-joiners", "gpt4-marks")):
+            chosen.update(split=counted["split"], split_regex=counted["split_regex"])
+            given.pop("split_regex", None)
+        chosen.setdefault("digits", counted["digits"])
+    if counted:
+        chosen["damp"] = counted["damp"]
     return {**chosen, **given}
+
+
+def with_privacy(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """For a function that learns tokens and has no preset."""
+    left_open = {name: value for name, value in PRIVACY.items() if keywords[name] is None}
+    return {**keywords, **left_open}
+
+
+def _is_open(name: str, value: Any) -> bool:
+    if name == "superwords" and isinstance(value, str):
+        return value == AUTO
+    is_none = value is None and name != "max_token_bytes"
+    return value is UNSET or (is_none and (name in OPEN or name == "preset"))
 
 
 def _is_zero(share: Any) -> bool:

@@ -15,6 +15,8 @@ from hf_compress_bpe.training.symbols import as_words, to_sequences, token_of_ea
 
 # The first merges do most of the work of encoding and would stay anyway, so they are not judged.
 SETTLED_SHARE = 1 / 32
+# Removing a token can strand others, so the last to go are tokens that no other is merged from.
+_LAST_TOKENS = 32
 
 
 def pruned(
@@ -24,9 +26,11 @@ def pruned(
     *,
     unit: int,
     byte_level: bool,
+    whole_words: bool,
     threads: int,
     advance: Advance,
 ) -> Draft:
+    """Without `whole_words`, each token that stays is one that its own text merges into."""
     tokens, first = vocabulary.tokens, vocabulary.first_merged_id
     settled = vocabulary.prefix(first + int((size - first) * SETTLED_SHARE))
     fixed = len(settled.tokens)
@@ -36,23 +40,36 @@ def pruned(
 
     with ThreadPoolExecutor(1) as beside:  # Encoding needs no GIL, and the rest is Python.
         encoding = beside.submit(started, words)
-        whole = token_of_each(words, vocabulary, byte_level=byte_level)
+        whole = np.full(len(words.counts), NONE, np.int32)
+        if whole_words:
+            whole = token_of_each(words, vocabulary, byte_level=byte_level)
         spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
     pruner = Pruner(tokens, spelled, encoding.result(), whole, unit)
     del encoding  # The pruner has its own copy.
-    pruner.remove(len(tokens) - size, advance)
-
-    kept = pruner.kept
+    pruner.remove(len(tokens) - size - (0 if whole_words else _LAST_TOKENS), advance)
+    kept, last_pairs = pruner.kept, pruner.last_pairs()
+    if not whole_words:
+        kept = _reachable(kept, last_pairs, pruner.worth, size)
     # The last entry takes NONE to itself.
     new_id = np.full(len(tokens) + 1, NONE)
     new_id[kept] = np.arange(len(kept))
     judged = [tokens[index] for index in kept[fixed:]]
     # Of the ways to spell a token, only the one that its own text takes can ever apply. With that
     # merge alone, `tokenizers` follows tiktoken's rule exactly.
-    pairs = new_id[pruner.last_pairs()[kept[fixed:] - fixed]]
+    pairs = new_id[last_pairs[kept[fixed:] - fixed]]
     merges = [
         Merge(left, right, *vocabulary.merges[index - first][2:])
         for index, (left, right) in zip(kept[fixed:].tolist(), pairs.tolist(), strict=True)
     ]
-    smaller = Vocabulary(settled.tokens + judged, settled.merges + merges, whole_words=True)
+    smaller = Vocabulary(settled.tokens + judged, settled.merges + merges, whole_words)
     return Draft(smaller, pruner.uses[kept])
+
+
+def _reachable(kept: np.ndarray, pairs: np.ndarray, worth: np.ndarray, size: int) -> np.ndarray:
+    """`pairs` has what each of the judged tokens, which come last, merges from."""
+    fixed = len(worth) - len(pairs)
+    judged = kept[fixed:][pairs[kept[fixed:] - fixed, 0] != NONE]
+    while fixed + len(judged) > size:
+        leaves = judged[~np.isin(judged, pairs[judged - fixed])][::-1]
+        judged = judged[judged != leaves[worth[leaves].argmin()]]
+    return np.concatenate([kept[:fixed], judged])

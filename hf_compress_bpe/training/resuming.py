@@ -1,23 +1,26 @@
 """Where a run's checkpoint lives, and when it may be used or dropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import UsageError, option, options
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.locks import working_on
+from hf_compress_bpe.training.presets import AUTO, UNSET
+from hf_compress_bpe.training.settings import END_TOKEN
 
 CHECKPOINT_FILE = "checkpoint.jsonl"
 
 
 @contextmanager
 def checkpoint_in(
-    output: Path | None, *, needed: bool, resume: bool, overwrite: bool
+    output: Path | None, given: Mapping[str, Any], *, needed: bool
 ) -> Iterator[Checkpoint]:
     """The checkpoint is removed when the block succeeds, so save the result inside it."""
-    resuming = option("resume", True)
+    resume, overwrite, resuming = given["resume"], given["overwrite"], option("resume", True)
     if resume and output is None:
         raise UsageError(f"{option('resume')} needs {option('output')}, where the checkpoint is.")
     if output is None or not needed:
@@ -33,9 +36,25 @@ def checkpoint_in(
                 )
             path.unlink()
         try:
-            yield Checkpoint(path)
+            yield Checkpoint(path, _first_defaults(given))
         except KeyboardInterrupt:
             if path.exists():
                 say(f"Stopped. To continue, repeat the command with {resuming}.")
             raise
         path.unlink(missing_ok=True)
+
+
+def _first_defaults(given: Mapping[str, Any]) -> str:
+    """What release 0.1 chose for the options that `train` was not given."""
+    chosen: dict[str, Any] = {"min_documents": 0, "skip_secrets": False}
+    if given["preset"] is None:
+        end = END_TOKEN if given["eos_token"] is UNSET else given["eos_token"] or ""
+        chosen = {} if given["like"] else {"pad_token": end}
+        by_words = any(
+            given[name] for name in ("split", "split_regex", "morphemes", "prune", "like")
+        )
+        if given["superwords"] != AUTO or not by_words:
+            chosen |= {"superwords": 0.1, "superword_span": "line", "skip_repeats": False}
+    elif given["preset"] == "standard" and not (given["split_regex"] or given["like"]):
+        chosen["split"] = "gpt4"
+    return options({name: value for name, value in chosen.items() if given[name] in (None, AUTO)})

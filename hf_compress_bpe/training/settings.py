@@ -1,4 +1,4 @@
-"""The options of a training run, each with its default and its check.
+"""The options of a training run, each with its check and its value where no preset sets one.
 
 The command line reads the defaults, so nothing slow is imported here.
 """
@@ -26,19 +26,20 @@ IdOrder = Literal["merge", "frequency"]
 ChatFormat = Literal["chatml"]
 
 END_TOKEN = "<|endoftext|>"
-AUTO_SUPERWORDS = 0.1
-DEFAULT_SPLIT: WordSplit = "gpt4-marks"
+PAD_TOKEN = "<|pad|>"
 # When a vocabulary is extended, the tokens saved matter most.
 EXTEND_OBJECTIVE: ObjectiveName = "frequency"
 MAX_VOCAB_SIZE = 10_000_000
 MAX_VALIDATION_BYTES = 16_000_000
+# Each costs every distinct word eight bytes.
+MAX_MIN_DOCUMENTS = 32
 
 
 @dataclass(frozen=True)
 class MergeSettings:
     """How merges are chosen."""
 
-    objective: ObjectiveName | SizeFunction = "code-length"
+    objective: ObjectiveName | SizeFunction = "frequency"
     token_cost: float = 4.0
     candidates: int = 50
     exact: bool = False
@@ -91,18 +92,15 @@ class SplitSettings:
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "SplitSettings":
         """A split of ours, with what the user left open filled in."""
-        given = picked(cls, {"superwords": AUTO, **keywords})
+        given = picked(cls, keywords)
         split, regex, digits = given.split, given.split_regex, given.digits
         if split is not None and regex is not None:
             raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
         if not isinstance(regex, str | None):
             raise UsageError(f"{option('split_regex')} must be a pattern's text; got {regex!r}.")
-        is_given = (each is not None for each in (split, regex, keywords.get("morphemes")))
-        by_words = any(is_given) or keywords.get("prune")
-        share = _superword_share(given.superwords, automatic=0.0 if by_words else AUTO_SUPERWORDS)
+        share = _superword_share(given.superwords)
         require_choice("superword_span", given.superword_span, get_args(SuperwordSpan))
-        if regex is None:
-            split = DEFAULT_SPLIT if split is None else split
+        if regex is None and keywords.get("like") is None:
             require_choice("split", split, get_args(WordSplit))
         if split == "none" and share:
             raise UsageError(
@@ -120,6 +118,12 @@ class SplitSettings:
         return replace(given, split=split, digits=digits, superwords=share)
 
     @property
+    def word_split(self) -> Split | None:
+        """That of counting. `auto` keeps marks in words until the tokens show if that matters."""
+        name = "gpt4-joiners" if self.split == AUTO else self.split
+        return Split(name, self.digits) if name else None
+
+    @property
     def loose_split(self) -> Split:
         """A sentence's end is kept by refusing merges, so that span has the split of a line."""
         span = self.superword_span
@@ -129,8 +133,8 @@ class SplitSettings:
         """What decides the words that are counted."""
         if self.split is None and self.split_regex is None:
             return {"split": "the tokenizer's own"}
-        digits = self.digits if self.split else None
-        return {"split": self.split, "split_regex": self.split_regex, "digits": digits}
+        split, digits = self.word_split or (None, None)
+        return {"split": split, "split_regex": self.split_regex, "digits": digits}
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,6 @@ class SpecialTokens:
     reserved_tokens: int = 0
     add_bos: bool = False
     model_max_length: int | None = None
-    preset: PresetName | None = None
 
     def to_record(self) -> dict[str, Any]:
         names = ("chat", "fim", "reserved_tokens", "add_bos", "model_max_length")
@@ -161,15 +164,24 @@ class KeepSettings:
     prune: float = 0.0
     whole_characters: bool = False
     min_documents: int = 0
+    skip_secrets: bool = False
     skip_repeats: bool = False
     sample_by_weight: bool = False
 
     def __post_init__(self) -> None:
         require_number("prune", self.prune, 0, 10)
-        require_int("min_documents", self.min_documents, 0, 1000)
+        require_int("min_documents", self.min_documents, 0, MAX_MIN_DOCUMENTS)
+
+    @property
+    def holders(self) -> int:
+        """How many documents of each word are worth knowing."""
+        return int(self.min_documents) if self.min_documents > 1 else 0
 
     def to_record(self) -> dict[str, Any]:
         return {name: _plain(value) for name, value in vars(self).items()}
+
+
+KEEP_ALL = KeepSettings()
 
 
 @dataclass(frozen=True)
@@ -177,7 +189,7 @@ class TrainSettings:
     resources: Resources
     merging: MergeSettings
     splitting: SplitSettings = SplitSettings()
-    keeping: KeepSettings = KeepSettings()
+    keeping: KeepSettings = KEEP_ALL
     preset: PresetName | None = None
     vocab_size: int = 32768
     id_order: IdOrder = "merge"
@@ -204,11 +216,10 @@ class TrainSettings:
         return replace(settings, vocab_size=size)
 
     def rules(self) -> dict[str, Any]:
-        """Those for `RULES_KEY`. A run without a preset or such options has none."""
+        """Those for `RULES_KEY`."""
         rules = {
             "sentence_ends": self.splitting.superword_span == "sentence",
             "whole_characters": bool(self.keeping.whole_characters),
-            "min_documents": int(self.keeping.min_documents),
         }
         return {name: value for name, value in rules.items() if value}
 
@@ -216,7 +227,7 @@ class TrainSettings:
         """For merges added to a tokenizer with this config."""
         rules = config.get(RULES_KEY) or {}
         span: SuperwordSpan = "sentence" if rules.get("sentence_ends") else "line"
-        keeping = picked(KeepSettings, rules)
+        keeping = replace(self.keeping, whole_characters=bool(rules.get("whole_characters")))
         return replace(self, splitting=SplitSettings(superword_span=span), keeping=keeping)
 
     def resized(self, vocab_size: int, superwords: float) -> "TrainSettings":
@@ -225,8 +236,7 @@ class TrainSettings:
 
     @property
     def needs_sample(self) -> bool:
-        uses_stream = self.merging.method.uses_stream
-        return any([uses_stream, self.splitting.superwords, self.keeping.min_documents])
+        return self.merging.method.uses_stream or bool(self.splitting.superwords)
 
     @property
     def word_tokens(self) -> int:
@@ -252,9 +262,7 @@ def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "dtype") else value
 
 
-def _superword_share(superwords: Any, *, automatic: float) -> float:
-    if superwords == AUTO:
-        return automatic
+def _superword_share(superwords: Any) -> float:
     try:
         share = float(superwords)
     except (TypeError, ValueError):

@@ -9,8 +9,8 @@ from tokenizers import decoders
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice, require_int
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.training.presets import PAD_TOKEN, UNSET
-from hf_compress_bpe.training.settings import END_TOKEN, ChatFormat, SpecialTokens
+from hf_compress_bpe.training.presets import UNSET
+from hf_compress_bpe.training.settings import END_TOKEN, PAD_TOKEN, ChatFormat, SpecialTokens
 
 TURN_START, TURN_END = "<|im_start|>", "<|im_end|>"
 # The names by which llama.cpp finds them.
@@ -51,7 +51,7 @@ def own_specials(given: SpecialTokens) -> Specials:
     eos = (TURN_END if given.chat else END_TOKEN) if given.eos_token is UNSET else given.eos_token
     # A chat model ends its turns with a token of their own, and documents still need one.
     plain_end = END_TOKEN if given.chat and eos == TURN_END else eos
-    pad = PAD_TOKEN if given.preset and given.pad_token is None else given.pad_token
+    pad = PAD_TOKEN if given.pad_token is None else given.pad_token
     named = {"eos_token": eos, "bos_token": given.bos_token or plain_end}
     named["pad_token"] = pad or plain_end
     roles = {role: token for role, token in named.items() if token}
@@ -59,17 +59,15 @@ def own_specials(given: SpecialTokens) -> Specials:
         raise UsageError(f"{option('add_bos')} needs a start token. Give {option('bos_token')}.")
     if given.chat and eos != TURN_END:
         warnings.warn(
-            f"ChatML ends a turn with {TURN_END}, but the end token is {eos!r}, so generation "
-            f"will run past the end of a turn. Leave {option('eos_token')} out.",
+            f"ChatML ends a turn with {TURN_END}, but the end token is {eos!r}. That suits a base "
+            f"model; after chat training, make {TURN_END} the end token, or turns will not end.",
             TokenizerWarning,
             stacklevel=2,
         )
     first = [END_TOKEN] if given.chat and plain_end == END_TOKEN else []
     tokens = _checked([*_listed(given), *first, *roles.values(), *_implied(given)])
-    config: dict[str, Any] = dict(roles)
-    if given.preset or given.add_bos:
-        # transformers ignores this, but without it llama.cpp may add a start token unasked.
-        config["add_bos_token"] = bool(given.add_bos)
+    # transformers ignores the last, but without it llama.cpp may add a start token unasked.
+    config = {**roles, "add_bos_token": bool(given.add_bos)}
     return Specials(tokens, _completed(config, given, tokens, tokens, adds_bos=given.add_bos))
 
 
@@ -78,7 +76,7 @@ def further_specials(
 ) -> Specials:
     """What the options add to a base's `config` and to the added tokens `present` in it."""
     roles = {"eos_token": TURN_END} if given.chat else {}
-    if given.preset and config.get("pad_token") in (None, {**config, **roles}.get("eos_token")):
+    if config.get("pad_token") in (None, {**config, **roles}.get("eos_token")):
         roles["pad_token"] = PAD_TOKEN
     wanted = _checked([*_listed(given), *roles.values(), *_implied(given)])
     tokens = [token for token in wanted if token not in present]
@@ -164,9 +162,11 @@ def _check_template(template: str, tokens: Collection[str]) -> None:
         ) from error
     markers = dict.fromkeys(_MARKER.findall(template))
     if missing := [each for each in markers if not any(each in token for token in tokens)]:
-        warnings.warn(
-            f"The chat template has markers that are not tokens: {', '.join(missing)}. They will "
-            f"be split like any text. Give each with {option('special_tokens')}.",
-            TokenizerWarning,
-            stacklevel=2,
+        fault = (
+            f"The chat template has markers that are not tokens: {', '.join(missing)}. They would "
+            f"be split like any text. Give each with {option('special_tokens')}."
         )
+        # Some templates mean `[INST]` or `<tools>` as plain text, but none means `<|user|>` so.
+        if any(each[1] in "|｜" for each in missing):
+            raise UsageError(fault)
+        warnings.warn(fault, TokenizerWarning, stacklevel=2)

@@ -14,10 +14,13 @@ from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.engine import Engine
 from hf_compress_bpe.merging.sequences import Rules, Sequences, Vocabulary
 from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint, require_room
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.gather import Corpus, gather
 from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.marks import cut_by, is_written_with_marks
+from hf_compress_bpe.training.presets import AUTO
 from hf_compress_bpe.training.pruning import pruned
 from hf_compress_bpe.training.screening import Screen
 from hf_compress_bpe.training.settings import TrainSettings
@@ -26,7 +29,9 @@ from hf_compress_bpe.training.symbols import encoded
 
 # Merging gives up on replacing unwanted tokens at this multiple of the size.
 _MOST_LEARNED = 3
-_SPARE_PARTS = 100
+# Whole-word tokens need `ignore_merges`. llama.cpp has it for the first of these, cannot run the
+# second, and runs the other splits only without it.
+_WITH_WHOLE_WORDS = (Split("gpt4", "left"), Split("gpt4-marks", "left"))
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Job:
 
     @cached_property
     def screen(self) -> Screen:
-        return Screen(self.corpus, self.settings, self.blueprint.text_of)
+        return Screen(self.settings, self.blueprint.text_of)
 
 
 # A stage may add tokens, remove them with `Draft.keeping`, or renumber them.
@@ -56,6 +61,8 @@ Stage = Callable[[Job, Draft], Draft]
 def stages_of(job: Job) -> list[Stage]:
     """What `train`, the trainer class, `extend` and the size study all run."""
     stages: list[Stage] = [merge_within_words]
+    if job.settings.splitting.split == AUTO and not job.settings.splitting.superwords:
+        stages.append(choose_split)
     if job.settings.keeping.prune:
         stages.append(prune)
     if job.settings.splitting.superwords:
@@ -90,20 +97,34 @@ def merge_within_words(job: Job, _: Draft) -> Draft:
     return _merge(job, engine, size, validation, "Merging")
 
 
+def choose_split(job: Job, draft: Draft) -> Draft:
+    """If no token joins a mark to its word, cutting there costs the vocabulary nothing."""
+    gpt4, tokens = Split("gpt4", job.settings.splitting.digits), draft.vocabulary.tokens
+    cut = cut_by(gpt4, tokens[draft.vocabulary.first_merged_id :])
+    needs_marks = not cut.isdisjoint(tokens[: job.settings.vocab_size])
+    if needs_marks or any(map(is_written_with_marks, job.corpus.sources)):
+        return replace(draft, split=job.settings.splitting.word_split)
+    draft = draft.keeping([token for token in tokens if token not in cut]) if cut else draft
+    return replace(draft, split=gpt4)
+
+
 def prune(job: Job, draft: Draft) -> Draft:
-    settings = job.settings
+    settings, splitter = job.settings, job.blueprint.splitter
+    split = draft.split or (splitter.split if isinstance(splitter, ScannerSplitter) else None)
     size = min(settings.vocab_size, len(draft.vocabulary.tokens))
     excess = len(draft.vocabulary.tokens) - size
     with progress("Pruning", excess, " tokens", show=settings.show_progress) as show:
-        return pruned(
+        smaller = pruned(
             draft.vocabulary,
             size,
             job.corpus.selection.words,
             unit=job.corpus.unit,
-            byte_level=job.blueprint.splitter.byte_level,
+            byte_level=splitter.byte_level,
+            whole_words=job.blueprint.whole_words or split in _WITH_WHOLE_WORDS,
             threads=settings.resources.threads,
             advance=job.on_progress or show,
         )
+    return replace(smaller, split=draft.split)
 
 
 def merge_across_words(job: Job, draft: Draft) -> Draft:
@@ -132,8 +153,8 @@ def number_by_frequency(job: Job, draft: Draft) -> Draft:
 def warn_if_short(reached: int, wanted: int, what: str = "The vocabulary has") -> None:
     if reached < wanted:
         warnings.warn(
-            f"{what} {reached:,} tokens, not {wanted:,}: no pair is left in the text that is "
-            "frequent and short enough to merge. Pass more text, or ask for fewer tokens.",
+            f"{what} {reached:,} tokens, not {wanted:,}: no pair is left that is short enough to "
+            "merge, and that enough documents hold. Pass more text, or ask for fewer tokens.",
             TokenizerWarning,
             stacklevel=3,
         )
@@ -150,7 +171,7 @@ def _engine(
     settings = job.settings
     rules = Rules(
         settings.merging.max_token_bytes,
-        settings.merging.min_frequency * unit,
+        max(settings.merging.min_frequency * unit, unit + 1 if job.corpus.rule.is_tiny else 0),
         apart,
         never_joined(settings),
         bool(settings.keeping.whole_characters) and job.blueprint.splitter.byte_level,
@@ -162,21 +183,18 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
     """Merge until `size` tokens have passed the screen."""
     merging, tokens = job.settings.merging, engine.vocabulary.tokens
     most, engine.vocab_size, screened = engine.vocab_size, size, len(tokens)
+    cost = merging.token_cost if "token_cost" in merging.method.options else None
     unwanted: set[str] = set()
     with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
         advance = job.on_progress or show
         merging.method.merge(engine, validation, job, advance)
-        cost = merging.token_cost if "token_cost" in merging.method.options else None
-        while not job.screen.is_idle and screened - len(unwanted) < size:
-            # Each round reads the sample, so it learns more tokens than are likely to be needed.
-            engine.vocab_size = min(size + 2 * len(unwanted) + size // _SPARE_PARTS + 1, most)
-            engine.merge_best(cost, lambda _: advance(0))
-            if screened == len(tokens):
-                break
+        while not job.screen.is_idle and screened < len(tokens):
             unwanted |= job.screen.unwanted(tokens[screened:])
-            screened = len(tokens)
+            for merge in engine.vocabulary.merges[screened - len(tokens) :] if unwanted else ():
+                parts = tokens[merge.left], tokens[merge.right]
+                if not unwanted.isdisjoint(parts):
+                    unwanted.add("".join(parts))
+            screened, engine.vocab_size = len(tokens), min(size + len(unwanted), most)
+            engine.merge_best(cost, lambda _: advance(0))
     draft = Draft(engine.vocabulary, engine.token_counts())
-    if job.screen.is_idle or len(tokens) == engine.vocabulary.first_merged_id:
-        return draft
-    wanted = [token for token in tokens if token not in unwanted]
-    return draft.keeping(wanted[: max(size, engine.vocabulary.first_merged_id)])
+    return draft.keeping([t for t in tokens if t not in unwanted]) if unwanted else draft

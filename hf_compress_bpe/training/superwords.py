@@ -1,10 +1,11 @@
 """The text that superwords are learned from, and the places that they may not cross."""
 
+from functools import partial
+
 import numpy as np
 
-from hf_compress_bpe.counting.damping import damped_words
 from hf_compress_bpe.counting.selection import keep_commonest
-from hf_compress_bpe.counting.splitters import ScannerSplitter
+from hf_compress_bpe.counting.splitters import Buffers, ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.blueprint import Blueprint
@@ -29,19 +30,26 @@ def never_joined(settings: TrainSettings) -> frozenset[tuple[int, int]]:
 
 
 def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
-    splitter, resources = ScannerSplitter(settings.splitting.loose_split), settings.resources
+    holders = dict(zip((block for block, _ in corpus.sample), corpus.holders, strict=True))
+    count = partial(
+        counted,
+        resources=settings.resources,
+        damp=bool(settings.damp),
+        keeping=settings.keeping,
+        holder_of=holders.__getitem__,
+    )
+    split = settings.splitting.loose_split
     if not settings.keeping.skip_repeats:
-        return counted(corpus.sample, splitter, resources, damp=bool(settings.damp))
+        return corpus.rule.applied_to(count(corpus.sample, ScannerSplitter(split)))
     # Blocks that count alike are taken together, so that a repeat counts once at their weight.
     by_weight: dict[int, list[bytes]] = {}
     for (block, _), weight in zip(corpus.sample, corpus.single_weights, strict=True):
         by_weight.setdefault(weight, []).append(block)
-    splitter, several = _SentenceSplitter(settings.splitting.loose_split), []
+    several = []
     for weight, blocks in by_weight.items():
-        once = [(block, 1) for block in blocks]
-        pieces = counted(once, splitter, resources, damp=bool(settings.damp))
+        pieces = count([(block, 1) for block in blocks], _SentenceSplitter(split))
         several.append(pieces._replace(counts=_once_if_long(pieces) * weight))
-    return several[0] if len(several) == 1 else Words.joined(several)
+    return corpus.rule.applied_to(several[0] if len(several) == 1 else Words.joined(several))
 
 
 def loose_sample(
@@ -61,14 +69,10 @@ def loose_sample(
 class _SentenceSplitter(ScannerSplitter):
     """Boilerplate is often a sentence in a line that is otherwise new."""
 
-    def count(self, blocks: Words, *, damp: bool) -> Words:
-        lines = super().count(blocks, damp=False)
+    def scan(self, data: np.ndarray, ends: np.ndarray, buffers: Buffers) -> Words:
+        lines = super().scan(data, ends, buffers)
         marks = np.flatnonzero(lines.content[1:] == ord(" "))
-        cuts = marks[np.isin(lines.content[marks], list(_END_MARKS))] + 1
-        pieces = Words.each_once(lines.data, np.union1d(lines.bounds, cuts))
-        if not damp:
-            return pieces
-        return damped_words(pieces, blocks.bounds[1:])
+        return lines.divided(marks[np.isin(lines.content[marks], list(_END_MARKS))] + 1)
 
 
 def _once_if_long(pieces: Words) -> np.ndarray:

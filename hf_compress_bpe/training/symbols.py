@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_compress_bpe.corpus.bulk.packed import bounds_of
+from hf_compress_bpe.counting.counter import HolderOf
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import Words
@@ -15,6 +16,7 @@ from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.tokenizer.bytelevel import spell, unspell
 from hf_compress_bpe.training.intake.tally import word_counter
+from hf_compress_bpe.training.settings import KEEP_ALL, KeepSettings
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:
@@ -30,12 +32,13 @@ def to_sequences(words: Words, tokens: Sequence[str], *, byte_level: bool) -> Se
     ids = {token: index for index, token in enumerate(tokens) if len(token) == 1}
     if byte_level:
         id_of_byte = np.array([ids.get(char, 0) for char in spell(bytes(range(256)))], np.int32)
-        return Sequences(id_of_byte[words.content], words.bounds, words.counts)
+        return Sequences(id_of_byte[words.content], words.bounds, words.counts, words.holders)
     id_of_code = np.zeros(sys.maxunicode + 1, np.int32)
     id_of_code[list(map(ord, ids))] = list(ids.values())
     codes = np.frombuffer(words.content.tobytes().decode().encode("utf-32-le"), np.uint32)
     char_starts = np.flatnonzero(words.content & 0xC0 != 0x80)
-    return Sequences(id_of_code[codes], np.searchsorted(char_starts, words.bounds), words.counts)
+    bounds = np.searchsorted(char_starts, words.bounds)
+    return Sequences(id_of_code[codes], bounds, words.counts, words.holders)
 
 
 def encoded(words: Words, vocabulary: Vocabulary, resources: Resources) -> Sequences:
@@ -50,7 +53,7 @@ def encoded(words: Words, vocabulary: Vocabulary, resources: Resources) -> Seque
     kept[sequences.bounds[:-1]] = True
     sequences.symbols[sequences.bounds[:-1][is_token]] = whole[is_token]
     bounds = bounds_of(np.where(is_token, 1, lengths))
-    return Sequences(sequences.symbols[kept], bounds, words.counts)
+    return sequences._replace(symbols=sequences.symbols[kept], bounds=bounds)
 
 
 def as_words(tokens: Sequence[str], *, byte_level: bool) -> Words:
@@ -75,8 +78,14 @@ def token_uses(sequences: Sequences, vocab_size: int) -> np.ndarray:
 
 
 def counted(
-    blocks: Sequence[WeightedBlock], splitter: Splitter, resources: Resources, *, damp: bool
+    blocks: Sequence[WeightedBlock],
+    splitter: Splitter,
+    resources: Resources,
+    *,
+    damp: bool,
+    keeping: KeepSettings = KEEP_ALL,
+    holder_of: HolderOf | None = None,
 ) -> Words:
-    with word_counter(splitter, resources, damp=damp) as counter:
-        counter.add_weighted_blocks(blocks)
+    with word_counter(splitter, resources, damp=damp, keeping=keeping) as counter:
+        counter.add_weighted_blocks(blocks, holder_of)
         return Words.joined(list(counter.totals()))

@@ -10,7 +10,8 @@ from hf_compress_bpe.cli.train_flags import READING, RUNNING, of_train
 
 
 @takes(
-    **of_train("preset split split_regex digits special_tokens eos_token damp", READING, RUNNING)
+    **of_train("preset split split_regex digits special_tokens eos_token damp"),
+    **of_train("min_documents skip_secrets", READING, RUNNING),
 )
 def command(
     inputs: Paths,

@@ -6,18 +6,18 @@ from typer import Option
 import hf_compress_bpe as hcb
 from hf_compress_bpe.cli.flag import choice, print_result, takes
 from hf_compress_bpe.cli.train_flags import of_train
-from hf_compress_bpe.training.presets import PRESETS, PresetName
+from hf_compress_bpe.training.presets import PresetName
 
 VOCAB_SIZE = 8192
 HOLDOUT = 0.1
 _ADVICE = """\
-Choose standard for a model. Choose compact if you pay by the token. Some of its tokens span
-words, so prompts and cloze tests that stop mid-sentence suffer, word_ids() no longer means
-words, and the evidence on large models is mixed."""
+For a model, keep the default, standard. Choose compact if you pay by the token. Some of its
+tokens span words, so prompts and cloze tests that stop mid-sentence suffer, word_ids() no longer
+means words, and the evidence on large models is mixed."""
 
 
 @takes(
-    preset=choice(PresetName, None, "The preset of the tokenizer to describe and save."),
+    preset=choice(PresetName, None, "The preset to describe and save. [default: standard]"),
     **of_train("overwrite show_progress"),
 )
 def command(
@@ -36,9 +36,9 @@ def command(
 
     result = train(output=output, **keywords)
     lines = [f"Held-out bytes per token, with {VOCAB_SIZE:,} tokens:"]
-    for name in () if as_json else PRESETS:
+    for name in () if as_json else ("standard", "compact"):
         trained = result
-        if name != keywords["preset"]:
+        if name != result.record["settings"]["preset"]:
             trained = train(preset=name, show_progress=keywords["show_progress"])
         figures: Any = trained.record["held_out"]
         ours, classic = (figures[key]["bytes_per_token"] for key in ("tokenizer", "classic_bpe"))

@@ -7,7 +7,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.cli.arguments import Output, Paths, TokenizerName, as_sources
 from hf_compress_bpe.cli.flag import Printed, switch, takes
 from hf_compress_bpe.cli.train_flags import READING, RUNNING, TRAIN_FLAGS, of_train
-from hf_compress_bpe.training.settings import EXTEND_OBJECTIVE
+from hf_compress_bpe.training.settings import EXTEND_OBJECTIVE, MergeSettings
 
 
 @takes(
@@ -15,7 +15,13 @@ from hf_compress_bpe.training.settings import EXTEND_OBJECTIVE
     objective=replace(
         TRAIN_FLAGS["objective"], default=EXTEND_OBJECTIVE, help="What chooses the merges."
     ),
-    **of_train("token_cost candidates exact level validation_data validation_bytes"),
+    token_cost=replace(
+        TRAIN_FLAGS["token_cost"],
+        help=f"What code-length charges a token.  [default: {MergeSettings.token_cost}]",
+    ),
+    **of_train(
+        "min_documents skip_secrets candidates exact level validation_data validation_bytes"
+    ),
     **of_train("max_token_bytes min_frequency holdout eval_data", READING, RUNNING),
 )
 def command(

@@ -13,7 +13,6 @@ from hf_compress_bpe.cli.flag import Flag, HeadedCommand, Printed, Repeated, tak
 from hf_compress_bpe.cli.train_flags import READING, TRAIN_FLAGS, of_train
 from hf_compress_bpe.studies import defaults
 from hf_compress_bpe.training.objectives import OBJECTIVES
-from hf_compress_bpe.training.settings import AUTO_SUPERWORDS
 
 command = Typer(
     help="Sweep over training sizes, vocabulary sizes or pretrained tokenizers.",
@@ -64,7 +63,7 @@ def scale(inputs: Paths, output: Output, **keywords: Any) -> Printed:
     superwords=Flag(
         str,
         "FRACTION,...",
-        f"The shares. [default: 0,{AUTO_SUPERWORDS}; 0 if you name a split; or the preset's]",
+        "The shares. [default: the preset's]",
         partial(as_numbers, "--superwords"),
     ),
     model_width=Flag(defaults.MODEL_WIDTH, "N", "The model's hidden size."),

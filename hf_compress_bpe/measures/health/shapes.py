@@ -17,7 +17,7 @@ _KEY_WITH_PREFIX = re.compile(
 )
 _KEY_CHARACTERS = re.compile(rb"[A-Za-z\d]{16,}")
 _HEXADECIMAL = re.compile(rb"[a-f\d]{20,}|[A-F\d]{20,}")
-_MIN_KEY_VARIETY = 10
+_MIN_KEY_VARIETY, _SHORTEST_KEY = 10, 15
 _MIN_QUOTE_WORDS, _MIN_QUOTE_HAN = 5, 11
 
 
@@ -37,6 +37,12 @@ def _is_long(token: bytes) -> bool:
 def _looks_like_key(token: bytes) -> bool:
     runs = _KEY_CHARACTERS.findall(token)
     return bool(_KEY_WITH_PREFIX.search(token)) or any(map(_looks_random, runs))
+
+
+def looks_secret(token: bytes) -> bool:
+    """Like a key or an e-mail address."""
+    is_address = b"@" in token and _EMAIL.search(token)
+    return bool(is_address) or (len(token) >= _SHORTEST_KEY and _looks_like_key(token))
 
 
 def _looks_random(run: bytes) -> bool:

@@ -31,6 +31,7 @@ from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.scale.families import Family, TrainingFailed
 from hf_compress_bpe.studies.scale.report import scale_result
 from hf_compress_bpe.studies.texts import MAX_EVAL_BYTES, EvalText, sample_blocks
+from hf_compress_bpe.training.presets import PRESETS
 from hf_compress_bpe.training.settings import MAX_VOCAB_SIZE
 
 IN_DOMAIN = "in-domain"
@@ -124,7 +125,7 @@ def _points(
 ) -> Iterator[Row]:
     """A row for each size and text, or for a size that cannot be trained, one with `error`."""
     texts, budget = family.texts, family.resources.max_memory
-    causes = (digest(map(str.encode, texts)), tokenizers.__version__, budget)
+    causes = (digest(map(str.encode, texts)), tokenizers.__version__, budget, PRESETS["standard"])
     amount = sum(map(len, texts))
     measured: dict[tuple[str, str], Row] = {}
     for size in sizes:

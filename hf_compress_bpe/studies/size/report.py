@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from hf_compress_bpe.display import human_bytes
-from hf_compress_bpe.errors import is_command_line, option
+from hf_compress_bpe.errors import options
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, line_plot
@@ -12,7 +12,6 @@ from hf_compress_bpe.report.tables import Table, grouped, number
 from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.size.rules import Goal
 from hf_compress_bpe.studies.size.scores import RARE_BELOW
-from hf_compress_bpe.training.settings import AUTO_SUPERWORDS
 
 _MAX_TICKS = 9
 _MEASURES: list[tuple[str, str, Callable[[Row], float | None]]] = [
@@ -27,15 +26,13 @@ _MEASURES: list[tuple[str, str, Callable[[Row], float | None]]] = [
 ]
 
 
-def size_result(
-    scores: list[Row], goal: Goal, sizes: Sequence[int], preset: str | None
-) -> StudyResult:
+def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int], named: Row) -> StudyResult:
     rows = [{**row, **goal.costs(row), "recommended": False} for row in scores]
     chosen = [best for each in grouped(rows, "superwords").values() if (best := goal.choose(each))]
     for row in chosen:
         row["recommended"] = True
     # More superwords compress better whether or not a model gains, so the curve picks no share.
-    best = min(chosen, key=lambda row: abs(row["superwords"] - AUTO_SUPERWORDS), default=None)
+    best = min(chosen, key=lambda row: row["superwords"], default=None)
     recommended = best and {
         "vocab_size": best["requested_vocab_size"],
         "superwords": best["superwords"],
@@ -45,7 +42,7 @@ def size_result(
     # The sizes that the text cannot fill all end at the same vocabulary.
     shown = [same[0] for same in grouped(asked, "superwords", "vocab_size", "tokens").values()]
     headline: list[str | Alert | Table] = [
-        _verdict(recommended, rows, goal, preset),
+        _verdict(recommended, rows, goal, named),
         *_alerts(best, rows, goal, sizes),
         _table(shown),
         f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
@@ -56,11 +53,9 @@ def size_result(
     return StudyResult(rows, findings, "Vocabulary size", headline, partial(_plots, shown, sizes))
 
 
-def _verdict(best: Row | None, rows: list[Row], goal: Goal, preset: str | None) -> str:
+def _verdict(best: Row | None, rows: list[Row], goal: Goal, named: Row) -> str:
     if best:
-        options = [option("preset", preset)] if preset else []
-        options += [option(name, best[name] or 0) for name in ("vocab_size", "superwords")]
-        typed = (" " if is_command_line() else ", ").join(options)
+        typed = options(named | {name: best[name] or 0 for name in ("vocab_size", "superwords")})
         return f"Recommended: {typed}, at {best['bytes_per_token']:.3f} bytes per token."
     if goal.target is None:
         return "No size is recommended: all have too many rare tokens. Try smaller, or more text."

@@ -28,35 +28,24 @@ class ScoredSweep:
         self._corpus = corpus = sweep.job.corpus
         self._settings = settings = sweep.job.settings
         self._splitter, self._resources = sweep.job.blueprint.splitter, settings.resources
-        self._loose_splitter = ScannerSplitter(settings.splitting.loose_split)
+        self._scanner = cache(ScannerSplitter)
         self._pieces = cache(partial(counted, resources=settings.resources, damp=False))
         self._held_out = tuple((text.encode(), 1) for text in corpus.held_out)
         self._sample = tuple(corpus.sample)
         words = corpus.selection.words
-        self._causes = [
-            [
-                settings.merging.to_record(),
-                settings.splitting.identity(),
-                settings.splitting.loose_split,
-                sweep.job.blueprint.markers,
-                settings.resources.max_memory,
-            ],
-            # A sum, since the order of the words depends on the threads.
-            int((words.hashes() * words.counts.astype(np.uint64)).sum()),
-            digest(block for block, _ in [*corpus.sample, (b"", 0), *self._held_out]),
-            key_of([weight for _, weight in corpus.sample], corpus.unit),
-        ]
         self._sources = {
             name: tuple((text.encode(), 1) for text in texts)
             for name, texts in corpus.held_out_sources
         }
-        for name, blocks in self._sources.items():
-            self._causes.append([name, digest(block for block, _ in blocks)])
-        if settings.preset:
-            span, keeping = settings.splitting.superword_span, settings.keeping.to_record()
-            self._causes.append([span, keeping, key_of(corpus.documents, corpus.single_weights)])
-        elif settings.splitting.superword_span == "sentence":
-            self._causes.append("sentence")
+        self._causes = [
+            settings.resized(0, 0.0).to_record(sweep.job.blueprint.markers),
+            # A sum, since the order of the words depends on the threads.
+            int((words.hashes() * words.counts.astype(np.uint64)).sum()),
+            digest(block for block, _ in [*corpus.sample, (b"", 0), *self._held_out]),
+            key_of([weight for _, weight in corpus.sample], corpus.unit, corpus.single_weights),
+            key_of(corpus.holders, corpus.rule),
+            [[name, digest(block for block, _ in own)] for name, own in self._sources.items()],
+        ]
 
     def rows(self, points: Collection[Point], *, quietly: bool = False) -> list[Row]:
         keys = {point: key_of(point, self._causes) for point in points}
@@ -80,7 +69,8 @@ class ScoredSweep:
 
     def _scores(self, draft: Draft, is_loose: bool) -> Row:
         vocabulary, size = draft.vocabulary, len(draft.vocabulary.tokens)
-        splitter = self._loose_splitter if is_loose else self._splitter
+        split = self._settings.splitting.loose_split if is_loose else draft.split
+        splitter = self._scanner(split) if split else self._splitter
         counts = self._uses(vocabulary, self._held_out, splitter)
         sample_uses = draft.counts
         if self._settings.damp or not is_loose:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from os import PathLike
 from typing import Any
 
@@ -24,10 +25,9 @@ from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
 from hf_compress_bpe.training.option_checks import warn_of_options
-from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset, with_preset
+from hf_compress_bpe.training.presets import UNSET, PresetName, Unset, with_preset
 from hf_compress_bpe.training.settings import (
     MAX_VOCAB_SIZE,
-    MergeSettings,
     SpecialTokens,
     SplitSettings,
     TrainSettings,
@@ -70,8 +70,7 @@ def size(
         data: Any data that `train` reads.
         output: A folder for `results.csv` and `report.html`. A stopped study continues from it.
         vocab_sizes: The sizes to try.
-        superwords: The shares to try. The default is 0 and 0.1, or 0 alone if you name a split.
-            With a preset, it is the preset's.
+        superwords: The shares to try. The default is the preset's.
         model_width: The hidden size of the model that the recommendation is for.
         model_layers: The depth of that model.
         target_bytes_per_token: Recommend the smallest size that reaches this instead.
@@ -82,25 +81,20 @@ def size(
             special_tokens, weights, text_column, documents, on_error, threads, max_memory,
             show_progress: As for `train`.
     """
-    keywords = with_preset(locals())
-    goal = Goal(model_width, model_layers, target_bytes_per_token)
-    # A compressor's choices depend on the final size, so its vocabularies are not prefixes.
-    usable = [name for name, each in OBJECTIVES.items() if not each.uses_stream]
-    require_choice("objective", keywords.get("objective", MergeSettings.objective), usable)
-    splittings = _splittings(keywords)
+    given = dict(locals())
+    goal, inputs = Goal(model_width, model_layers, target_bytes_per_token), Inputs.of(given)
     if holdout is None:
         holdout = defaults.SIZE_HOLDOUT if eval_data is None else 0.0
-    settings = TrainSettings.of(keywords, splitting=splittings[-1], holdout=holdout)
     if not holdout and eval_data is None:
         raise UsageError(
             f"The study needs text to score on. Set {option('holdout')} above 0, "
             f"or give {option('eval_data')}."
         )
-    blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
+    by_share = _settings_by_share({**given, "holdout": holdout}, inputs)
+    settings, specials = by_share[max(by_share)], picked(SpecialTokens, given)
+    blueprint = byte_level_blueprint(settings.splitting, specials)
     sizes = require_ints("vocab_sizes", vocab_sizes, blueprint.min_vocab_size, MAX_VOCAB_SIZE)
-    points = [Point(size, each.superwords) for each in splittings for size in sizes]
-    inputs = Inputs.of(keywords)
-    warn_of_options(keywords, settings)
+    warn_of_options(with_preset(given), settings)
 
     with (
         forgiving_stderr(),
@@ -116,34 +110,42 @@ def size(
                 f"The text is too short for {option('holdout', holdout)} to hold any of it out. "
                 f"Pass more text, a larger share, or {option('eval_data')}."
             )
-        scored = ScoredSweep(Sweep(Job(corpus, blueprint, settings), points), journal)
-        rows = scored.rows(points)
-        if goal.target is not None:
-            for each in splittings:
-                curve = [row for row in rows if row["superwords"] == each.superwords]
+        rows: list[Row] = []
+        # Superwords change the other stages' rules, so they and a share of 0 are swept apart.
+        for _, group in groupby(by_share, bool):
+            shares = list(group)
+            points = [Point(size, share) for share in shares for size in sizes]
+            job = Job(corpus, blueprint, by_share[shares[-1]])
+            scored = ScoredSweep(Sweep(job, points), journal)
+            rows += scored.rows(points)
+            if goal.target is None:
+                continue
+            for share in shares:
+                curve = [row for row in rows if row["superwords"] == share]
                 rows += _narrow_down(scored, curve, goal.target, blueprint.min_vocab_size)
         rows.sort(key=lambda row: (row["superwords"], row["requested_vocab_size"]))
-        return journal.publish(size_result(rows, goal, sizes, preset))
+        named = {name: given[name] for name in ("preset", "objective") if given[name]}
+        return journal.publish(size_result(rows, goal, sizes, named))
 
 
-def _splittings(keywords: Mapping[str, Any]) -> list[SplitSettings]:
-    """One for each share, smallest first."""
-    shares = as_list(keywords.get("superwords", [0.0, AUTO]))
-    distinct = {SplitSettings.of({**keywords, "superwords": share}) for share in shares}
-    ordered = sorted(distinct, key=lambda each: each.superwords)
-    if not ordered:
+def _settings_by_share(given: Mapping[str, Any], inputs: Inputs) -> dict[float, TrainSettings]:
+    """What `train` would have at each share, smallest first."""
+    # A compressor's choices depend on the final size, so its vocabularies are not prefixes.
+    usable = [name for name, each in OBJECTIVES.items() if not each.uses_stream]
+    by_share = {}
+    for share in as_list(given["superwords"]):
+        keywords = with_preset({**given, "superwords": share}, inputs.counted)
+        require_choice("objective", keywords["objective"], usable)
+        splitting = SplitSettings.of(keywords)
+        by_share[splitting.superwords] = TrainSettings.of(keywords, splitting=splitting)
+    if not by_share:
         raise UsageError(f"{option('superwords')} is empty; give at least one share, such as 0.")
-    if keywords["preset"] == "standard" and not ordered[0].superwords and ordered[-1].superwords:
-        raise UsageError(
-            f"{option('preset', 'standard')} prunes only without superwords, so one study cannot "
-            "serve 0 and other shares. Run one for each."
-        )
-    if ordered[0].identity() != ordered[-1].identity():
+    if len({each.splitting.word_split for each in by_share.values()}) > 1:
         raise UsageError(
             f"The split {keywords['split']} treats digits differently with and without superwords, "
             f"so one count cannot serve both. Name a setting with {option('digits')}."
         )
-    return ordered
+    return dict(sorted(by_share.items()))
 
 
 def _narrow_down(scored: ScoredSweep, curve: list[Row], target: float, least: int) -> list[Row]:

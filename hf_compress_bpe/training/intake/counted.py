@@ -8,12 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from hf_compress_bpe.corpus.account import Account
+from hf_compress_bpe.counting.holders import add_to_row
 from hf_compress_bpe.counting.sample import Entry, Sample
 from hf_compress_bpe.counting.spill import explaining_no_room
 from hf_compress_bpe.counting.words import Words
 
 _SOURCE_SAMPLE_BYTES = 500_000
+# In a source with fewer, each is likely a collection, such as a file for each language.
+_MANY_DOCUMENTS = 16
 
 
 @dataclass
@@ -23,6 +28,21 @@ class SourceTally:
     stats: Counter[str] = field(default_factory=Counter)
     sample: Sample = field(default_factory=lambda: Sample(_SOURCE_SAMPLE_BYTES))
     account: Account = field(default_factory=Account)
+    # Its first documents, as one row of holders.
+    census: np.ndarray = field(default_factory=lambda: np.zeros((1, _MANY_DOCUMENTS), np.uint64))
+    longest_document: int = 0
+    # Whether it has shards in which only the sample tells of documents and secrets.
+    is_checked_by_sample: bool = False
+
+    @property
+    def has_few_documents(self) -> bool:
+        return not self.census[0, -1]
+
+    def holders(self) -> list[int]:
+        return sorted(filter(None, self.census[0].tolist()))
+
+    def add_holders(self, holders: np.ndarray | list[int]) -> None:
+        add_to_row(self.census, np.asarray(holders, np.uint64))
 
 
 class Shelf:

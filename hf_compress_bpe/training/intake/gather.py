@@ -7,12 +7,14 @@ from typing import Any
 
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.holders import part_of
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
 from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.intake.counted import SourceTally
+from hf_compress_bpe.training.intake.documents import DocumentRule, privacy_record
 from hf_compress_bpe.training.intake.held_out import HeldOut, HeldOutSource
 from hf_compress_bpe.training.intake.sifting import Withheld
 from hf_compress_bpe.training.intake.sources import Inputs, WeightedSource
@@ -40,8 +42,9 @@ class Corpus:
     sample_unit: int
     # For each block of the sample, its weight had it occurred once.
     single_weights: list[int]
-    # For each, a number that stands for its document. Word counts have no documents.
-    documents: list[int] | None
+    # For each, its holder.
+    holders: list[int]
+    rule: DocumentRule
     validation: list[bytes]
     held_out: list[str]
     # Empty unless the held-out text has several sources.
@@ -75,11 +78,11 @@ class Intake:
         self.withheld = Withheld(unseen={block for block, _ in self._given.blocks()})
 
     def corpus(self, sources: Sequence[WeightedSource], *, keep_sample: bool = False) -> Corpus:
-        """The sample is kept only if a stage or a warning needs it, or with `keep_sample`."""
+        """The sample is kept only if a stage needs it, or with `keep_sample`."""
         settings, unit = self._counting.settings, sources[0].unit
         merging, keeping, validation = settings.merging, settings.keeping, self._validation
         is_weighted = len({source.multiplier for source in sources}) > 1
-        keep_sample |= settings.needs_sample or is_weighted
+        keep_sample |= settings.needs_sample
         tally = Tally(self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld)
         with tally.counter:
             tally.read(sources)
@@ -101,21 +104,22 @@ class Intake:
                 "the pre-tokenizer. Pass more text."
             )
         single = {source.multiplier: source.multiplier for source in sources}
-        if keeping.sample_by_weight and is_weighted:
+        if by_weight := keeping.sample_by_weight and is_weighted and keep_sample:
             # The more of a source is in the sample, the less each of its blocks must stand for.
             scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
             single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
-        has_documents = not any(source.is_word_counts for source in sources)
+        rule = DocumentRule.of(keeping.holders, tally.sources)
         return Corpus(
-            selection,
+            selection._replace(words=rule.applied_to(selection.words)),
             unit,
             [(e.block, e.weight * single[e.multiplier] // e.multiplier) for e in sample],
-            unit * (_SAMPLE_STEPS if keeping.sample_by_weight and is_weighted else 1),
+            unit * (_SAMPLE_STEPS if by_weight else 1),
             [single[entry.multiplier] for entry in sample],
-            [entry.document for entry in sample] if has_documents else None,
+            [entry.document | part_of(entry.block) for entry in sample],
+            rule,
             [block for block, _ in validation],
             *self._held_out(),
-            self._stats(tally),
+            self._stats(tally) | {"privacy": privacy_record(rule, keeping, tally.sources)},
             tally.sources,
         )
 

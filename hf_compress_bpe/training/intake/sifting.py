@@ -8,9 +8,11 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.counting.cutting import Blocks
+from hf_compress_bpe.counting.holders import parts_of
 from hf_compress_bpe.counting.shortlist import Shortlist
-from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.counting.xxh3 import Hashes, xxh3
+from hf_compress_bpe.training.intake.counted import SourceTally
 from hf_compress_bpe.training.intake.held_out import HeldOut
 
 _HOLDOUT_SEED = 1
@@ -28,7 +30,7 @@ class Withheld:
 
 class Sifter:
     def __init__(
-        self, source: str | None, withheld: Withheld, holdout: float, sample_bytes: int
+        self, source: SourceTally, withheld: Withheld, holdout: float, sample_bytes: int
     ) -> None:
         self._source, self._withheld, self._lock = source, withheld, threading.Lock()
         self._holdout_below = int(holdout * 2**64)
@@ -45,9 +47,8 @@ class Sifter:
 
     def kept(self, cut: Callable[[], Blocks]) -> Words:
         """The blocks of a batch that are to be counted."""
-        blocks = cut()
-        words, hashes = blocks.words, xxh3(blocks.words)
-        documents = blocks.documents(hashes.narrow)
+        words, longest = cut()
+        hashes = xxh3(words)
         if self._holdout_below:
             is_held = xxh3(words, _HOLDOUT_SEED).narrow < self._holdout_below
             if is_held.any():
@@ -55,16 +56,21 @@ class Sifter:
                 with self._lock:
                     for block in held.to_list():
                         self._hold_out(block)
-                words, documents = words.take(left), documents[left]
+                words = words.take(left)
                 hashes = Hashes(hashes.narrow[left], hashes.upper[left])
         if self._unseen.size:
             nearest = self._unseen.take(np.searchsorted(self._unseen, hashes.narrow), mode="clip")
             seen = words.take(np.flatnonzero(nearest == hashes.narrow)).to_list()
             with self._lock:
                 self._withheld.unseen.difference_update(seen)
-        self.shortlist.add(words, hashes, documents)
-        return words
+        documents = words.holders.ravel()
+        self.shortlist.add(words._replace(holders=NO_HOLDERS), hashes, documents)
+        holders = documents | parts_of(hashes.narrow)
+        with self._lock:
+            self._source.add_holders(holders)
+            self._source.longest_document = max(self._source.longest_document, longest)
+        return words._replace(holders=holders.reshape(-1, 1))
 
     def _hold_out(self, block: bytes) -> None:
-        self._withheld.held_out.offer(block, self._source)
+        self._withheld.held_out.offer(block, self._source.name)
         self._withheld.held_out_bytes += len(block)

@@ -82,8 +82,11 @@ class Inputs(NamedTuple):
         )
 
     @property
-    def has_word_counts(self) -> bool:
-        return any(source.is_word_counts for source in self.sources)
+    def counted(self) -> Mapping[str, Any]:
+        """How the shards were counted, if there are any. Reading checks that they all agree."""
+        shards = (each.content for each in self.sources if isinstance(each.content, Shards))
+        found = (header["counting"] for each in shards for header in each.headers.values())
+        return min(found, key=repr, default={})
 
     def texts(self) -> list[Source]:
         return [text for _, text in self._named_texts()]

@@ -1,24 +1,23 @@
 """One pass over the sources: counting their words and keeping samples of their blocks."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
 from hf_compress_bpe.corpus.bulk.crew import Crew
 from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counter import WordCounter
-from hf_compress_bpe.counting.cutting import Cutter, document_starting
-from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.counting.shards import DOCUMENT_ID, read_shard
+from hf_compress_bpe.counting.cutting import Cutter
+from hf_compress_bpe.counting.holders import EVERYWHERE, part_of
+from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample
+from hf_compress_bpe.counting.shards import read_shard
 from hf_compress_bpe.counting.splitters import Splitter
-from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.progress import Advance, progress
@@ -26,7 +25,8 @@ from hf_compress_bpe.training.intake.counted import Counted, Shelf, SourceTally
 from hf_compress_bpe.training.intake.shard_checks import check_shards, refuse_counted_markers
 from hf_compress_bpe.training.intake.sifting import Sifter, Withheld
 from hf_compress_bpe.training.intake.sources import Content, Shards, WeightedSource, WordCounts
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.presets import PRIVACY
+from hf_compress_bpe.training.settings import KEEP_ALL, KeepSettings, TrainSettings
 
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 _ENTRIES_PER_PLACE = 256
@@ -44,17 +44,30 @@ class Counting:
 
     def identity(self) -> dict[str, Any]:
         """What a shard must share with the run that reads it."""
-        split, damp = self.settings.splitting.identity(), bool(self.settings.damp)
-        return {**split, "special_tokens": sorted(self.markers), "damp": damp}
+        return {
+            **self.settings.splitting.identity(),
+            "special_tokens": sorted(self.markers),
+            "damp": bool(self.settings.damp),
+            "skip_secrets": bool(self.settings.keeping.skip_secrets),
+            "min_documents": self.settings.keeping.holders,
+        }
 
     def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
         blocks = cut_blocks(split_at_markers(parts, self.markers), self.splitter.find_cut)
         return (block for block, _ in blocks)
 
 
-def word_counter(splitter: Splitter, resources: Resources, *, damp: bool) -> WordCounter:
-    room = resources.counting_bytes
-    return WordCounter(splitter, threads=resources.threads, max_bytes=room, damp=damp)
+def word_counter(
+    splitter: Splitter, resources: Resources, *, damp: bool, keeping: KeepSettings = KEEP_ALL
+) -> WordCounter:
+    return WordCounter(
+        splitter,
+        threads=resources.threads,
+        max_bytes=resources.counting_bytes,
+        damp=damp,
+        skip_secrets=keeping.skip_secrets,
+        holders=keeping.holders,
+    )
 
 
 class Tally:
@@ -65,7 +78,9 @@ class Tally:
     ) -> None:
         self._counting, settings = counting, counting.settings
         self._withheld = withheld or Withheld()
-        self.counter = word_counter(counting.splitter, settings.resources, damp=settings.damp)
+        self.counter = word_counter(
+            counting.splitter, settings.resources, damp=settings.damp, keeping=settings.keeping
+        )
         self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
         self.sources: list[SourceTally] = []
 
@@ -78,7 +93,7 @@ class Tally:
         self.sources.append(SourceTally(source.name, source.weight))
         sample_bytes = max(self.sample.max_bytes, self.sources[-1].sample.max_bytes)
         holdout = self._counting.settings.holdout
-        self._sifter = Sifter(source.name, self._withheld, holdout, sample_bytes)
+        self._sifter = Sifter(self.sources[-1], self._withheld, holdout, sample_bytes)
         if isinstance(source.content, Source):
             self._read_text(source.content, source.multiplier, advance)
         elif isinstance(source.content, Shards):
@@ -96,7 +111,7 @@ class Tally:
         if not self._sifter.keeps(block):
             return False
         self.sample.offer(block, times * weight, document, weight)
-        self.sources[-1].sample.offer(block)
+        self.sources[-1].sample.offer(block, times, document)
         return True
 
     def _read_text(self, source: Source, weight: int, advance: Advance) -> None:
@@ -112,47 +127,68 @@ class Tally:
         fits = fits_own = True
         for block, times, document in self._sifter.shortlist.entries():
             fits = fits and self.sample.offer(block, times * weight, document, weight)
-            fits_own = fits_own and self.sources[-1].sample.offer(block, times)
+            fits_own = fits_own and self.sources[-1].sample.offer(block, times, document)
         self.sources[-1].stats.update(vars(source.stats))
         self.sources[-1].account = source.account
 
     def _read_word_counts(self, counts: WordCounts, weight: int, advance: Advance) -> None:
-        self.counter.add_weighted_blocks(
+        blocks = (
             (block, count * weight)
             for word, count in counts.items()
             for block in self._counting.blocks([(word, True)])
-            if self._keep(block, 0, weight, count)
+            if self._keep(block, EVERYWHERE, weight, count)
         )
+        self.counter.add_weighted_blocks(blocks, lambda _: EVERYWHERE)
+        self.sources[-1].add_holders([EVERYWHERE])
         size = sum(len(word) * count for word, count in counts.items())
         self.sources[-1].stats.update(documents=sum(counts.values()), bytes=size)
         self.sources[-1].account.add("word counts", size)
         advance(size)
 
     def _read_shards(self, shards: Shards, weight: int, advance: Advance) -> None:
-        wanted = self._counting.identity()
+        wanted, source = self._counting.identity(), self.sources[-1]
         for path, header in shards.headers.items():
-            sample: dict[bytes, int] = {}
-            documents: list[int] = []
-            for kind, rows in read_shard(path):
-                if kind == "sample":
-                    sample.update(rows.to_dict())
-                elif kind == "document":
-                    documents += rows.content.view(DOCUMENT_ID).tolist()
-                elif header["counting"]["split"] == wanted["split"]:
-                    self.counter.add(rows, weight)
-                else:
-                    self.counter.add(_split_again(rows, self._counting.splitter), weight)
-            refuse_counted_markers(path, header, wanted, sample)
-            # Version 1 does not say which blocks belong together.
-            origins = documents or map(document_starting, sample)
-            for (block, times), document in zip(sample.items(), origins, strict=True):
+            counted = header["counting"]
+            lacks = {name for name in PRIVACY if counted.get(name, 0) < wanted[name]}
+            sample = read_shard(path, partial(self._add_shard_words, counted, lacks, weight))
+            refuse_counted_markers(path, header, wanted, (entry.block for entry in sample))
+            for block, times, document, _ in sample:
                 self._keep(block, document, weight, times)
-            self.sources[-1].stats.update(header["corpus"])
+            if lacks:
+                self._check_by_sample(sample, weight, recount="skip_secrets" in lacks)
+            documents = header.get("documents") or {"holders": [*_holders_in(sample).values()]}
+            source.add_holders(documents["holders"])
+            source.longest_document = max(source.longest_document, documents.get("longest", 0))
+            source.is_checked_by_sample |= documents.get("checked_by_sample", False)
+            source.stats.update(header["corpus"])
             if "read" in header:
-                self.sources[-1].account.add_record(header["read"])
+                source.account.add_record(header["read"])
             else:
-                self.sources[-1].account.add("shard", header["corpus"]["bytes"])
+                source.account.add("shard", header["corpus"]["bytes"])
             advance(header["corpus"]["bytes"])
+
+    def _add_shard_words(
+        self, counted: Mapping[str, Any], lacks: set[str], weight: int, words: Words
+    ) -> None:
+        if "min_documents" in lacks:
+            words = words._replace(holders=NO_HOLDERS)
+        if counted["split"] != self._counting.identity()["split"]:
+            words = _split_again(words, self._counting.splitter)
+        self.counter.add(words, weight)
+
+    def _check_by_sample(self, sample: list[Entry], weight: int, *, recount: bool) -> None:
+        """For a shard that was counted without the rules. A word outside it has no holder."""
+        blocks = [(entry.block, entry.weight * weight * recount) for entry in sample]
+        self.counter.add_weighted_blocks(blocks, _holders_in(sample).__getitem__)
+        if recount:
+            counting = self._counting
+            resources, damp = counting.settings.resources, counting.settings.damp
+            with word_counter(counting.splitter, resources, damp=damp) as with_secrets:
+                with_secrets.add_weighted_blocks(blocks)
+                for words in with_secrets.totals():
+                    self.counter.add(words, -1)
+        size = sum(len(entry.block) + ENTRY_BYTES for entry in sample)
+        self.sources[-1].is_checked_by_sample |= size >= SUPERWORD_SAMPLE_BYTES
 
     def _read_counted(self, counted: Counted, weight: int) -> None:
         for words in counted.words():
@@ -201,17 +237,19 @@ def _reading(
     for shards in (content for content in contents if isinstance(content, Shards)):
         if settings.holdout:
             raise UsageError(f"Text cannot be held out of count shards. Use {option('eval_data')}.")
-        check_shards(shards, counting.identity(), settings.preset, exactly=for_shard)
+        check_shards(shards, counting.identity(), exactly=for_shard)
     sizes = list(map(_expected_bytes, contents))
     total = sum(filter(None, sizes)) if all(sizes) else None
     show = settings.show_progress and not isinstance(contents[0], Counted)
     return progress("Counting", total, "B", show=show)
 
 
+def _holders_in(sample: Iterable[Entry]) -> dict[bytes, int]:
+    return {entry.block: entry.document | part_of(entry.block) for entry in sample}
+
+
 def _split_again(words: Words, splitter: Splitter) -> Words:
-    pieces = splitter.pieces(list(words.to_dict()))
-    word = np.searchsorted(words.bounds, pieces.bounds[:-1], side="right") - 1
-    return pieces._replace(counts=words.counts[word])
+    return words.divided(splitter.pieces(words.to_list()).bounds)
 
 
 def _expected_bytes(content: Content) -> int | None:

@@ -17,7 +17,7 @@ from hf_compress_bpe.training.intake.counted import Counted
 from hf_compress_bpe.training.intake.gather import gather
 from hf_compress_bpe.training.intake.sources import Inputs, weighted
 from hf_compress_bpe.training.mixing.shares import BySource, Name, allowed_weight
-from hf_compress_bpe.training.settings import MergeSettings, TrainSettings
+from hf_compress_bpe.training.settings import TrainSettings
 from hf_compress_bpe.training.stages import Job, learn
 from hf_compress_bpe.training.symbols import counted, encoded
 
@@ -118,5 +118,5 @@ def _trial_settings(settings: TrainSettings) -> TrainSettings:
     """A compressor takes minutes for each vocabulary, so code length stands in for it."""
     merging = settings.merging
     if merging.method.uses_stream:
-        merging = replace(merging, objective=MergeSettings.objective, exact=False, level=None)
+        merging = replace(merging, objective="code-length", exact=False, level=None)
     return replace(settings, merging=merging, id_order="merge", holdout=0.0, show_progress=False)
