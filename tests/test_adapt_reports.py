@@ -14,7 +14,7 @@ from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.models.adaptation.texts import passages
 from hf_compress_bpe.report.summaries import summarize
 
-STORED = Path(__file__).parent / "data" / "adapt-record-1.json"
+STORED = Path(__file__).parent / "stored/data/9f09d06/adapted/training_record.json"
 
 
 @pytest.fixture
@@ -58,6 +58,7 @@ def test_a_worse_model_is_called_worse_with_what_to_do(position, ran_out, advice
 def test_a_very_short_fit_is_advised_a_useful_length(record):
     record["model"].update(planned_tokens=10, ran_out_of_text=False)
     record["model"]["scores"][0]["is_worse"] = True
+    record["vocab_size"] += 1000
     added = record["vocab_size"] - record["changes"]["base_vocab_size"]
     assert f"fit_tokens={100 * added}," in summarize(record, {})
 
