@@ -7,7 +7,7 @@ import hf_compress_bpe as hcb
 from benchmarks.harness import argument_parser, print_table, read_corpus
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
-PRESETS = {"standard": "standard", "compact": "compact", "no preset": None}
+PRESETS = ("standard", "compact")
 FITTED_MEGABYTES = (1, 6, 22, 44)
 
 
@@ -39,10 +39,10 @@ def main() -> None:
     corpora = arguments.corpora
     with tempfile.TemporaryDirectory() as scratch:
         trained = {name: Path(scratch, name) for name in PRESETS}
-        for name, preset in PRESETS.items():
+        for preset, folder in trained.items():
             web = corpora / "web.train.jsonl.xz"
-            hcb.train(web, preset=preset, output=trained[name], show_progress=False)
-        compared = {"standard": trained["standard"], "compact": trained["compact"], GPT2: GPT2}
+            hcb.train(web, preset=preset, output=folder, show_progress=False)
+        compared = {**trained, GPT2: GPT2}
         if arguments.only in (None, "findings"):
             header = ["Tokenizer", "Serious", "Unused", "Barely used", "In one document"]
             print_table([*header, "Sentence ends", "Quotes"], finding_rows(corpora, trained))

@@ -14,8 +14,7 @@ from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpu
 
 SOURCES = {"web": None, "code": None, "tr": 4_000_000, "zh": 4_000_000}
 SETTINGS = {
-    "classic BPE": ["--objective", "frequency", "--split", "gpt4"],
-    "no preset": [],
+    "classic BPE": ["--preset", "classic", "--split", "gpt4"],
     "standard": ["--preset", "standard"],
     "compact": ["--preset", "compact"],
 }

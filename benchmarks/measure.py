@@ -1,6 +1,5 @@
-"""Whole-process time of `measure` and `audit`, beside tokenizing alone and an earlier version."""
+"""Whole-process time of `measure` and `audit`, beside tokenizing alone."""
 
-import csv
 import json
 import sys
 import tempfile
@@ -17,10 +16,6 @@ import itertools, json, sys, tokenizers
 tokenizer, lines = tokenizers.Tokenizer.from_file(sys.argv[1]), open(sys.argv[2])
 while batch := [json.loads(line)["text"] for line in itertools.islice(lines, 500)]:
     tokenizer.encode_batch_fast(batch)
-"""
-LZMA = """
-import json, lzma, sys
-lzma.compress("".join(json.loads(line)["text"] for line in open(sys.argv[1])).encode())
 """
 
 
@@ -43,27 +38,10 @@ def beside_tokenizing(tokenizer: Path, text: Path, rounds: int) -> list[str]:
     return [f"{alone:.1f}", *(f"{seconds:.1f} ({alone / seconds:.1f})" for seconds in ours)]
 
 
-def beside_earlier(tokenizer: Path, text: Path, checkout: Path, rounds: int) -> list[list[str]]:
-    """Every metric. Each figure that the earlier version gives must be the same now."""
-    files = [text.with_name(name) for name in ("earlier.csv", "now.csv")]
-    arguments = ["measure", tokenizer, "--data", text, "--csv"]
-    commands = {
-        "The earlier version": ["env", "-C", checkout, *COMMAND, *arguments, files[0]],
-        "This version": [*COMMAND, *arguments, files[1]],
-        "lzma on the text, and nothing else": [sys.executable, "-c", LZMA, text],
-    }
-    times = seconds_of(commands, rounds)
-    earlier, now = (next(csv.DictReader(file.read_text().splitlines())) for file in files)
-    differing = {key: (cell, now.get(key)) for key, cell in earlier.items() if now.get(key) != cell}
-    print(f"\n{len(earlier) - len(differing)} figures are the same, and these differ: {differing}")
-    return [[n, f"{s:.0f}", f"{times[0] / s:.2f}"] for n, s in zip(commands, times, strict=True)]
-
-
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--megabytes", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3, help="report the median of this many")
-    parser.add_argument("--earlier", type=Path, help="a checkout to time every metric against")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         text, files = Path(name, "prose.jsonl"), {}
@@ -73,10 +51,6 @@ def main() -> None:
             web = arguments.corpora / "web.train.jsonl.xz"
             hcb.train(web, preset=preset, output=Path(name, preset), show_progress=False)
             files[preset] = Path(name, preset, "tokenizer.json")
-        if arguments.earlier:
-            timed = beside_earlier(files["standard"], text, arguments.earlier, arguments.rounds)
-            print_table(["Every metric", "Seconds", "Speed-up"], timed)
-            return
         files |= {repo: Path(hf_hub_download(repo, "tokenizer.json")) for repo in PRETRAINED}
         rows = (
             [it, *beside_tokenizing(file, text, arguments.rounds)] for it, file in files.items()

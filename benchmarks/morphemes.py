@@ -19,7 +19,7 @@ from benchmarks.harness import argument_parser, print_table, read_corpus
 from hf_compress_bpe.corpus.segmentations import LETTERS
 
 SETTINGS = {
-    "classic BPE": {"objective": "frequency", "split": "gpt4"},
+    "classic BPE": {"preset": "classic", "split": "gpt4"},
     "`standard`": {"preset": "standard"},
 }
 FILES = morfessor.MorfessorIO(encoding="utf-8")

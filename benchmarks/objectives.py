@@ -45,7 +45,7 @@ def raw_size(texts: list[str]) -> int:
 
 def timed_train(texts: list[str], size: int, **options) -> tuple[hcb.TrainResult, float]:
     started = time.perf_counter()
-    result = hcb.train(iter(texts), size, superwords=0, show_progress=False, **options)
+    result = hcb.train(iter(texts), size, preset="classic", show_progress=False, **options)
     return result, time.perf_counter() - started
 
 

@@ -56,10 +56,10 @@ def ours(training: dict, tuning: dict | None, size: int, **options) -> Tokenizer
 
 
 WAYS = {
-    "classic BPE": lambda training, _, size: ours(training, None, size, objective="frequency"),
+    "classic BPE": lambda training, _, size: ours(training, None, size, preset="classic"),
     "ParityBpeTrainer": partial(theirs, variant="base"),
     "ParityBpeTrainer, window": partial(theirs, variant="window"),
-    "`parity`, classic BPE": partial(ours, objective="frequency"),
+    "`parity`, classic BPE": partial(ours, preset="classic"),
     "`parity`, `standard`": partial(ours, preset="standard"),
 }
 

@@ -8,23 +8,44 @@ import warnings
 from itertools import chain
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, trainers
 
 import hf_compress_bpe as hcb
-from benchmarks.compression import VOCAB_SIZES, bpe_trainer
 from benchmarks.harness import argument_parser, print_table, read_corpus
 from hf_compress_bpe.measures.encoders import load_encoder
 from hf_compress_bpe.measures.prompt_ends import prompt_ends_of
-from hf_compress_bpe.tokenizer.bytelevel import unspell
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
+from hf_compress_bpe.tokenizer.splits import Split
 
 ENGLISH = "web+news+prose"
-CASES = {**VOCAB_SIZES, ENGLISH: 131072, "news": 32768, "prose": 32768}
-PRESETS = {"standard": "standard", "compact": "compact", "none": None}
+CASES = {
+    "web": 32768,
+    "code": 32768,
+    "tr": 16384,
+    "zh": 16384,
+    ENGLISH: 131072,
+    "news": 32768,
+    "prose": 32768,
+}
+PRESETS = ("standard", "compact")
 BARELY_USED_BELOW = 5
 
 
 def texts_of(corpora, names: str, part: str) -> list[str]:
     return [text for name in names.split("+") for text in read_corpus(corpora, name, part)]
+
+
+def bpe_trainer(texts: list[str], vocab_size: int) -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = Split("gpt4", "left").pre_tokenizer()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size,
+        special_tokens=["<|endoftext|>"],
+        initial_alphabet=ALPHABET,
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer
 
 
 def uses(tokenizer: Tokenizer, texts: list[str]) -> np.ndarray:
@@ -51,9 +72,9 @@ def rows(corpora, names: str):
     size = CASES[names]
     training, held_out = (texts_of(corpora, names, part) for part in ("train", "test"))
     tokenizers = {"BpeTrainer": bpe_trainer(training, size)}
-    for label, preset in PRESETS.items():
+    for preset in PRESETS:
         result = hcb.train(iter(training), size, preset=preset, show_progress=False)
-        tokenizers[label] = result.tokenizer
+        tokenizers[preset] = result.tokenizer
     peer = None
     for label, tokenizer in tokenizers.items():
         length, bits, barely_used, ends = own = figures(tokenizer, training, held_out)
@@ -68,13 +89,13 @@ def rows(corpora, names: str):
 def small_source_rows(corpora):
     large = texts_of(corpora, f"{ENGLISH}+code", "train")
     small = read_corpus(corpora, "tr", "train", 1_000_000)
-    for label, preset in PRESETS.items():
+    for preset in PRESETS:
         sources = {"large": iter(large), "tr": iter(small)}
         result = hcb.train(sources, preset=preset, weights={"tr": 50}, show_progress=False)
         texts = [unspell(token) for token in result.trace["token"]]
         # Runs of blanks and dashes quote nobody.
         lengths = [len(text) for text in texts if re.search(rb"[A-Za-z]{2}", text)]
-        yield [label, sum(length >= 30 for length in lengths), max(lengths)]
+        yield [preset, sum(length >= 30 for length in lengths), max(lengths)]
 
 
 def main() -> None:

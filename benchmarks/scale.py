@@ -17,7 +17,7 @@ from tokenizers import Tokenizer
 from benchmarks.harness import COMMAND, print_table, run_process
 from hf_compress_bpe.training.record import held_out_record
 
-CLASSIC = ["--objective", "frequency", "--split", "gpt2"]
+CLASSIC = ["--preset", "classic", "--split", "gpt2"]
 BUDGET = ["--max-memory", "1GB"]
 
 

@@ -21,10 +21,9 @@ from benchmarks.harness import (
 )
 
 OURS = {
-    "classic BPE": ["--objective", "frequency", "--split", "gpt2"],
+    "classic BPE": ["--preset", "classic", "--split", "gpt2"],
     "standard": ["--preset", "standard"],
     "compact": ["--preset", "compact"],
-    "no preset": [],
 }
 
 

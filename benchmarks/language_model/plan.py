@@ -8,10 +8,9 @@ FORMAT_VERSION = 2
 END_OF_TEXT = "<|endoftext|>"
 BASELINE = "classic"
 TOKENIZERS = {
-    BASELINE: {"objective": "frequency", "split": "gpt4", "superwords": 0},
+    BASELINE: {"preset": "classic", "split": "gpt4"},
     "standard": {"preset": "standard"},
     "compact": {"preset": "compact"},
-    "no-preset": {},
 }
 
 
