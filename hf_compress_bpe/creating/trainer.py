@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -135,8 +136,9 @@ class CompressionBpeTrainer:
         splitter, alphabet = splitter_for(template), self._alphabet
         if splitter.byte_level and self._settings.preset != "classic":
             alphabet = alphabet | set(ALPHABET)
-        whole_words = template.model.ignore_merges
-        return Blueprint(splitter, first, first, alphabet, assemble, whole_words=whole_words)
+        own = Blueprint(splitter, first, first, alphabet, assemble)
+        text_of = own.text_of if splitter.byte_level else str.encode
+        return replace(own, text_of=text_of, whole_words=template.model.ignore_merges)
 
 
 def _characters(alphabet: Any) -> set[str]:
