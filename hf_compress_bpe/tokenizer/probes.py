@@ -4,9 +4,12 @@ import itertools
 import random
 from collections.abc import Iterable, Iterator
 
+from hf_compress_bpe.tokenizer.splits import JOINERS
 from hf_compress_bpe.tokenizer.verify import PROBES
 
-_CHARACTER_KINDS = "aZ7 \n\r\t.'_é\u0301川٣\u00a0😀\x00"
+# Splits disagree on whether these belong to a word, and few vocabularies have tokens that show it.
+_IN_SOME_WORDS = "\u0301" + JOINERS
+_CHARACTER_KINDS = "aZ7 \n\r\t.'_é川٣\u00a0😀\x00" + _IN_SOME_WORDS
 # The starts of characters in several scripts, and of combining marks.
 _LEADS = (
     b"\xc3",
@@ -29,7 +32,11 @@ def probe_texts(tokens: Iterable[bytes]) -> list[str]:
     mixes = ["".join(mix) for mix in itertools.product(_CHARACTER_KINDS, repeat=3)]
     shuffled = list(tokens)
     random.Random(0).shuffle(shuffled)
-    runs = [b"".join(shuffled[at : at + 8]) for at in range(0, len(shuffled), 8)]
+    runs = [
+        between.encode().join(shuffled[at : at + 8])
+        for between in ("", *_IN_SOME_WORDS)
+        for at in range(0, len(shuffled), 8)
+    ]
     return [*PROBES, *mixes, *(run.decode(errors="ignore") for run in runs)]
 
 

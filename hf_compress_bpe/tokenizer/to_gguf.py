@@ -10,8 +10,9 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 from hf_compress_bpe.errors import import_extra, option
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.tokenizer.folder import token_in_role
+from hf_compress_bpe.tokenizer.bytelevel import CHAR_OF_BYTE
+from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, token_in_role
+from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, END_SPELLINGS
 from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_beside, texts_holding
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
@@ -29,6 +30,8 @@ class _Runtime(NamedTuple):
     # Each divides the pieces that the one before it left.
     patterns: tuple[str, ...]
     ignore_merges: bool = False
+    # The oldest build known to have the name, if it is a new one. Those without it refuse the file.
+    needs: str | None = None
 
 
 _MARKS_SINGLE = Split("gpt4-marks", "single").pattern.replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
@@ -40,22 +43,34 @@ _RUNTIMES = (
     _Runtime("gpt-2", (GPT2.pattern,)),
     _Runtime("smollm", (r"\p{N}", GPT2.pattern)),
     _Runtime("superbpe", (r"\p{N}+", r"[0-9]{3}(?=(?:[0-9]{3})*(?![0-9]))")),
+    _Runtime(
+        "k2-horizon",
+        (Split("gpt4-joiners", "left").pattern,),
+        needs="commit f5e6915c2 of 2026-11-23, as in llama-cpp-python 0.3.38",
+    ),
 )
 # No split of ours groups these as `superbpe` does, and real text hardly has them.
 _ODD_NUMBERS = "numbers of over 33 digits, and those that mix 0-9 with other digits"
+# SmolLM2 lacks some of these: control characters, and bytes that no assigned character has.
+_RARE_BYTES = {*range(0x09), *range(0x0E, 0x20), 0x7F, 0xC0, 0xC1, 0xF1, 0xF2, *range(0xF5, 0x100)}
+_UNSPELLED = "text with a control or unassigned character that the vocabulary cannot spell"
 
+# The converter guesses at special tokens by a model's architecture and, for Llama, by the size of
+# its vocabulary. So Llama's guesses are skipped, and our keys are written after any others.
 _CONVERTER = (
-    "python -c \"import runpy, sys; sys.path.insert(1, 'gguf-py'); import conversion; "
-    "conversion.TextModel.get_vocab_base_pre = "
-    "lambda self, _: self.gguf_writer.add_add_bos_token({adds_bos}) or '{name}'; "
+    "python -c \"import runpy, sys; sys.path.insert(1, 'gguf-py'); "
+    "from conversion.llama import LlamaModel, TextModel as T; "
+    "LlamaModel.set_vocab = T._set_vocab_gpt2; T.get_vocab_base_pre = lambda *_: '{name}'; "
+    "prepare = T.prepare_metadata; "
+    "T.prepare_metadata = lambda m, vocab_only: (prepare(m, vocab_only), w := m.gguf_writer, "
+    "{calls}); "
     "runpy.run_path('convert_hf_to_gguf.py', run_name='__main__')\" MODEL_DIR --outfile model.gguf"
 )
 
 
 def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str, Any]:
     gguf = import_extra("gguf", "The GGUF export")
-    runtime, roles = fitting_runtime(bpe), _roles(bpe, config)
-    adds_bos, adds_eos = _added_around(bpe, roles)
+    runtime, calls = fitting_runtime(bpe), writer_calls(bpe, config)
 
     tokens = [f"[PAD{index}]" for index in range(bpe.size)]
     kinds = [gguf.TokenType.UNUSED] * bpe.size
@@ -72,48 +87,86 @@ def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str,
         writer.add_token_list(tokens)
         writer.add_token_types(kinds)
         writer.add_token_merges([" ".join(merge) for merge in bpe.merges])
-        for role, role_id in roles.items():
-            if role_id is not None:
-                getattr(writer, f"add_{role}_token_id")(role_id)
-        writer.add_add_bos_token(adds_bos)
-        writer.add_add_eos_token(adds_eos)
+        for method, *arguments in calls:
+            getattr(writer, method)(*arguments)
         if template := config.get("chat_template"):
             writer.add_chat_template(template)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.close()
+    exceptions = [_ODD_NUMBERS] * (runtime.name == "superbpe") + [_UNSPELLED] * bool(_missing(bpe))
+    spelled = (f"w.{method}({', '.join(map(repr, rest))})" for method, *rest in calls)
+    ends = {token_in_role(config, "eos"), *END_SPELLINGS}
     return {
         "format_version": FORMAT_VERSION,
         "split": runtime.name,
+        "needs": runtime.needs,
         "vocab_size": bpe.size,
-        "exceptions": _ODD_NUMBERS if runtime.name == "superbpe" else None,
-        "converter_command": _CONVERTER.format(name=runtime.name, adds_bos=adds_bos),
+        "end_tokens": sorted(filter(ends.__contains__, bpe.vocab), key=bpe.vocab.__getitem__),
+        "exceptions": ", and on ".join(exceptions) or None,
+        "converter_command": _CONVERTER.format(name=runtime.name, calls=", ".join(spelled)),
     }
 
 
-def _roles(bpe: Anatomy, config: Mapping[str, Any]) -> dict[str, int | None]:
-    tokens = {role: token_in_role(config, role) for role in ("bos", "eos", "pad", "unk")}
-    return {role: bpe.vocab.get(token) for role, token in tokens.items() if token}
+def writer_calls(bpe: Anatomy, config: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """The methods of `GGUFWriter`, with arguments, that leave llama.cpp nothing to guess.
+
+    Raises Obstacle if GGUF cannot say what the special tokens do.
+    """
+    named = {role: token_in_role(config, role) for role in ("bos", "eos", "pad", "unk")}
+    roles = {
+        role: bpe.vocab[token] for role, token in named.items() if token in bpe.vocab and token
+    }
+    adds_bos, adds_eos = _added_around(bpe, roles)
+    # llama.cpp takes id 11 for a start or end token that the file does not name.
+    if "eos" not in roles:
+        raise Obstacle(
+            "it names no end token that is in its vocabulary, so llama.cpp would end generation "
+            f"at the token with id 11. Give a folder whose {CONFIG_FILE} names one as eos_token, "
+            f"or train with the default {option('eos_token')}"
+        )
+    roles.setdefault("bos", roles["eos"])
+    return [
+        *((f"add_{role}_token_id", index) for role, index in roles.items()),
+        ("add_add_bos_token", adds_bos),
+        ("add_add_eos_token", adds_eos),
+        # Or decoding drops the space in "a != b". Older `gguf` packages have no method for it.
+        ("add_bool", "tokenizer.ggml.clean_spaces", False),
+    ]
+
+
+def _missing(bpe: Anatomy) -> set[int]:
+    return {byte for byte, char in enumerate(CHAR_OF_BYTE) if char not in bpe.vocab}
 
 
 def _check_pipeline(bpe: Anatomy) -> None:
     if not bpe.byte_level:
         raise Obstacle("it merges characters, and this export is for tokenizers that merge bytes")
+    # `tokenizer.ggml.normalizer.nfc` is no way out: llama.cpp acts on it only for Unigram.
     for step in steps(bpe.document["normalizer"]):
-        raise Obstacle(f"it has a normalizer ({step['type']}), and llama.cpp applies none")
+        raise Obstacle(f"it has a normalizer ({step['type']}), and llama.cpp applies none to BPE")
     if bpe.model.get("dropout"):
         raise Obstacle("it uses dropout, and llama.cpp does not")
     if not bpe.merges:
         raise Obstacle("it has no merges, and llama.cpp needs at least one")
-    if missing := set(ALPHABET).difference(bpe.vocab):
-        raise Obstacle(f"{len(missing)} of the 256 bytes have no token")
+    if len(set(bpe.merges)) < len(bpe.merges):
+        raise Obstacle("it lists a merge twice, and the two libraries rank that differently")
+    if missing := _missing(bpe) - _RARE_BYTES:
+        raise Obstacle(f"{len(missing)} of the bytes that ordinary text holds have no token")
+    special = {token["content"] for token in bpe.document["added_tokens"] if token["special"]}
+    if taken := sorted(CONTROL_SPELLINGS.intersection(bpe.vocab) - special):
+        raise Obstacle(
+            f"it has {', '.join(map(repr, taken))} as ordinary text, and llama.cpp makes such a "
+            "token a control token, which can end generation. Mark it as special if it is one, "
+            "or else train again with this version, which never learns these"
+        )
     for token in bpe.document["added_tokens"]:
         for flag in ("lstrip", "rstrip", "single_word"):
             if token[flag]:
                 raise Obstacle(f"{token['content']!r} sets {flag}, which GGUF cannot store")
 
 
-def _added_around(bpe: Anatomy, roles: Mapping[str, int | None]) -> tuple[bool, bool]:
+def _added_around(bpe: Anatomy, roles: Mapping[str, int]) -> tuple[bool, bool]:
     """Whether the post-processor adds the start token, and whether the end token."""
     plain = bpe.tokenizer.encode("a", add_special_tokens=False).ids
     for bos, eos in ((False, False), (True, False), (False, True), (True, True)):
@@ -159,11 +212,10 @@ def fitting_runtime(bpe: Anatomy) -> _Runtime:
     examples = ", ".join(repr(text[:40]) for text in list(dict.fromkeys(differing))[:3])
     raise Obstacle(
         f"none of its splits fits. The closest, {name}, differs on text such as {examples}. "
-        f"A pruned vocabulary fits with {option('split', 'gpt4')} and {option('digits', 'left')}, "
-        f"as in {option('preset', 'standard')}. Superwords fit with {option('digits', 'right')} "
-        f"and {option('superword_span', 'sentence')}, as in {option('preset', 'compact')}. With "
-        f"{option('prune', 0)} and no superwords, {option('split', 'gpt2')} fits, and so does "
-        f"{option('split', 'gpt4')} with left or single digits"
+        f"The default split fits, and keeps combining marks on their letters: train without "
+        f"{option('split')}, {option('split_regex')} and {option('digits')}, as in "
+        f"{option('preset', 'standard')}. Superwords fit with {option('digits', 'right')} and "
+        f"{option('superword_span', 'sentence')}, as in {option('preset', 'compact')}"
     )
 
 

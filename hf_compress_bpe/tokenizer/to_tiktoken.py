@@ -1,6 +1,7 @@
 """Export to tiktoken's rank file, for tokenizers that it encodes identically."""
 
 import base64
+import hashlib
 import itertools
 import re
 from collections import Counter
@@ -34,16 +35,19 @@ def tiktoken_parts(bpe: Anatomy) -> tuple[str, dict[bytes, int]]:
 
 def write_tiktoken(bpe: Anatomy, rank_file: Path) -> dict[str, Any]:
     pattern, ranks = tiktoken_parts(bpe)
+    # tiktoken splits each line at white space, so an empty token is written as bare padding.
+    lines = (b"%s %d\n" % (base64.b64encode(token) or b"=", rank) for token, rank in ranks.items())
+    content = b"".join(lines)
     settings = {
         "format_version": FORMAT_VERSION,
         "pat_str": pattern,
         "special_tokens": bpe.added,
         "vocab_size": len(bpe.vocab),
+        # tiktoken caches a file by its path, and reads it again only if given another hash.
+        "sha256": hashlib.sha256(content).hexdigest(),
     }
-    # tiktoken splits each line at white space, so an empty token is written as bare padding.
-    lines = (b"%s %d\n" % (base64.b64encode(token) or b"=", rank) for token, rank in ranks.items())
     with atomic_file(rank_file) as new_ranks, atomic_file(settings_path(rank_file)) as new_settings:
-        new_ranks.write_bytes(b"".join(lines))
+        new_ranks.write_bytes(content)
         new_settings.write_bytes(json_bytes(settings))
     return settings
 

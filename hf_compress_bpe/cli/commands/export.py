@@ -9,7 +9,10 @@ from hf_compress_bpe.cli.flag import Flag, Printed, takes
 from hf_compress_bpe.cli.train_flags import of_train
 
 
-@takes(format=Flag("tiktoken", "tiktoken|gguf", "The format to write."), **of_train("overwrite"))
+@takes(
+    format=Flag(str, "tiktoken|gguf", "The format.  [default: gguf for a .gguf file, or tiktoken]"),
+    **of_train("overwrite"),
+)
 def command(
     tokenizer: TokenizerName,
     output: Annotated[Path, Option("--output", metavar="FILE", help="The file to write.")],
@@ -17,7 +20,7 @@ def command(
 ) -> Printed:
     """Write a tokenizer for tiktoken or llama.cpp, if it gives the same ids there."""
     written = hcb.export(tokenizer, output, **keywords)
-    describe = _of_gguf if keywords["format"] == "gguf" else _of_tiktoken
+    describe = _of_tiktoken if "pat_str" in written else _of_gguf
     return describe(written, output), written
 
 
@@ -33,9 +36,16 @@ def _of_tiktoken(written: dict[str, Any], output: Path) -> str:
 
 def _of_gguf(written: dict[str, Any], output: Path) -> str:
     exceptions = f" It differs on {written['exceptions']}." if written["exceptions"] else ""
+    build = (
+        f"It needs llama.cpp from {written['needs']}, or later. A build that lacks this split "
+        "refuses the file.\n"
+        if written["needs"]
+        else ""
+    )
     return (
         f"Wrote {written['vocab_size']:,} tokens to {output}. llama.cpp's split "
-        f"{written['split']} gives the same ids on every probe text.{exceptions}\n\n"
+        f"{written['split']} gives the same ids on every probe text.{exceptions}\n{build}"
+        f"llama.cpp ends generation at {', '.join(written['end_tokens'])}.\n\n"
         "llama.cpp's converter refuses any vocabulary that it does not know. To convert a model:\n"
         "1. Save the model, and copy this tokenizer's files into its folder, MODEL_DIR.\n"
         "2. In a clone of llama.cpp, with its requirements installed, run:\n\n"
