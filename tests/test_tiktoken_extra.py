@@ -19,13 +19,14 @@ def test_versions_that_need_blobfile_are_ruled_out(extra):
     assert list(Requirement(line).specifier.filter(["0.9.0", "0.11.0", "0.12.0"])) == ["0.12.0"]
 
 
-def test_the_recipe_runs_without_blobfile(real_text, tmp_path, monkeypatch):
+def test_the_recipe_needs_no_blobfile_and_reads_a_replaced_file(real_text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setitem(sys.modules, "blobfile", None)
-    result = hcb.train(real_text[:2], 400, output="my-tokenizer", show_progress=False)
-    hcb.export("my-tokenizer", "my.tiktoken")
     page = parse(ROOT / "docs" / "other-tools.md")
     [recipe] = [n.content for n in page if n.type == "fence" and "tiktoken.Encoding" in n.content]
-    exec(recipe, names := {})
-    assert names["encoding"].encode(real_text[2]) == result.tokenizer.encode(real_text[2]).ids
+    for size in (400, 500):
+        result = hcb.train(real_text[:9], size, preset="standard", show_progress=False)
+        hcb.export(result, "my.tiktoken", overwrite=True)
+        exec(recipe, names := {})
+        assert names["encoding"].encode(real_text[9]) == result.tokenizer.encode(real_text[9]).ids

@@ -16,7 +16,7 @@ from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
 from hf_compress_bpe.tokenizer.folder import token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle
-from hf_compress_bpe.tokenizer.to_gguf import fitting_runtime, writer_calls
+from hf_compress_bpe.tokenizer.to_gguf import config_with_roles, fitting_runtime, writer_calls
 from hf_compress_bpe.tokenizer.to_tiktoken import tiktoken_parts
 from hf_compress_bpe.tokenizer.verify import differing_texts, find_difference
 
@@ -131,7 +131,7 @@ def runtimes(loaded: LoadedTokenizer | None, encoder: Encoder) -> dict[str, Any]
     def gguf_parts(bpe: Anatomy) -> None:
         fitting_runtime(bpe)
         if loaded.config:  # A bare tokenizer.json says nothing of its special tokens' roles.
-            writer_calls(bpe, loaded.config)
+            writer_calls(bpe, config_with_roles(loaded))
 
     return {
         "llama_cpp": _attempt(gguf_parts, bpe),

@@ -8,7 +8,7 @@ from hf_compress_bpe.errors import UsageError, option, require_choice, require_s
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.probes import Obstacle
 from hf_compress_bpe.tokenizer.saving import check_output_file, files_of, output_path
-from hf_compress_bpe.tokenizer.to_gguf import write_gguf
+from hf_compress_bpe.tokenizer.to_gguf import config_with_roles, write_gguf
 from hf_compress_bpe.tokenizer.to_tiktoken import settings_path, write_tiktoken
 from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
 
@@ -47,9 +47,9 @@ def export(
     require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
     bpe = Anatomy(loaded.tokenizer)
     try:
-        return (
-            write_gguf(bpe, loaded.config, path) if format == "gguf" else write_tiktoken(bpe, path)
-        )
+        if format == "gguf":
+            return write_gguf(bpe, config_with_roles(loaded), path)
+        return write_tiktoken(bpe, path)
     except Obstacle as obstacle:
         library = "llama.cpp" if format == "gguf" else format
         raise UsageError(

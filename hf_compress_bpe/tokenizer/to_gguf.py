@@ -13,6 +13,7 @@ from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
 from hf_compress_bpe.tokenizer.bytelevel import CHAR_OF_BYTE
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, token_in_role
 from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, END_SPELLINGS
+from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_beside, texts_holding
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
@@ -108,6 +109,20 @@ def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str,
     }
 
 
+def config_with_roles(loaded: LoadedTokenizer) -> dict[str, Any]:
+    """A transformers class can supply an end token that no file names, as GPT-2's does."""
+    if token_in_role(loaded.config, "eos") or not loaded.home:
+        return loaded.config
+    from transformers import AutoTokenizer
+
+    location, revision = loaded.home
+    try:
+        auto = AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+    except Exception:  # custom code, or a bare tokenizer.json: the files are all there is
+        return loaded.config
+    return {**auto.special_tokens_map, **loaded.config}
+
+
 def writer_calls(bpe: Anatomy, config: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     """The methods of `GGUFWriter`, with arguments, that leave llama.cpp nothing to guess.
 
@@ -149,8 +164,6 @@ def _check_pipeline(bpe: Anatomy) -> None:
         raise Obstacle("it uses dropout, and llama.cpp does not")
     if not bpe.merges:
         raise Obstacle("it has no merges, and llama.cpp needs at least one")
-    if len(set(bpe.merges)) < len(bpe.merges):
-        raise Obstacle("it lists a merge twice, and the two libraries rank that differently")
     if missing := _missing(bpe) - _RARE_BYTES:
         raise Obstacle(f"{len(missing)} of the bytes that ordinary text holds have no token")
     special = {token["content"] for token in bpe.document["added_tokens"] if token["special"]}
