@@ -340,12 +340,51 @@ def test_the_spellings_are_those_of_llama_cpp(clone, ends_otherwise, recent, tmp
 
 
 @pytest.mark.llama_cpp
-def test_the_result_names_every_token_that_ends_generation(real_text, recent, tmp_path):
-    options = {"eos_token": "<stop>", "pad_token": "[PAD]", "special_tokens": ["</s>", "<s>"]}
+@pytest.mark.parametrize(
+    ("specials", "ends"),
+    [
+        (["</s>", "<s>"], ["</s>"]),
+        (["<|end|>", "<|call|>", "<|return|>"], ["<|call|>", "<|return|>"]),
+    ],
+)
+def test_the_result_names_the_tokens_that_end_generation(
+    specials, ends, real_text, recent, tmp_path
+):
+    options = {"eos_token": "<stop>", "pad_token": "[PAD]", "special_tokens": specials}
     result = hcb.train(real_text, 500, fim=True, show_progress=False, **options, **STANDARD)
     named = hcb.export(result, tmp_path / "a.gguf")["end_tokens"]
-    assert set(named) == {"<stop>", "[PAD]", "</s>"}
+    assert set(named) == {"<stop>", "[PAD]", *ends}
     assert recent(tmp_path / "a.gguf").ends == set(map(result.tokenizer.token_to_id, named))
+
+
+@pytest.mark.llama_cpp
+@pytest.mark.parametrize(
+    "specials", [["</s>", "<|tool_response>"], ["<|end|>", "<|calls|>", "<|flush|>"]]
+)
+def test_an_end_token_that_would_not_end_is_refused(specials, recent, tmp_path, monkeypatch):
+    tokenizer = bases.byte_level(["ab"], 257, specials=specials)
+    folder = saved(tokenizer, tmp_path / "base", eos_token=specials[0])
+    with pytest.raises(hcb.UsageError, match=f"takes {re.escape(repr(specials[0]))} for text"):
+        hcb.export(folder, tmp_path / "a.gguf")
+    monkeypatch.setattr(to_gguf, "end_tokens", lambda *_: set(specials))
+    hcb.export(folder, tmp_path / "a.gguf")
+    assert tokenizer.token_to_id(specials[0]) not in recent(tmp_path / "a.gguf").ends
+
+
+@pytest.mark.llama_cpp
+def test_a_script_that_llama_cpp_does_not_know_needs_compact(recent, tmp_path, monkeypatch):
+    *texts, text = prose(0, 20, "".join(map(chr, range(0x10D70, 0x10D7C))))  # Garay
+
+    def agrees(result):
+        hcb.export(result, tmp_path / "a.gguf", overwrite=True)
+        return recent(tmp_path / "a.gguf", text).ids == result.tokenizer.encode(text).ids
+
+    assert agrees(hcb.train(texts, 600, preset="compact", show_progress=False))
+    by_words = hcb.train(texts, 600, show_progress=False, **STANDARD)
+    with pytest.raises(hcb.UsageError, match=r"U\+10D.*compact"):
+        agrees(by_words)
+    monkeypatch.setattr(to_gguf, "_check_letters", lambda *_: None)
+    assert not agrees(by_words)
 
 
 def test_a_tokenizer_without_an_end_token_is_refused(base, real_text, tmp_path):

@@ -1,4 +1,7 @@
-"""The tokens that llama.cpp knows by their spelling, whatever type a GGUF file gives them."""
+"""What llama.cpp makes of a token by its spelling, whatever a GGUF file says of it."""
+
+import re
+from collections.abc import Collection
 
 # Generation stops at any of these.
 _ENDS = """
@@ -25,3 +28,22 @@ END_SPELLINGS = frozenset((_ENDS + _SEPARATORS).split())
 # llama.cpp cuts these out of a text before it splits it, so none may be an ordinary token.
 # They are compared with a token as the vocabulary spells it, so " </s>" is harmless.
 CONTROL_SPELLINGS: frozenset[str] = END_SPELLINGS | frozenset(_MARKERS.split())
+
+# The letters, marks and digits that Unicode 16 added. To llama.cpp they are symbols.
+NEW_LETTER = re.compile(
+    "[\u0897\u1c89\u1c8a\ua7cb-\ua7cd\ua7da-\ua7dc\U000105c0-\U000105f3\U00010d40-\U00010d85"
+    "\U00010ec2-\U00010ec4\U00010efc\U00011380-\U000113e2\U000116d0-\U000116e3"
+    "\U00011bc0-\U00011bf9\U00011f5a\U00013460-\U000143fa\U00016100-\U00016139"
+    "\U00016d40-\U00016d79\U00018cff\U0001ccf0-\U0001ccf9\U0001e5d0-\U0001e5fa]"
+)
+
+
+def end_tokens(vocab: Collection[str], eos: str | None) -> set[str]:
+    """The tokens at which it ends generation."""
+    ends = {token for token in (eos, *END_SPELLINGS) if token and token in vocab}
+    # It takes these for the vocabularies of gpt-oss and Gemma 4, even against the file's word.
+    if ends & {"<|call|>", "<|calls|>"} and ends & {"<|return|>", "<|flush|>"}:
+        ends.discard("<|end|>")
+    if ends & {"<|tool_response>", "<|plamo:eos|>"}:
+        ends.discard("</s>")
+    return ends

@@ -12,7 +12,7 @@ from hf_compress_bpe.errors import import_extra, option
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
 from hf_compress_bpe.tokenizer.bytelevel import CHAR_OF_BYTE
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, token_in_role
-from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, END_SPELLINGS
+from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, NEW_LETTER, end_tokens
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.probes import Obstacle, probe_texts, texts_beside, texts_holding
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
@@ -97,13 +97,13 @@ def write_gguf(bpe: Anatomy, config: Mapping[str, Any], path: Path) -> dict[str,
         writer.close()
     exceptions = [_ODD_NUMBERS] * (runtime.name == "superbpe") + [_UNSPELLED] * bool(_missing(bpe))
     spelled = (f"w.{method}({', '.join(map(repr, rest))})" for method, *rest in calls)
-    ends = {token_in_role(config, "eos"), *END_SPELLINGS}
+    ends = end_tokens(bpe.vocab, token_in_role(config, "eos"))
     return {
         "format_version": FORMAT_VERSION,
         "split": runtime.name,
         "needs": runtime.needs,
         "vocab_size": bpe.size,
-        "end_tokens": sorted(filter(ends.__contains__, bpe.vocab), key=bpe.vocab.__getitem__),
+        "end_tokens": sorted(ends, key=bpe.vocab.__getitem__),
         "exceptions": ", and on ".join(exceptions) or None,
         "converter_command": _CONVERTER.format(name=runtime.name, calls=", ".join(spelled)),
     }
@@ -140,6 +140,13 @@ def writer_calls(bpe: Anatomy, config: Mapping[str, Any]) -> list[tuple[Any, ...
             f"at the token with id 11. Give a folder whose {CONFIG_FILE} names one as eos_token, "
             f"or train with the default {option('eos_token')}"
         )
+    ends = end_tokens(bpe.vocab, named["eos"])
+    for token in (named["eos"], "</s>"):
+        if token in bpe.vocab and token not in ends:
+            raise Obstacle(
+                f"beside its other special tokens, llama.cpp takes {token!r} for text, as a "
+                "model that it knows does. Give that token another name"
+            )
     roles.setdefault("bos", roles["eos"])
     return [
         *((f"add_{role}_token_id", index) for role, index in roles.items()),
@@ -220,16 +227,27 @@ def fitting_runtime(bpe: Anatomy) -> _Runtime:
                 misfits.append((len(differing) / len(some), runtime.name, differing))
                 break
         else:
+            _check_letters(runtime, tokens)
             return runtime
     _, name, differing = min(misfits, key=lambda misfit: misfit[0])
     examples = ", ".join(repr(text[:40]) for text in list(dict.fromkeys(differing))[:3])
     raise Obstacle(
         f"none of its splits fits. The closest, {name}, differs on text such as {examples}. "
-        f"The default split fits, and keeps combining marks on their letters: train without "
+        "The default split fits, and keeps combining marks on their letters: train without "
         f"{option('split')}, {option('split_regex')} and {option('digits')}, as in "
         f"{option('preset', 'standard')}. Superwords fit with {option('digits', 'right')} and "
         f"{option('superword_span', 'sentence')}, as in {option('preset', 'compact')}"
     )
+
+
+def _check_letters(runtime: _Runtime, tokens: Sequence[bytes]) -> None:
+    """The imitation cannot show this, since it classes characters as `tokenizers` does."""
+    new = NEW_LETTER.search(b" ".join(tokens).decode(errors="ignore"))
+    if new and any(r"\p{L}" in pattern for pattern in runtime.patterns):
+        raise Obstacle(
+            f"it has tokens for letters such as U+{ord(new[0]):04X}, which are too new for "
+            f"llama.cpp to find words by. {option('preset', 'compact')} does not depend on that"
+        )
 
 
 def _has_odd_number(text: str) -> bool:
