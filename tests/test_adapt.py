@@ -67,6 +67,16 @@ def unread():
     return text()
 
 
+@pytest.fixture
+def no_worse(monkeypatch):
+    """A random model's scores after a short fit go either way."""
+    monkeypatch.setattr(run, "bits_per_byte", lambda *_: 1.0)
+
+
+def metadata_of(card):
+    return yaml.safe_load(card.split(b"---")[1])
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
@@ -247,7 +257,7 @@ def test_a_model_that_also_takes_images_warns_of_its_processor(base, foreign):
 def test_the_pushed_model_and_the_folder_load_without_this_package(adapted, hub, tmp_path, recwarn):
     result, folder = adapted
     hub.add_repo("me/m", {"pytorch_model.bin": b"old", "config.json": b"{}", "notes.txt": b"mine"})
-    hcb.push(folder, "me/m")
+    hcb.push(folder, "me/m", overwrite=True)
     pushed = hub.repo("me/m").files()
     assert set(pushed) - {".gitattributes"} == {*SAVED, "notes.txt"}
     assert set(contents(folder)) == SAVED
@@ -276,6 +286,7 @@ print(json.dumps(found))
         assert logits == pytest.approx(own, abs=1e-4)
 
 
+@pytest.mark.usefixtures("no_worse")
 def test_the_command_adapts_a_hub_model_and_pushes_it(base, foreign, hub, cli, tmp_path):
     card = b"---\nlicense: other\nlicense_link: https://example.com/a/b\n---\nText"
     hub.add_repo("them/tiny", {**contents(base), "README.md": card})
@@ -286,7 +297,7 @@ def test_the_command_adapts_a_hub_model_and_pushes_it(base, foreign, hub, cli, t
     assert "Fitting: 512 tokens" in outcome.stderr
     record = json.loads(outcome.stdout)
     assert (record["vocab_size"], record["corpus"]["documents"]) == (412, 1)
-    metadata = yaml.safe_load(hub.repo("me/m").files()["README.md"].split(b"---")[1])
+    metadata = metadata_of(hub.repo("me/m").files()["README.md"])
     named = [metadata[key] for key in ("base_model", "license", "license_link")]
     assert named == ["them/tiny", "other", "https://example.com/a/b"]
 
@@ -301,6 +312,85 @@ def test_a_push_never_replaces_the_base(base, foreign, unread, hub, tmp_path):
         hcb.push(tmp_path / "out", "me/own")
     assert hcb.push(tmp_path / "out", "me/own", revision="turkish")
     assert hub.repo("me/own").files() == before
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "onnx/model.onnx"])
+def test_a_push_replaces_another_model_only_with_overwrite(adapted, base, unread, hub, name):
+    repo = hub.add_repo("me/m", {name: b"weights"})
+    with pytest.raises(hcb.UsageError, match="holds another model"):
+        hcb.adapt(base, unread, 5, push_to_hub="m")
+    with pytest.raises(hcb.UsageError, match="holds another model"):
+        hcb.push(adapted[1], "me/m")
+    hcb.push(adapted[1], "me/m", create_pr=True)
+    hcb.push(adapted[1], "me/m", revision="new")
+    assert repo.files() == {name: b"weights"}
+    repo.commit("other", {name: b"only here"})
+    with pytest.raises(hcb.UsageError, match="holds another model"):
+        hcb.push(adapted[1], "me/m", revision="other")
+    url = hcb.push(adapted[1], "me/m", overwrite=True)
+    assert hcb.push(adapted[1], "me/m") == url
+
+
+def test_large_weights_can_be_pushed_again(adapted, hub, monkeypatch):
+    monkeypatch.setattr("tests.fake_hub_server.LFS_FROM_BYTES", 20_000)
+    assert hcb.push(adapted[1], "me/m") == hcb.push(adapted[1], "me/m")
+    assert contents(adapted[1])["model.safetensors"] in hub.large_files.values()
+
+
+def test_a_model_that_got_worse_is_saved_and_not_pushed(
+    base, foreign, hub, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(run, "bits_per_byte", lambda model, *_: model.config.vocab_size)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "a.txt").write_text("\n".join(foreign), encoding="utf-8")
+    options = ("--fit-tokens", 1, "--output", tmp_path / "out", "--push-to-hub", "me/m")
+    outcome = cli("adapt", base, tmp_path / "a.txt", "--new-tokens", 9, *options)
+    assert (outcome.code, hub.repos, set(contents(tmp_path / "out"))) == (1, {}, SAVED)
+    assert "WORSE" in outcome.stderr
+
+    with pytest.raises(hcb.UsageError, match="not pushed") as raised:
+        hcb.adapt(base, foreign, 9, push_to_hub="me/m", **{**QUICK, "fit_tokens": 1})
+    assert hub.repos == {}
+    hcb.push(re.search(r"saved in (\S+)\. To", str(raised.value))[1], "me/m")
+    assert set(hub.repo("me/m").files()) == SAVED
+
+
+@pytest.mark.usefixtures("no_worse")
+def test_a_private_base_gives_a_private_repository(base, foreign, hub):
+    hub.add_repo("me/closed", contents(base), private=True)
+    options = {**QUICK, "fit_tokens": 1}
+    hcb.adapt("me/closed", foreign, 5, tokenizer=base, push_to_hub="me/a", **options)
+    hcb.adapt(base, foreign, 5, tokenizer="me/closed", push_to_hub="me/b", **options)
+    hcb.adapt(base, foreign, 5, push_to_hub="me/c", **options)
+    assert [hub.repo(f"me/{name}").private for name in "abc"] == [True, True, False]
+
+
+@pytest.mark.usefixtures("no_worse")
+@pytest.mark.filterwarnings("ignore:.*someone wrote")
+@pytest.mark.parametrize("notes", [b"", b"My notes\n"])
+def test_the_card_names_the_licence_and_base_of_the_latest_model(
+    base, foreign, hub, tmp_path, notes
+):
+    licences = [
+        {"license": "other", "license_name": "own", "license_link": "https://example.com/a"},
+        {"license": "llama3.2"},
+        {"license": ["mit", "cc-by-4.0"]},
+        {},
+    ]
+    path, repo = tmp_path / "out" / "README.md", hub.add_repo("me/m")
+    repo.files()["README.md"] = b"---\nlanguage: tr\nlicense: mit\n---\n"
+    options = {**QUICK, "fit_tokens": 1, "overwrite": True, "output": path.parent}
+    for number, licence in enumerate(licences):
+        card = f"---\n{yaml.safe_dump(licence)}---\nText".encode()
+        hub.add_repo(f"them/m{number}", {**contents(base), "README.md": card})
+        hcb.adapt(f"them/m{number}", foreign, 5 + number, push_to_hub="me/m", **options)
+        for card in (path.read_bytes(), repo.files()["README.md"]):
+            named = {k: v for k, v in metadata_of(card).items() if k.startswith(("lic", "base"))}
+            assert named == {**licence, "base_model": f"them/m{number}"}
+            assert card.count(b"My notes") == (number if notes else 0)
+        path.write_bytes(path.read_bytes() + notes)
+        repo.files()["README.md"] += notes
+    assert metadata_of(repo.files()["README.md"])["language"] == "tr"
 
 
 def test_overwriting_replaces_the_model_and_keeps_the_users_files(adapted, tmp_path):
