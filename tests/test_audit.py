@@ -1,7 +1,6 @@
 """`audit` as people run it: the command, its outputs, and real tokenizers."""
 
 import json
-import warnings
 from html.parser import HTMLParser
 
 import pytest
@@ -132,14 +131,12 @@ def test_smollm2s_lost_bytes_and_dropped_digit_split_are_found(download):
     assert [f["severity"] for f in report.findings[:3]] == ["serious", "serious", "warning"]
 
 
-def test_a_push_warns_of_private_tokens_before_it_commits(hub, tmp_path):
+def test_a_push_stops_at_the_private_tokens_that_audit_finds(hub, tmp_path):
     saved(tmp_path, whole_lines("ann@moss.org"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", hcb.TokenizerWarning)
-        with pytest.raises(hcb.TokenizerWarning, match=r"e-mail addresses \(1, such as 'ann@"):
-            hcb.push(tmp_path, "me/t")
-        assert not hub.repos
-        hcb.push(saved(tmp_path, clean()), "me/t")
+    with pytest.raises(hcb.UsageError, match=r"e-mail addresses \(1, such as 'ann@"):
+        hcb.push(tmp_path, "me/t")
+    assert not hub.repos
+    hcb.push(saved(tmp_path, clean()), "me/t")
 
 
 @pytest.mark.parametrize("preset", ["standard", None])
