@@ -45,6 +45,8 @@ def adapt(
     fit_tokens: int | None = None,
     keep_data: Any = None,
     keep_ascii: bool = False,
+    min_documents: int | None = None,
+    skip_secrets: bool | None = None,
     tokenizer: Any = None,
     device: Any = None,
     holdout: float | None = None,
@@ -77,6 +79,7 @@ def adapt(
         keep_data: General text that the model must stay good at. With `{name: data}`, each gets an
             equal share and a score. The default is text that the model writes itself.
         keep_ascii: Leave ASCII text encoded exactly as before.
+        min_documents, skip_secrets: As for `extend`.
         tokenizer: The model's tokenizer, if it is not where the model came from.
         device: Such as `"cpu"` or `"cuda:1"`. The default is a GPU if there is one.
         holdout: The share of `data` to set aside for the scores. The default is 0.05.
