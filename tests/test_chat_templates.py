@@ -51,7 +51,7 @@ def test_gguf_keeps_them_from_files_and_from_a_mapping_in_the_config(folder, tmp
     assert exported() == list(TEMPLATES.values())
     (folder / TOOL_FILE).unlink()
     (folder / "chat_template.jinja").unlink()
-    config = {"bos_token": "<s>", "chat_template": TEMPLATES}
+    config = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": TEMPLATES}
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     assert exported() == list(TEMPLATES.values())
 

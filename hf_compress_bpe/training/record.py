@@ -15,6 +15,7 @@ from hf_compress_bpe.measures.streams import gzip_size
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.counted import SourceTally
+from hf_compress_bpe.training.intake.documents import PrivacyRecord
 from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.intake.held_out import HeldOutSource
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord
@@ -44,6 +45,7 @@ class CorpusRecord(TypedDict):
     passed_over: dict[str, int]
     # The data sets on the Hub that were read, as `hf://datasets/OWNER/NAME`.
     hub_sources: NotRequired[list[str]]
+    privacy: PrivacyRecord
     held_out_bytes: int
     # The share of `eval_data` that is also training text, if it is notable.
     held_out_seen_share: NotRequired[float]

@@ -22,7 +22,7 @@ _FLAGS = {
         heading=None,
     ),
     "keep_ascii": switch("Leave ASCII text encoded exactly as before."),
-    **of_train("min_documents"),
+    **of_train("min_documents skip_secrets"),
     "tokenizer": Flag(str, "TOKENIZER", "The model's tokenizer, if it is kept elsewhere."),
     "device": Flag(str, "D", "Such as cpu or cuda:1. [default: a GPU if there is one]"),
     **of_train(READING, "holdout eval_data push_to_hub", PUSHING, "allow_private_tokens", RUNNING),

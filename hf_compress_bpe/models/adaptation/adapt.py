@@ -28,6 +28,7 @@ from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.tokenizer.verify import loading_fault
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.option_checks import warn_of_options
+from hf_compress_bpe.training.presets import with_privacy
 from hf_compress_bpe.training.record import TrainingRecord
 from hf_compress_bpe.training.result import (
     checked_push_options,
@@ -89,7 +90,7 @@ def adapt(
         text_column, documents, on_error, output, overwrite, private, revision, create_pr,
             allow_private_tokens, token, threads, show_progress: As for `train`.
     """
-    keywords = dict(locals())
+    keywords = with_privacy(locals())
     if isinstance(model, AdaptedModel):
         model, tokenizer = model.model, model if tokenizer is None else tokenizer
     new_tokens = require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)

@@ -1,7 +1,7 @@
 """What counts as a document when a token needs several, and what that rule could not check."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,16 @@ from hf_compress_bpe.training.settings import KeepSettings
 # A document of this size and share of its source may be many texts in one file.
 _NOTABLE_BYTES, _NOTABLE_SHARE = 100_000, 0.01
 _MOST_SECRET_SHARE = 0.5
+
+
+class PrivacyRecord(TypedDict):
+    min_documents: int
+    # Where the rules fell short: `tiny`, `parts`, `word counts` or `sample`.
+    unchecked: list[str]
+    # A document that counted as one, though it is long enough to be many texts.
+    long_document_bytes: int | None
+    # The share of the text that looks like keys or addresses, if those were left out.
+    secret_share: float | None
 
 
 class DocumentRule(NamedTuple):
@@ -47,7 +57,7 @@ class DocumentRule(NamedTuple):
 
 def privacy_record(
     rule: DocumentRule, keeping: KeepSettings, sources: Sequence[SourceTally]
-) -> dict[str, Any]:
+) -> PrivacyRecord:
     found = {
         "tiny": rule.is_tiny,
         "parts": rule.needed and any(map(_is_counted_by_parts, sources)),
