@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import evaluate
 import numpy as np
@@ -38,8 +39,8 @@ class CountReferences(evaluate.Metric):
         columns = dict.fromkeys(("predictions", "references"), datasets.Value("string"))
         return evaluate.MetricInfo("", "", features=datasets.Features(columns))
 
-    def _compute(self, predictions, references, **_):
-        return {"references": len(references)}
+    def _compute(self, predictions, references, tokenize=None, **others):
+        return {"references": len(references), "passed": (tokenize, others.get("smooth"))}
 
 
 @pytest.mark.parametrize("earlier", [[], [[7]]])
@@ -129,6 +130,56 @@ def test_they_combine_with_a_module_that_needs_references(load, tokenizer, tmp_p
     combined.add_batch(predictions=["a"], references=["a"], data=["a", "b"])
     scores = combined.compute(predictions=["a"], references=["a"], tokenizer=tokenizer)
     assert (scores["references"], scores["documents"]) == (6, 7)
+
+
+@pytest.mark.parametrize(
+    "path", ["web.jsonl", "a/b.parquet", "a.txt.gz", "data/*", "hf://datasets/o/n", "my books"]
+)
+def test_a_path_is_not_scored_as_text(load, tokenizer, tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    Path("my books").mkdir()
+    metric, parity = load("unigram_entropy"), load("language_parity")
+    for call in (
+        lambda: metric.compute(data=[path], tokenizer=tokenizer),
+        lambda: metric.compute(data=path, tokenizer=tokenizer),
+        lambda: metric.compute(predictions=np.array([path, "ab"]), tokenizer=tokenizer),
+        lambda: metric.compute(data=iter([Path(path)]), tokenizer=tokenizer),
+        lambda: metric.add(data=path),
+        lambda: evaluate.combine([metric]).add_batch(data=[path]),
+        lambda: parity.compute(data={"en": [path], "de": [path]}, tokenizer=tokenizer),
+    ):
+        with pytest.raises(hcb.UsageError, match="opens no files.*measure"):
+            call()
+    assert metric.compute(data=iter([path]), tokenizer=tokenizer)["bytes"] == len(path)
+    for text in ("see a.txt", path):
+        metric.add(prediction=text)
+    assert metric.compute(tokenizer=tokenizer)["documents"] == 2
+
+
+@pytest.mark.parametrize("combine", [False, True])
+@pytest.mark.parametrize(
+    ("keyword", "message"),
+    [("vocabsize", "mean vocab_size"), ("order", "mean orders"), ("size", "no keyword size")],
+)
+def test_an_unknown_keyword_is_refused(load, combine, keyword, message):
+    metric = load("unigram_entropy")
+    metric = evaluate.combine([metric, load("conditional_entropy")]) if combine else metric
+    with pytest.raises(hcb.UsageError, match=message):
+        metric.compute(data=[[0, 1]], **{keyword: 5})
+
+
+@pytest.mark.parametrize("keyword", ["alpha", "tokenizer", "vocabsize"])
+def test_a_setting_is_refused_when_loading(keyword):
+    with pytest.raises(hcb.UsageError, match="= to compute"):
+        hcb.load_metric("capacity_utilization", **{keyword: 5})
+
+
+def test_the_keywords_of_a_module_from_elsewhere_pass(load, tokenizer, tmp_path):
+    combined = evaluate.combine([CountReferences(cache_dir=str(tmp_path)), load("unigram_entropy")])
+    inputs = {"predictions": TEXTS, "references": TEXTS, "tokenizer": tokenizer}
+    assert combined.compute(**inputs, tokenize="13a", smooth=True)["passed"] == ("13a", True)
+    with pytest.raises(hcb.UsageError, match="Did you mean vocab_size"):
+        combined.compute(**inputs, vocabsize=5)
 
 
 def test_processes_go_on_after_scoring_fails(tmp_path):

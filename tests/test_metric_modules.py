@@ -167,8 +167,9 @@ def test_a_failed_call_neither_loses_rows_nor_counts_them_twice(load):
     metric.add_batch(data=[[0, 1]])
     with pytest.raises(hcb.UsageError):
         metric.compute(data=[[2, 3]], vocab_size=2)
-    with pytest.warns(hcb.TokenizerWarning, match="Did you mean alpha"):
-        assert metric.compute(data=[[2, 3]], vocab_size=16, alpah=1)["tokens"] == 4
+    with pytest.raises(hcb.UsageError, match="Did you mean alpha"):
+        metric.compute(data=[[2, 3]], vocab_size=16, alpah=1)
+    assert metric.compute(data=[[2, 3]], vocab_size=16)["tokens"] == 4
 
 
 @pytest.mark.parametrize("name", METRICS)

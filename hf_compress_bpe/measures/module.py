@@ -1,17 +1,23 @@
 """What the `evaluate` modules share: checks that `evaluate` lacks, and loading the tokenizer."""
 
 import difflib
-import warnings
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import datasets
 import evaluate
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, picked
+from hf_compress_bpe.errors import UsageError, picked
 from hf_compress_bpe.measures.combined import combined_call
 from hf_compress_bpe.measures.encoders import Encoder, load_encoder
-from hf_compress_bpe.measures.inputs import NO_DATA, NO_TOKENIZER, check_id, checked_rows
+from hf_compress_bpe.measures.inputs import (
+    NO_DATA,
+    NO_TOKENIZER,
+    check_id,
+    checked_rows,
+    refuse_file_names,
+)
 from hf_compress_bpe.measures.scoring import ACCUMULATORS, Scorer
 from hf_compress_bpe.measures.settings import MetricSettings
 from hf_compress_bpe.measures.stats import Row, vocabulary_size
@@ -25,7 +31,11 @@ CITATION = """\
   archivePrefix = {arXiv}
 }
 """
-_KEYWORDS = [*vars(MetricSettings()), "language", "reference_language", "tokenizer", "vocab_size"]
+# Those of all our modules, since evaluate.combine sends each keyword to every module.
+_KEYWORDS = [
+    *("data", "predictions", "references", "language", "reference_language"),
+    *("tokenizer", "revision", "vocab_size", *vars(MetricSettings())),
+]
 _PLURALS = {"prediction": "predictions", "reference": "references"}
 
 Columns = dict[str, list]
@@ -57,6 +67,9 @@ class TokenizerModule:
     num_process: int
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
+        for name in options:  # evaluate would drop it without a word
+            if keyword := _closest_keyword(name):
+                raise UsageError(f"{name} has no effect on loading. Pass {keyword}= to compute.")
         super().__init__(*arguments, **options)
         self._forget_rows()
         self._change: Callable[[], None] | None = None
@@ -94,6 +107,7 @@ class TokenizerModule:
 
     def compute(self, *, data: Any = None, **settings: Any) -> dict[str, Any] | None:
         """Score `data` (or `predictions`) and the rows added before. None except in process 0."""
+        _refuse_unknown(settings, self._modules_in_call())
         data = _documents(data, settings.pop("predictions", None), settings.pop("references", None))
         columns = {name: settings.pop(name) for name in self.extra_columns if name in settings}
         batch, held = ({}, self._held) if data is None else self._checked_batch(data, columns)
@@ -128,6 +142,8 @@ class TokenizerModule:
         batch, held = self.check_columns(data, columns), self._held
         if not (rows := batch["data"]):
             return {}, held
+        if not held.rows:  # Later in a loop, one short prediction may well be a file's name.
+            refuse_file_names(data, rows)
         texts = isinstance(rows[0], str)
         if not (texts or self.takes_ids):
             raise UsageError("This metric needs the texts themselves and a tokenizer, not ids.")
@@ -150,8 +166,7 @@ class TokenizerModule:
     def _on_success(self, change: Callable[[], None]) -> None:
         """Under `evaluate.combine`, the last module makes the changes of them all."""
         self._change = change
-        # Not isinstance: each module from the Hub has its own copy of this class.
-        modules = [each for each in self._modules_in_call() if hasattr(each, "_on_success")]
+        modules = list(filter(_is_ours, self._modules_in_call()))
         if self is modules[-1]:
             for module in modules:
                 if module._change:
@@ -208,12 +223,30 @@ def _largest_ids(rows: list, first_row: int) -> list[tuple[int, int]]:
     return [(int(ids.max(initial=0)), number) for number, ids in enumerate(rows, first_row)]
 
 
+def _is_ours(module: Any) -> bool:
+    """Not isinstance: each module from the Hub has its own copy of the class."""
+    return hasattr(module, "_on_success")
+
+
+def _closest_keyword(name: str) -> str | None:
+    return next(iter(difflib.get_close_matches(name, _KEYWORDS, 1, 0.75)), None)
+
+
+def _refuse_unknown(names: Iterable[str], modules: list[Any]) -> None:
+    """A module from elsewhere may take any keyword, so beside one only a misspelling is refused."""
+    others = [each for each in modules if not _is_ours(each)]
+    known = {
+        *_KEYWORDS,
+        *(n for each in others for n in inspect.signature(each._compute).parameters),
+    }
+    for name in names:
+        if name not in known and ((close := _closest_keyword(name)) or not others):
+            fix = f"Did you mean {close}?" if close else "inputs_description lists those it has."
+            raise UsageError(f"This metric has no keyword {name}. {fix}")
+
+
 def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
     """The keywords of `score`. `tokenizer` is an Encoder or None."""
-    # Other keywords cannot be refused: evaluate.combine sends each to every module.
-    for name in given.keys() - _KEYWORDS:
-        if close := difflib.get_close_matches(name, _KEYWORDS, 1, 0.8):
-            warnings.warn(f"{name} is ignored. Did you mean {close[0]}?", TokenizerWarning, 3)
     settings, spec = picked(MetricSettings, given), given.get("tokenizer")
     encoder = None if spec is None else load_encoder(spec, revision=given.get("revision"))
     vocab_size = vocabulary_size(encoder, given.get("vocab_size"))

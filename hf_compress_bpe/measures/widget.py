@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ def build_app(script: Path) -> Any:
     def compute(text: str, tokenizer: str, upload: str | None) -> str:
         lines = [line for line in (text or "").split("\n") if line.strip()]
         try:
-            data = _by_language(lines) if aligned else lines
+            # As iterators, so that no answer tells a visitor which files the server has.
+            data = _by_language(lines) if aligned else iter(lines)
             scores = metric.compute(data=data, tokenizer=upload or _allowed(tokenizer or ""))
         except UsageError as error:
             return f"Error: {error}"
@@ -46,14 +48,14 @@ def build_app(script: Path) -> Any:
     )
 
 
-def _by_language(lines: list[str]) -> dict[str, list[str]]:
+def _by_language(lines: list[str]) -> dict[str, Iterator[str]]:
     texts: dict[str, list[str]] = {}
     for number, line in enumerate(lines, 1):
         language, colon, text = line.partition(":")
         if not colon:
             raise UsageError(f"Line {number} must start with its language, as in `en: Hello`.")
         texts.setdefault(language.strip(), []).append(text.strip())
-    return texts
+    return {language: iter(each) for language, each in texts.items()}
 
 
 def _allowed(name: str) -> str:
