@@ -115,8 +115,9 @@ def test_a_tokenizer_with_python_parts_gets_the_checks_that_can_run():
 
 @pytest.mark.usefixtures("no_runtimes")
 @pytest.mark.parametrize("preset", ["standard", "compact", None])
-def test_presets_pass_and_a_run_without_one_does_not(real_text, preset):
-    result = hcb.train(iter(real_text), 2000, preset=preset, show_progress=False)
+def test_presets_pass_and_whole_lines_as_words_do_not(real_text, preset):
+    options = {"preset": preset} if preset else {"objective": "frequency", "split": "none"}
+    result = hcb.train(iter(real_text), 2000, **options, show_progress=False)
     report = hcb.audit(result, iter(real_text[:5]), show_progress=False)
     serious = {finding["check"] for finding in report.findings if finding["severity"] == "serious"}
     assert serious == (set() if preset else {"sentence_end_tokens"})

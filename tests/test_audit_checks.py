@@ -245,6 +245,39 @@ def test_unsafe_prompt_ends_are_found(token, check, words):
     assert words in finding_of(report, check)["summary"]
 
 
+MARKED = {"नमस्ते दुनिया": "नमस│्त│े", "ที่นี่": "ท│ี่│น│ี่", "the cafe\u0301s": "cafe│\u0301s"}
+
+
+@pytest.mark.usefixtures("no_runtimes")
+@pytest.mark.parametrize("text", MARKED)
+def test_a_split_that_cuts_words_at_marks_is_found(text):
+    import tiktoken
+
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    encoding = tiktoken.Encoding(
+        "a", pat_str=GPT4.pattern, mergeable_ranks=ranks, special_tokens={}
+    )
+    for tokenizer in (clean(), encoding):
+        finding = finding_of(audit(tokenizer, [text]), "cut_words")
+        assert finding["examples"][0] == MARKED[text] and "gpt4-joiners" in finding["fix"]
+    assert audit(clean(split=Split("gpt2", None)), [text]).checks["cut_words"]["count"]
+    for split in (Split("gpt4-joiners", "left"), Split("gpt4-marks", "left"), NONE):
+        cut = audit(clean(split=split), [text]).checks["cut_words"]
+        assert cut["tried"] and not cut["count"]
+    sources = {"en": iter(TEXTS), "other": iter([text])}
+    assert hcb.audit(clean(), sources, show_progress=False).checks["cut_words"]["count"]
+
+
+@pytest.mark.usefixtures("no_runtimes")
+def test_strays_emoji_and_marks_that_are_composed_are_no_finding():
+    for tokenizer, texts in (
+        (clean(), [*TEXTS, "a cafe\u0301"]),
+        (clean(), ["I \u2764\ufe0f it, \u2139\ufe0f 1\ufe0f\u20e3"]),
+        (changed(clean(), normalizer=normalizers.NFC()), ["a cafe\u0301"]),
+    ):
+        assert not audit(tokenizer, texts).checks["cut_words"]["count"]
+
+
 @pytest.fixture(scope="module")
 def mixed_texts(real_text):
     rng = random.Random(0)

@@ -57,7 +57,7 @@ def _finding(
     )
 
 
-def _retrain(keyword: str = "preset", value: object = "standard") -> str:
+def _retrain(keyword: str, value: object) -> str:
     return f"Train with {option(keyword, value)}"
 
 
@@ -97,7 +97,7 @@ class _Reader:
             "serious",
             f"Characters that are dropped or become the unknown token, of {lost['tried']:,} tried",
             "A model can neither read nor write them, and text that holds them changes silently.",
-            f"{_retrain()}, which keeps every byte. To an existing BPE, the extend command "
+            "The train command keeps every byte. To an existing BPE, the extend command "
             "adds those that your text has; or remove them from the text yourself.",
             "".join(remarks),
         )
@@ -111,6 +111,18 @@ class _Reader:
                 "Decoding does not give the input back, which matters for code and for edits.",
                 "If that is not intended, remove the normalizer, or set a decoder that matches the "
                 "pre-tokenizer.",
+            )
+        if (cut := self._checks.get("cut_words")) and cut["count"]:
+            yield _finding(
+                "cut_words",
+                "warning",
+                f"Words that the split cuts at a combining mark, of {cut['tried']:,} tried: "
+                f"{cut['count']:,}.",
+                list(map(_pieces, cut["examples"])),
+                "No token can hold such a word, however large the vocabulary. Hindi, Thai or text "
+                "with decomposed accents then takes far more tokens.",
+                "Train on this text with the default split, which keeps marks on their letters, "
+                f"or name it with {option('split', 'gpt4-joiners')}.",
             )
 
     def privacy(self) -> Iterator[Finding]:
@@ -139,7 +151,7 @@ class _Reader:
             "serious",
             "Tokens that run on past a sentence's end or a colon",
             f"A prompt such as 'Answer:' can end inside a token. Then {_MISCUT}",
-            f"{_retrain()}, or {option('preset', 'compact')} for the fewest tokens.",
+            f"Train with the defaults, or {option('preset', 'compact')} for the fewest tokens.",
             self._inside("prompt_ends", sentence="sentence ends", colon="colons"),
         )
         if words := self._inside("prompt_ends", word="word ends"):
@@ -149,8 +161,8 @@ class _Reader:
                 words.strip(),
                 [],
                 f"For a prompt or cloze test that stops mid-sentence, {_MISCUT}",
-                "End prompts at a safe place, or use hcb.heal_prompt. With "
-                f"{option('preset', 'standard')}, no token spans words.",
+                "End prompts at a safe place, or use hcb.heal_prompt. If you train with the "
+                "defaults, no token spans words.",
             )
         before = self._inside("prompt_ends", line="line ends, before the newline,")
         after = self._inside("prompt_ends_after_newline", line="line starts")
@@ -200,7 +212,7 @@ class _Reader:
             "warning",
             "Tokens that join a part of a character to other text",
             "A model can pair them into invalid UTF-8, and one character gets several spellings.",
-            f"{_retrain('whole_characters', True)}, as both presets do.",
+            f"{_retrain('whole_characters', True)}, which is the default.",
         )
         yield from self._counted(
             "long_tokens",
@@ -242,7 +254,7 @@ class _Reader:
 
         smaller = (
             "A few do little harm. If this is the text that the model will train on, train the "
-            "tokenizer on it with a preset, choose a smaller vocabulary, or shrink it."
+            "tokenizer on it with the defaults, choose a smaller vocabulary, or shrink it."
         )
         yield from self._counted(
             "unused_tokens",
@@ -267,7 +279,8 @@ class _Reader:
                 f"Tokens used {BARELY_USED_BELOW} times or more, but in only one of the "
                 f"{documents:,} documents",
                 "They are wasted on other text, and can reveal what that document says.",
-                "Check that none is private. A preset leaves fewer, and so does more varied text.",
+                "Check that none is private. Training with the defaults learns only what three "
+                "documents hold.",
             )
 
     def files(self) -> Iterator[Finding]:
@@ -279,7 +292,7 @@ class _Reader:
                 [roles["pad_token"]],
                 "DataCollatorForLanguageModeling masks it, so a model never learns to stop.",
                 "In tokenizer_config.json, set pad_token to another of the vocabulary's special "
-                "tokens. Both presets have one.",
+                "tokens. Training with the defaults adds one.",
             )
         yield from self._counted(
             "template_markers",
@@ -304,7 +317,7 @@ class _Reader:
                     f"{library} cannot give the same ids for every text: {tried['reason']}.",
                     [],
                     f"It cannot be exported, and a model run through {library} may get other ids.",
-                    f"If you need {library}, train with either preset.",
+                    f"If you need {library}, train with the defaults.",
                 )
 
 

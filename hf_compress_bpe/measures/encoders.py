@@ -12,6 +12,7 @@ from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, import_extra, rust_errors_as
@@ -65,6 +66,10 @@ class Encoder(ABC):
     def marks(self) -> tuple[bytes, bytes]:
         """What a piece starts with if it continues a word, and ends with if it ends one."""
         return b"", b""
+
+    def pieces(self, text: str) -> list[str]:
+        """The stretches of the normalized text that no token can leave, as far as can be told."""
+        return [text]
 
     def encode(self, texts: Sequence[str], threads: int | None = None) -> list[list[int]]:
         if threads is None:
@@ -160,6 +165,11 @@ class FastEncoder(Encoder):
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return self.tokenizer.decode_batch(rows, skip_special_tokens=False)
 
+    def pieces(self, text: str) -> list[str]:
+        normalizer, split = self.tokenizer.normalizer, self.tokenizer.pre_tokenizer
+        text = normalizer.normalize_str(text) if normalizer else text
+        return [text[slice(*span)] for _, span in split.pre_tokenize_str(text)] if split else [text]
+
     @cached_property
     def unknown_id(self) -> int | None:
         model = self.tokenizer.model
@@ -213,6 +223,9 @@ class _TiktokenEncoder(Encoder):
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return list(map(self._encoding.decode, rows))
+
+    def pieces(self, text: str) -> list[str]:
+        return [match[0] for match in regex.finditer(self._encoding._pat_str, text)]
 
     @property
     def added_ids(self) -> set[int]:

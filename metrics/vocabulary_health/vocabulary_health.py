@@ -15,7 +15,7 @@ Returns:
     vocabulary_health: the share of learned tokens that the text uses 5 times or more.
     unused_tokens, barely_used_tokens, one_document_tokens, unreachable_tokens,
     broken_character_tokens, long_tokens, sentence_end_tokens, email_tokens, key_tokens,
-    quoted_sentence_tokens, lost_characters, changed_text: each a count and examples.
+    quoted_sentence_tokens, lost_characters, changed_text, cut_words: each a count and examples.
     text_length: whether there is enough text to tell which tokens are unused.
     digit_grouping: the rule by which numbers are cut.
     prompt_ends, prompt_ends_after_newline, prompt_ends_without_spaces, prompt_places: the share of

@@ -46,6 +46,7 @@ def all_checks(
     return {
         **checks,
         **usage.tokens(inventory, stats.counts),
+        "cut_words": usage.marked_words.cut_by(inventory.encoder, examples),
         "text_length": {"tokens": stats.tokens, "needed": needed, "enough": stats.tokens >= needed},
         **usage.prompt_ends.scores(),
     }

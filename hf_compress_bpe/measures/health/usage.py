@@ -4,6 +4,7 @@ import numpy as np
 
 from hf_compress_bpe.measures.encoders import Encoded, Encoder
 from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
+from hf_compress_bpe.measures.health.marks import MarkedWords
 from hf_compress_bpe.measures.prompt_ends import PromptEnds
 from hf_compress_bpe.measures.stats import TextBatch
 
@@ -13,6 +14,7 @@ BARELY_USED_BELOW = 5
 class Usage:
     def __init__(self, encoder: Encoder) -> None:
         self.prompt_ends, self.documents = PromptEnds(encoder), 0
+        self.marked_words = MarkedWords()
         # The first and the last document that uses each token.
         self._first = np.full(encoder.vocab_size, np.iinfo(np.int64).max)
         self._last = np.full(encoder.vocab_size, -1)
@@ -24,6 +26,7 @@ class Usage:
         np.maximum.at(self._last, encoded.ids, documents)
         self.documents += int(ends.sum())
         self.prompt_ends.add(batch.texts, lengths, encoded.ids)
+        self.marked_words.add(batch.texts)
 
     def tokens(self, inventory: Inventory, counts: np.ndarray) -> dict[str, Tokens | None]:
         learned = np.array(inventory.learned, np.int64)
