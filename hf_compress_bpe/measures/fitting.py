@@ -1,13 +1,12 @@
 """The separate text on which `measure` fits its Kneser-Ney models."""
 
-import warnings
 from array import array
 from collections.abc import Sequence
 
 import numpy as np
 
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.errors import TokenizerWarning, option
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.measures.stats import TextBatch, TokenCounter
 
@@ -36,11 +35,9 @@ class FitText:
         return int(np.dot(nearest == hashes, batch.sizes))
 
 
-def warn_of_overlap(name: str, share: float) -> None:
+def refuse_overlap(name: str, share: float) -> None:
     if share >= NOTABLE_OVERLAP:
-        warnings.warn(
-            f"{share:.0%} of {name} is also in {option('fit_data')}, so its held-out bits per byte "
-            "are too low. Fit on other text.",
-            TokenizerWarning,
-            stacklevel=5,
+        raise UsageError(
+            f"{share:.0%} of {name} is also in {option('fit_data')}, so its bits per byte would "
+            f"not be those of held-out text. Fit on other text, or leave {option('fit_data')} out."
         )

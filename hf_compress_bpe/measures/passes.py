@@ -10,7 +10,7 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.measures.bootstrap import PairedUnits
 from hf_compress_bpe.measures.conditional import BITS_BY_UNIT, fit_size, memory_needed
 from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.fitting import FitText, warn_of_overlap
+from hf_compress_bpe.measures.fitting import FitText, refuse_overlap
 from hf_compress_bpe.measures.ranking import rank_by_held_out_bits, rank_by_length
 from hf_compress_bpe.measures.reading import read_batches
 from hf_compress_bpe.measures.scoring import Scorer
@@ -56,7 +56,7 @@ def add_rows(
         shared += fit.bytes_shared_with(batch) if fit else 0
         if scorer.keeps_ids:
             _check_memory(name, scorer.counters.values(), scale, budget, fitted)
-    warn_of_overlap(name, shared / source.stats.bytes)
+    refuse_overlap(name, shared / source.stats.bytes)
     result.rows.extend(_scored_rows(name, result.encoders, scorer, units, fit))
 
 
