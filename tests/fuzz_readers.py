@@ -125,7 +125,8 @@ def write_rows(rng, kind, texts):
 
 
 def check_rows_round_trip(rng, folder):
-    texts = [random_text(rng) for _ in range(rng.randrange(8))] + ["last"]
+    # The last is long, so that the text outweighs the notes beside it.
+    texts = [random_text(rng) for _ in range(rng.randrange(8))] + ["last " * 99]
     kind = rng.choice(ROW_FORMATS)
     content = pack(rng, write_rows(rng, kind, texts))
     assert read(rng, folder / f"a.{kind}", content) == [text for text in texts if text]

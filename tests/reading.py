@@ -9,7 +9,7 @@ import pytest
 
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.errors import TokenizerWarning, UsageError
 
 
 def read(data, warning=None, **options):
@@ -24,6 +24,17 @@ def with_warnings(function):
         warnings.simplefilter("always")
         result = function()
     return result, [str(each.message) for each in caught if each.category is TokenizerWarning]
+
+
+def left_out(data):
+    source = Source(data)
+    list(source.parts())
+    return source.account.passed_over
+
+
+def refused(data, message, **options):
+    with pytest.raises(UsageError, match=message):
+        read(data, **options)
 
 
 def advised_glob(data):

@@ -107,11 +107,11 @@ def test_a_bad_line_is_named_before_the_end_of_a_truncated_archive(write):
     assert "line 40001 is not valid JSON" in same_outcome("a.jsonl.zst")[0]
 
 
-def test_a_short_title_is_refused_only_before_any_text(write):
+def test_a_short_title_is_refused_in_any_place(write):
     titled = json.dumps({"content": "An export", "posts": [{"body": row} for row in ROWS]})
     write({"a.jsonl": jsonl(ROWS), "b.json": titled})
-    assert same_outcome(["a.jsonl", "b.json"])[0][1].documents == len(ROWS) + 1
-    assert "holds a short 'content'" in same_outcome(["b.json", "a.jsonl"])[0]
+    for names in (["a.jsonl", "b.json"], ["b.json", "a.jsonl"]):
+        assert "'content' holds less text than 'posts.body'" in same_outcome(names)[0]
 
 
 def test_a_row_that_changes_the_column_is_followed(write):

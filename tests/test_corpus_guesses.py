@@ -1,4 +1,4 @@
-"""Where a file or folder can be read in two ways, the right text is read or the user is told."""
+"""Where a file or folder can be read in two ways, the right text is read or the run stops."""
 
 import bz2
 import gzip
@@ -10,14 +10,16 @@ import sys
 from pathlib import Path
 
 import datasets
+import pandas
 import pyarrow.parquet
 import pytest
 import zstandard
 
+import hf_compress_bpe as hcb
 from hf_compress_bpe.corpus.inputs import as_inputs
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
-from tests.reading import advised_glob, jsonl, read, write_fixture  # noqa: F401
+from tests.reading import advised_glob, jsonl, left_out, read, refused, write_fixture  # noqa: F401
 
 TEXTS = ["a river stone", "moss, on it"]
 TABLES = {
@@ -32,11 +34,22 @@ NOTEBOOK = json.dumps({"cells": [{"outputs": [{"text": [LONG]}]}]}, indent=1)
 
 @pytest.mark.parametrize("name", ["a.{}.00", "a.{}-00001.gz", "a.dat", "a.txt", "A.{}.BAK"])
 @pytest.mark.parametrize("kind", TABLES)
-def test_a_named_column_means_rows_and_without_one_there_is_a_warning(write, name, kind):
+def test_a_named_column_means_rows_and_without_one_they_are_refused(write, name, kind):
     name, content = name.format(kind), TABLES[kind].encode()
     write({name: gzip.compress(content) if name.endswith("gz") else content})
     assert read(name, text_column="text") == TEXTS
-    assert read(name, "looks like rows.*text_column") == [TABLES[kind]]
+    refused(name, "looks like rows.*text_column.*on_error='skip'")
+    refused(name, "has no column 'txet'", text_column="txet")
+    write({"b.txt": LONG, "prose.md": content})
+    assert read([name, "b.txt"], "Such files are left out", on_error="skip") == [LONG]
+    assert read("prose.md") == [TABLES[kind]]
+
+
+def test_json_named_as_text_is_read_once_it_is_renamed(write):
+    write(dict.fromkeys(["a.txt", "a.json"], json.dumps(TEXTS)))
+    for options in ({}, {"text_column": "text"}):
+        refused("a.txt", r"looks like rows.*name in \.json", **options)
+    assert read("a.json") == TEXTS
 
 
 def test_a_named_column_that_is_not_there(write):
@@ -49,7 +62,7 @@ def test_a_named_column_that_is_not_there(write):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("README.md", LONG), ("a.ipynb", NOTEBOOK), ("make.py", LONG)]
+    ("name", "content"), [("about.md", LONG), ("a.ipynb", NOTEBOOK), ("make.py", LONG)]
 )
 @pytest.mark.parametrize("kind", TABLES)
 def test_rows_beside_a_larger_file_are_rows(write, kind, name, content):
@@ -58,12 +71,30 @@ def test_rows_beside_a_larger_file_are_rows(write, kind, name, content):
     assert read(advised_glob("d")) == TEXTS
 
 
-def test_rows_in_source_code_stay_text_with_a_warning(write):
+@pytest.mark.parametrize("name", ["README.md", "readme.txt", "LICENSE", "docs/CITATION.cff"])
+def test_a_readme_beside_rows_is_left_out_unless_it_is_named(write, name):
+    write({f"d/{name}": LONG, "d/rows.jsonl": TABLES["jsonl"], "d/citation.jsonl": jsonl(["c"])})
+    assert read("d") == read("d/**", text_column="text") == ["c", *TEXTS]
+    assert left_out("d") == {"READMEs and licences beside rows": 1}
+    assert read([f"d/{name}", "d/rows.jsonl"]) == [LONG, *TEXTS]
+    assert Source("d").reads(Path("d", name))
+    write({f"e/{name}": LONG, "e/z.txt": "z"})
+    assert read("e") == [LONG, "z"]
+
+
+def test_settings_beside_prose_are_refused_or_skipped(write):
+    write({"d/a.md": LONG, "d/config.json": '{"theme": "dark", "logo": "a.png"}'})
+    refused("d", "config.json.*on_error='skip'")
+    assert read("d", "left out", on_error="skip") == [LONG]
+
+
+def test_rows_in_source_code_are_refused_or_skipped(write):
     files = {"d/a.py": LONG, "d/b.py": LONG + "#", "d/package.json": '{"name": "x"}'}
     write(files)
     assert read("d") == list(files.values())
     write({"d/rows.jsonl": TABLES["jsonl"]})
-    assert read("d", "rows.jsonl looks like rows") == [*files.values(), TABLES["jsonl"]]
+    refused("d", "rows.jsonl looks like rows")
+    assert read("d", "left out", on_error="skip") == list(files.values())
 
 
 @pytest.mark.parametrize(
@@ -88,17 +119,10 @@ def test_metadata_beside_text_is_refused_with_advice_that_works(write, beside):
         assert read(data, "Such files are left out", on_error="skip") == [LONG, "b"]
 
 
-def test_a_table_of_text_beside_text_files_is_still_read(write):
+def test_a_table_of_text_beside_text_files_needs_its_column_named(write):
     write({"d/a.txt": "a", "d/b.jsonl": '{"n": 1, "review": "good stuff"}\n' * 2})
-    assert read("d", "the column 'review'") == ["a", "good stuff", "good stuff"]
+    refused("d", "'n', 'review'.*text_column")
     assert read("d", text_column="review") == ["a", "good stuff", "good stuff"]
-
-
-def test_a_licence_beside_rows_with_a_named_column(write):
-    write({"d/LICENSE": "Permission is granted, free of charge\n", "d/a.jsonl": TABLES["jsonl"]})
-    with pytest.raises(UsageError, match="LICENSE has no column.*on_error='skip'"):
-        read("d", text_column="text")
-    assert read("d", "LICENSE", text_column="text", on_error="skip") == TEXTS
 
 
 def test_a_fault_after_the_first_row_cannot_be_skipped(write):
@@ -113,17 +137,41 @@ def test_a_fault_after_the_first_row_cannot_be_skipped(write):
         ("data/train-00000-of-00001.jsonl", "data/test-00000-of-00001.jsonl"),
         ("en/train/0.jsonl", "en/validation/0.jsonl"),
         ("Wiki_Train.jsonl", "Wiki_Dev.jsonl"),
+        ("data.jsonl", "test.jsonl"),
+        ("train.jsonl", "valid.json"),
     ],
 )
-def test_a_folder_with_several_splits_says_how_to_take_one(write, train, other):
+def test_held_out_splits_are_left_out_unless_they_are_named(write, train, other):
     write({f"d[1]/{train}": jsonl(["a"]), f"d[1]/{other}": jsonl(["b"])})
-    assert sorted(read("d[1]", f"several splits.*{other}")) == ["a", "b"]
-    assert read(advised_glob("d[1]")) == ["a"]
+    assert read("d[1]") == read("d*/**/*.json*") == ["a"]
+    assert left_out("d[1]") == {"files of held-out splits": 1}
+    assert read(["d[1]", f"d[1]/{other}"]) == ["a", "b"]
+
+
+def test_held_out_splits_are_read_if_there_is_nothing_else(write):
+    write({"d/test.jsonl": jsonl(["a"]), "d/valid.jsonl": jsonl(["b"]), "d/LICENSE": "Free"})
+    assert read("d") == ["a", "b"]
+
+
+def test_splits_that_were_saved_one_by_one(write):
+    for split in ("train", "test"):
+        datasets.Dataset.from_dict({"text": [split]}).save_to_disk(f"d/{split}")
+    assert (read("d"), read("d/test")) == (["train"], ["test"])
+
+
+def test_a_repeated_file_is_read_once(write):
+    write({"d/a.txt": LONG, "d/b.txt": "b", "d/copy.txt": LONG, "e/a.txt": LONG})
+    for data in ("d", ["d", "d"], ["d", "e"], ["d/a.txt", "./d/a.txt", "d/b.txt"]):
+        assert read(data) == [LONG, "b"]
+    assert left_out("d") == {"files that repeat another": 1}
+    with pytest.raises(UsageError, match="e/a.txt is the same as d/a.txt.*Give each input once"):
+        hcb.count({"x": "d", "y": "e"}, "a.parquet", show_progress=False)
 
 
 def test_names_that_only_resemble_splits(write):
     write({"test/train/a.txt": "a", "test/train/contest.txt": "b", "test/train/trains.txt": "c"})
-    assert read("test") == ["a", "b", "c"]
+    write({"test/train/the acid test.txt": "d"})
+    assert read("test") == ["a", "b", "d", "c"]
 
 
 def test_a_saved_data_set_is_read_through_datasets(write):
@@ -206,10 +254,68 @@ POSTS = [f"This is post number {number}." for number in range(20)]
 def test_a_title_does_not_stand_for_the_rows_beside_it(write, inside, column):
     export = json.dumps({"content": "An export", **inside})
     write({"a.json": export, "a.jsonl": export})
-    with pytest.raises(UsageError, match=f"text_column='{column}'"):
-        read("a.json")
-    assert read("a.jsonl", f"text_column='{column}'") == ["An export"]
+    for name in ("a.json", "a.jsonl"):
+        refused(name, f"text_column='{column}'")
+    assert read("a.jsonl", text_column="content") == ["An export"]
     assert read("a.json", text_column=column) == read("a.jsonl", text_column=column) == POSTS
+
+
+def test_a_named_column_that_also_lies_further_in(write):
+    write({"a.json": json.dumps({"text": "An export", "posts": [{"text": t} for t in POSTS]})})
+    assert read("a.json", "text_column='posts.text'", text_column="text") == ["An export"]
+
+
+def stored(method, name):
+    def store(rows):
+        getattr(pandas.DataFrame(rows), method)(
+            name, **{"orient": "records"} if "json" in name else {}
+        )
+        return name
+
+    return store
+
+
+@pytest.mark.parametrize("guessed", ["text", "content"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        stored("to_json", "a.json"),
+        stored("to_csv", "a.csv"),
+        stored("to_parquet", "a.parquet"),
+        pandas.DataFrame,
+        pyarrow.Table.from_pylist,
+        datasets.Dataset.from_list,
+        lambda rows: datasets.Dataset.from_list(rows).to_iterable_dataset(),
+    ],
+    ids=["dicts", "json", "csv", "parquet", "pandas", "arrow", "data set", "stream"],
+)
+def test_a_guessed_column_that_holds_less_than_another(write, make, guessed):
+    data = make([{guessed: "A title", "article": post} for post in POSTS])
+    refused(data, f"'{guessed}' holds less text than 'article'.*text_column='article'")
+    assert read(data, text_column="article") == POSTS
+    assert read(data, text_column=guessed) == ["A title"] * len(POSTS)
+    texts = ["Oh no", *POSTS]
+    assert read(make([{guessed: text, "title": "A long title"} for text in texts])) == texts
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"content": ["A title"] * 20, "answer": POSTS, "n": [1] * 20}, "'answer' holds more text"),
+        ({"answer": POSTS, "label": ["sport"] * 20}, "'label' holds labels"),
+    ],
+)
+def test_a_dict_whose_text_is_in_doubt(write, table, message):
+    def size(data, **options):
+        return hcb.count(data, "a.parquet", overwrite=True, show_progress=False, **options)["bytes"]
+
+    with pytest.raises(UsageError, match=f"{message}.*text_column.*iter"):
+        size(table)
+    assert size(table, text_column="answer") == len("".join(POSTS))
+    sources = {name: cells for name, cells in table.items() if name != "n"}
+    expected = sum(len("".join(cells)) for cells in sources.values())
+    assert size({name: iter(cells) for name, cells in sources.items()}) == expected
 
 
 def test_an_article_with_comments_is_still_the_article(write):

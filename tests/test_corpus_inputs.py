@@ -64,7 +64,7 @@ def test_globs(write):
 def test_a_list_holds_paths_or_texts(write):
     write({"a.txt": "A", "b": "B"})
     assert read(["a.txt", "b"]) == read([Path("a.txt"), "b"]) == ["A", "B"]
-    assert read(iter(["a.txt", "b"])) == ["a.txt", "b"]
+    assert read(iter(["c.txt", "b"])) == ["c.txt", "b"]
     for texts in (["a cat", "b", "a dog"], ["/", "."], ["a.txt", "two\nlines"], ["http://a.b/c"]):
         assert read(texts) == texts
 

@@ -1,4 +1,4 @@
-"""Names of files, and rows with their syntax, are not taken for text without a word."""
+"""Names of files, and rows with their syntax, are not taken for text."""
 
 import io
 import json
@@ -13,7 +13,7 @@ import pytest
 
 from hf_compress_bpe.corpus.inputs import as_inputs
 from hf_compress_bpe.errors import UsageError
-from tests.reading import advised_glob, jsonl, read, write_fixture  # noqa: F401
+from tests.reading import advised_glob, jsonl, read, refused, write_fixture  # noqa: F401
 
 TEXTS = [f"Stone {number} lay in the river." for number in range(30)]
 
@@ -23,7 +23,9 @@ TEXTS = [f"Stone {number} lay in the river." for number in range(30)]
 def test_paths_that_arrive_as_texts(write, wrap, name):
     files = {name.format(number): text for number, text in enumerate(TEXTS)}
     write(files)
-    assert read(wrap(list(files)), "is paths or addresses.*Path objects") == list(files)
+    refused(wrap(list(files)), "is paths or addresses.*Path objects")
+    refused([{"text": name} for name in files], "holds names.*text_column")
+    assert read([{"name": name} for name in files], text_column="name") == list(files)
     assert read(list(map(Path, files))) == TEXTS
 
 
@@ -32,15 +34,24 @@ def test_words_are_not_names():
     assert read(iter(words)) == words
 
 
-def test_paths_on_standard_input(monkeypatch):
+def test_addresses_and_a_text_column_of_json_may_be_what_is_wanted():
+    addresses = [f"https://moss.org/{number}" for number in range(30)]
+    assert read(iter(addresses), "is paths or addresses") == addresses
+    rows = jsonl(TEXTS).splitlines()
+    assert read([{"text": row} for row in rows], "holds JSON") == rows
+
+
+def test_paths_on_standard_input(monkeypatch, write):
+    write({"books/a.txt": "a", "books/b.txt": "b"})
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"books/a.txt\nbooks/b.txt\n")))
-    assert len(read(as_inputs(["-"]), "standard input is paths")) == 1
+    refused(as_inputs(["-"]), "standard input is paths")
 
 
 @pytest.mark.parametrize("options", [{}, {"text_column": "text"}])
 @pytest.mark.parametrize("rows", [jsonl(TEXTS), "id;text\n" + "1;a stone\n" * 30])
 def test_an_open_file_of_rows(rows, options):
-    assert "".join(read(io.StringIO(rows), "looks like rows", **options)) == rows
+    refused(io.StringIO(rows), "looks like rows.*in a column", **options)
+    assert "".join(read(({"row": row} for row in io.StringIO(rows)), text_column="row")) == rows
 
 
 @pytest.mark.parametrize(
@@ -54,7 +65,13 @@ def test_an_open_file_of_rows(rows, options):
 )
 def test_a_guessed_column_that_holds_no_text(write, name, content, column):
     write({name: content})
-    assert read(name, f"column '{column}' of {name}") == read(name, text_column=column)
+    refused(name, f"column '{column}' .*text_column")
+    assert len(read(name, text_column=column)) == 3
+
+
+def test_a_column_of_words_may_be_a_word_list(write):
+    write({"a.csv": "word\nriver\nstone\nmoss\n"})
+    assert read("a.csv", "names or labels") == ["river", "stone", "moss"]
 
 
 def test_a_table_in_chunks(write):
@@ -65,7 +82,7 @@ def test_a_table_in_chunks(write):
 @pytest.mark.parametrize(("name", "start"), [("xab", 'e."}\n'), ("a.txt", "# An export\n")])
 def test_json_lines_after_another_line(write, name, start):
     write({name: start + jsonl(TEXTS)})
-    assert len(read(name, "looks like rows")) == 1
+    refused(name, "looks like rows")
     assert read(name, text_column="text", on_error="skip") == TEXTS
 
 
@@ -90,24 +107,26 @@ def test_a_tar_archive_without_a_signature(write, name):
 
 
 def test_advice_names_a_glob_only_if_it_works(write):
-    write({"a/README.md": "x", "a/1.jsonl": jsonl(TEXTS), "a/2.csv": "text\none more"})
+    write({"a/notes.md": "x", "a/1.jsonl": jsonl(TEXTS), "a/2.csv": "text\none more"})
     assert read(advised_glob("a").split("' '")) == ["one more", *TEXTS]
-    write({"b/train.txt": "a", "b/pretrain_test.txt": "b"})
-    assert read("b", "several splits.*name those files alone") == ["b", "a"]
+    write({"b/rows": jsonl(TEXTS), "b/notes.md": "b"})
+    assert read("b", "name those files alone") == ["b", *TEXTS]
 
 
 def test_splits_with_any_suffix_but_not_scripts(write):
     write({f"d/wiki.{split}.raw": f"{split} text\n" * 30_000 for split in ("train", "test")})
-    assert len(read("d", "several splits")) == 2
-    write({"src/train.py": "a", "src/test.py": "b"})
-    assert read("src") == ["b", "a"]
+    assert read("d") == ["train text\n" * 30_000]
+    write({"src/train.py": "a" * 9, "src/test.py": "b", "src/test/a.txt": "c", "src/z.txt": "d"})
+    assert read("src") == ["b", "c", "a" * 9, "d"]
 
 
 def test_an_earlier_output_in_the_input(cli, write):
     write({"books/a.txt": " ".join(TEXTS)})
     train = ["train", "books", "--vocab-size", 260, "--output"]
     assert cli(*train, "books/tokenizer").code == 0
-    assert "books/tokenizer holds a saved tokenizer" in cli(*train, "o").stderr
+    outcome = cli(*train, "o")
+    assert outcome.code == 1 and "books/tokenizer holds a saved tokenizer" in outcome.stderr
+    assert cli("train", "books/*.txt", *train[2:], "o").code == 0
 
 
 def test_a_file_on_standard_input_is_not_replaced(write):

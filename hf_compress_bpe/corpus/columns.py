@@ -1,13 +1,14 @@
 """Which column holds the text."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from hf_compress_bpe.corpus.reading import Unusable, excerpt
+from hf_compress_bpe.corpus.reading import Reading, Unusable, excerpt
 from hf_compress_bpe.errors import option
 
 USUAL_NAMES = ("content", "contents", "raw_content", "document", "body", "sentence")
+ROWS_INSPECTED = 20
 _COLUMNS_LISTED = 30
 _DEPTH_SEARCHED = 4
 
@@ -54,6 +55,13 @@ def no_column(names: Collection[Any], wanted: str | None, where: str) -> str:
 def is_wordy(value: object) -> bool:
     """Ids, labels, dates and URLs are ASCII without spaces, and text seldom is."""
     return isinstance(value, str) and (" " in value or "\n" in value or not value.isascii())
+
+
+def weigh_columns(rows: Iterable[Mapping[Any, Any]], reading: Reading) -> None:
+    """Note how much text the first rows hold in each column, by which a guess is judged."""
+    if reading.options.text_column is None:
+        for name, cell in (item for row in rows for item in row.items()):
+            reading.current.column_sizes.update(text_sizes(cell, str(name).strip()))
 
 
 def text_sizes(value: Any, column: str, depth: int = _DEPTH_SEARCHED) -> Counter[str]:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import BinaryIO
 
 from hf_compress_bpe.corpus import limits
+from hf_compress_bpe.corpus.columns import weigh_columns
 from hf_compress_bpe.corpus.headers import Header, find_header
 from hf_compress_bpe.corpus.reading import Part, Reading, skipping
 from hf_compress_bpe.corpus.rows import Rows
@@ -39,6 +40,8 @@ def _cells(
     for number, cells in _records(text, header, name, reading):
         if len(cells) == width or (len(cells) > header.column and not any(cells[width:])):
             if cells[header.column] != header.cells[header.column] or not _repeats(cells, header):
+                if not reading.current.is_inspected:
+                    weigh_columns([dict(zip(header.cells, cells, strict=False))], reading)
                 yield number, cells[header.column]
         elif not any(cell.strip(" \t\x1a") for cell in cells):
             yield number, ""

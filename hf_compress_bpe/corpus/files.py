@@ -5,13 +5,13 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import BinaryIO
 
 from hf_compress_bpe.corpus import formats, limits
 from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.delimited import read_delimited
-from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, FORMATS, File, suffix_of
+from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
 from hf_compress_bpe.corpus.jsonfiles import read_json
 from hf_compress_bpe.corpus.parquet import read_parquet
 from hf_compress_bpe.corpus.reading import Part, Reading, Unusable, refusal, skipping
@@ -31,8 +31,10 @@ _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 def read_file(file: File, reading: Reading) -> Iterable[Part | Packed]:
     text = _small_plain_text(file)
-    if text and _decide_format(file, text[:HEAD_BYTES], reading) == "text":
-        return [(text, True)] if reading.options.documents == "file" else divide([text], reading)
+    with suppress(Unusable):  # It is raised again below, where the file can be left out.
+        if text and _decide_format(file, text[:HEAD_BYTES], reading) == "text":
+            is_whole = reading.options.documents == "file"
+            return [(text, True)] if is_whole else divide([text], reading)
     return _read_stream(file, reading)
 
 
@@ -113,7 +115,7 @@ def _read_content(
 
 
 def _decide_format(file: File, head: bytes, reading: Reading) -> str:
-    """A table's suffix decides, then a named column. A doubtful file is text, with a warning."""
+    """A table's suffix decides, then a named column. Rows are never read as text."""
     wanted, suffix = reading.options.text_column, suffix_of(file.path)
     if file.format in formats.TEXT_TABLES:
         return file.format
@@ -124,21 +126,21 @@ def _decide_format(file: File, head: bytes, reading: Reading) -> str:
     rows = None if is_prose else formats.format_of_rows(head, wanted)
     if file.format == "unknown" and wanted:
         return rows or "csv"
-    if file.standing == "maybe rows" and (rows or FORMATS[suffix] == "jsonl"):
-        return FORMATS[suffix]
+    if wanted and not (rows or is_prose):  # The name may be misspelt.
+        rows = formats.format_of_rows(head, None)
     rows = None if is_prose else formats.inner_format(file.path) or rows
     if rows and wanted:
         return rows
     # Schemas and settings in source code often have a key such as "text", but are not packed.
     is_packed = file.standing and file.path.endswith(ARCHIVE_SUFFIXES)
     is_settings = file.standing == "source code" and rows == "json"
-    is_json = suffix == "txt" and not wanted and formats.starts_as_json(head)
-    if (rows and not is_settings) or file.standing == "maybe rows" or is_packed or is_json:
+    is_json = suffix == "txt" and formats.starts_as_json(head)
+    if (rows and not is_settings) or is_packed or is_json:
         name = "Standard input" if file.path == "-" else file.path
-        reading.warn_once(
-            "rows as text",
-            f"{name} looks like rows, but is read as plain text, with its syntax and all its "
-            f"columns. To read one column, name it with {option('text_column')}.",
+        raise Unusable(
+            f"{name} looks like rows, whose syntax and other columns would be read as text",
+            f"Name the column with {option('text_column')}. If that is not enough, end the file's "
+            "name in .json or .csv, or in .md if it is prose",
         )
     reading.current.format = "source code" if file.standing else "text"
     return "text"

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ from hf_compress_bpe.corpus.formats import (
     PROSE_SUFFIXES,
     TEXT_TABLES,
     File,
-    Standing,
     name_of,
     suffix_of,
 )
+from hf_compress_bpe.corpus.reading import refusal
 
 # Data sets keep these beside their tables, so they say nothing of a folder being source code.
 _MEDIA_SUFFIXES = {
@@ -25,13 +25,15 @@ _MEDIA_SUFFIXES = {
     *("tif", "tiff", "wav", "webm", "webp", "bin", "npy", "npz", "pt", "safetensors", "tar", "zip"),
     "arrow",
 }
-_ABOUT_THE_FOLDER = ("readme", "licen", "copying", "notice", "citation", "changelog")
+_ABOUT_THE_FOLDER = {"readme", "license", "licence", "copying", "notice", "citation", "changelog"}
+# Not beside a space, as in the title of a book.
 _TRAIN, _HELD_OUT = (
-    re.compile(rf"(?<![a-z])(?:{names})(?![a-z])", re.IGNORECASE)
+    re.compile(rf"(?<![a-z ])(?:{names})(?![a-z ])", re.IGNORECASE)
     for names in ("train|training", "test|testing|valid|validation|val|dev|eval")
 )
 # Whatever its suffix, a `train.*` of this size is no script.
 _CORPUS_BYTES = 200_000
+_TABLES = (*TEXT_TABLES, "parquet")
 _RECORD_FILE = "training_record.json"
 _SAVED_FILES = ("state.json", "dataset_info.json", "dataset_dict.json")
 
@@ -42,43 +44,33 @@ class SavedDataset(NamedTuple):
     path: str
 
 
-def as_found_together(files: list[File], has_column: bool) -> list[File]:
-    """In a tree of source code, a .json or .csv file is more source code, not a table."""
+def is_source_code(files: Sequence[File]) -> bool:
     suffixes = [suffix_of(file.path) for file in files]
     sizes = list(zip((file.size or 0 for file in files), suffixes, strict=True))
     data_bytes = sum(size for size, suffix in sizes if suffix in FORMATS)
     all_bytes = sum(size for size, suffix in sizes if suffix not in _MEDIA_SUFFIXES)
-    if has_column or 2 * data_bytes >= all_bytes:
-        return files
     not_code = {*FORMATS, *_MEDIA_SUFFIXES, *PROSE_SUFFIXES, "log"}
     # A data set often comes with the script that made it.
-    has_code = sum(suffix not in not_code for suffix in suffixes) > 1
-    standing: Standing = "source code" if has_code else "maybe rows"
-    return [
-        file._replace(format="text", standing=standing if file.format in TEXT_TABLES else "")
-        if file.format not in ("text", "parquet")
-        else file
-        for file in files
-    ]
+    return 2 * data_bytes < all_bytes and sum(suffix not in not_code for suffix in suffixes) > 1
+
+
+def as_source_code(file: File) -> File:
+    """In a tree of source code, a .json or .csv file is more source code, not a table."""
+    if file.format in ("text", "parquet"):
+        return file
+    return file._replace(
+        format="text", standing="source code" if file.format in TEXT_TABLES else ""
+    )
 
 
 def with_metadata_marked(inputs: list[Any]) -> list[Any]:
-    def names(*formats: str) -> Iterator[str]:
-        files = (item for item in inputs if isinstance(item, File) and item.format in formats)
-        return (name_of(file.path) for file in files)
-
-    if not any(names(*TEXT_TABLES)):
+    files = [item for item in inputs if isinstance(item, File)]
+    if all(file.format != "text" or _is_about_the_folder(file) for file in files):
         return inputs
-    texts = (name for name in names("text") if not name.startswith(_ABOUT_THE_FOLDER))
-    stems = {name.partition(".")[0] for name in texts}
-
-    def marked(file: File) -> File:
-        name = name_of(file.path)
-        is_twin = file.format == "json" and name.partition(".")[0] in stems
-        return file._replace(standing="metadata" if is_twin or "meta" in name else "beside text")
-
     return [
-        marked(item) if stems and isinstance(item, File) and item.format in TEXT_TABLES else item
+        item._replace(standing="beside text")
+        if isinstance(item, File) and item.format in TEXT_TABLES
+        else item
         for item in inputs
     ]
 
@@ -110,33 +102,31 @@ def with_saved_datasets(inputs: list[Any]) -> list[Any]:
     return arranged
 
 
-def mixed_splits(files: Sequence[File]) -> str | None:
-    """A warning, if these files are a data set's training split and others too."""
-    if any(file.standing == "source code" for file in files):
-        return None
-    paths = [file.path for file in files if _may_be_a_split(file)]
-    root = _common_folder(paths)
-    held_out = [path for path in paths if _HELD_OUT.search(path[len(root) :])]
-    others = (path[len(root) :] for path in paths if not _HELD_OUT.search(path[len(root) :]))
-    train = next(filter(None, map(_TRAIN.search, others)), None) if held_out else None
-    if not train:
-        return None
-    advice = _advice([f"{glob.escape(root)}**/*{train[0]}*"], held_out)
-    return (
-        f"{root or 'The input'} holds several splits, and all are read, {held_out[0]} too. "
-        f"To take one split, {advice}."
-    )
+def notes_on_rows(files: Sequence[File]) -> list[File]:
+    """A data set's README, licence and the like."""
+    has_rows = any(file.format in _TABLES or file.path.endswith(".arrow") for file in files)
+    return list(filter(_is_about_the_folder, files)) if has_rows else []
 
 
-def saved_tokenizer(files: Sequence[File]) -> str | None:
-    """A warning, if an earlier run's output is among the files."""
-    records = (file.path for file in files if file.path.endswith(_RECORD_FILE))
-    if not (record := next(records, None)):
-        return None
-    return (
-        f"{PurePath(record).parent} holds a saved tokenizer, whose files are taken as input too. "
-        "Move it out of the input."
-    )
+def held_out_splits(files: Sequence[File], *, is_code: bool) -> list[File]:
+    """Those named as such, beside a training split or, outside source code, files of their kind."""
+    if any(name_of(file.path) == "dataset_dict.json" for file in files):
+        return []  # Its reader takes the training split.
+    splits = [file for file in files if _may_be_a_split(file, is_code)]
+    start = len(_common_folder([file.path for file in splits]))
+    held_out = {file.path: file for file in splits if _HELD_OUT.search(file.path[start:])}
+    others = [file.path[start:] for file in splits if file.path not in held_out]
+    has_train = any(map(_TRAIN.search, others))
+    kinds = set() if is_code else set(map(suffix_of, others))
+    return [file for path, file in held_out.items() if has_train or suffix_of(path) in kinds]
+
+
+def refuse_saved_tokenizer(files: Sequence[File]) -> None:
+    if records := [file.path for file in files if name_of(file.path) == _RECORD_FILE]:
+        raise refusal(
+            f"{PurePath(records[0]).parent} holds a saved tokenizer, whose files would be read as "
+            "text. Move it out of the input, or pass a glob in quotes that leaves it out."
+        )
 
 
 def how_to_pass(wanted: Sequence[str], others: Sequence[str]) -> str:
@@ -146,20 +136,21 @@ def how_to_pass(wanted: Sequence[str], others: Sequence[str]) -> str:
         for path in wanted
     }
     root = glob.escape(_common_folder(wanted))
-    return _advice([f"{root}**/*{ending}" for ending in sorted(endings)], others)
-
-
-def _advice(patterns: list[str], unwanted: Sequence[str]) -> str:
-    for folder, _, name in (pattern.rpartition("**/") for pattern in patterns):
-        if any(fnmatchcase(path, folder + name) for path in unwanted):
-            return "name those files alone"
+    patterns = [f"{root}**/*{ending}" for ending in sorted(endings)]
+    if any(fnmatchcase(path, f"{root}*{ending}") for path in others for ending in endings):
+        return "name those files alone"
     listed = " ".join(f"'{pattern}'" for pattern in patterns)
     return f"pass {'globs' if patterns[1:] else 'a glob'} in quotes, such as {listed}"
 
 
-def _may_be_a_split(file: File) -> bool:
-    if (suffix := suffix_of(file.path)) in FORMATS:
-        return not file.path.endswith(_SAVED_FILES)
+def _is_about_the_folder(file: File) -> bool:
+    return file.format not in _TABLES and name_of(file.path).partition(".")[0] in _ABOUT_THE_FOLDER
+
+
+def _may_be_a_split(file: File, is_code: bool) -> bool:
+    suffix = suffix_of(file.path)
+    if not is_code and (suffix in FORMATS or suffix == "arrow"):
+        return not _is_about_the_folder(file)
     return (file.size or 0) >= _CORPUS_BYTES and suffix not in _MEDIA_SUFFIXES
 
 

@@ -41,9 +41,7 @@ _INNER_SUFFIX = re.compile(rf"\.({'|'.join(TEXT_TABLES)}|ndjson)(?![a-z])")
 Standing = Literal[
     "",
     "source code",  # named as a table, but read as text
-    "maybe rows",  # the same, unless its content shows rows
     "beside text",  # a table, which may only describe the text files
-    "metadata",  # such a table that is also named as if it does
 ]
 
 

@@ -18,6 +18,7 @@ from hf_compress_bpe.corpus.formats import FORMATS, File, suffix_of
 from hf_compress_bpe.corpus.hub import HubDataset, parse_hub_address
 from hf_compress_bpe.corpus.objects import InMemory, is_table
 from hf_compress_bpe.corpus.reading import excerpt, refusal
+from hf_compress_bpe.corpus.repeats import repeated_inputs
 from hf_compress_bpe.errors import UsageError
 
 _SYSTEM_LITTER = frozenset(("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"))
@@ -41,19 +42,31 @@ class Resolver:
     """Finds inputs, and keeps what should be said of them once they are read."""
 
     has_column: bool
-    warnings: list[str] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
+    # Files that were found and are not read, and what they are.
+    left_out: dict[File, str] = field(default_factory=dict)
     # The files that a folder or a glob brought in.
     unnamed: set[str] = field(default_factory=set)
 
     def resolve(self, data: Any) -> list[Input]:
-        return folders.with_metadata_marked(folders.with_saved_datasets(self._resolve(data)))
+        inputs = folders.with_saved_datasets(self._resolve(data))
+        # A copied shard is refused instead, since nothing would list it.
+        repeats = {at for _, at in repeated_inputs(inputs) if _is_text_file(inputs[at])}
+        self.left_out |= {inputs[at]: "files that repeat another" for at in repeats}
+        kept = [item for at, item in enumerate(inputs) if at not in repeats]
+        return folders.with_metadata_marked(kept)
 
     def found_together(self, files: list[File]) -> list[File]:
-        files = folders.as_found_together(files, self.has_column)
+        folders.refuse_saved_tokenizer(files)
         self.unnamed.update(file.path for file in files)
-        self.warnings += filter(None, [folders.mixed_splits(files), folders.saved_tokenizer(files)])
-        return files
+        is_code = folders.is_source_code(files) and not self.has_column
+        held_out = folders.held_out_splits(files, is_code=is_code)
+        notes = [] if is_code else folders.notes_on_rows(files)
+        left_out = dict.fromkeys(held_out, "files of held-out splits")
+        left_out |= dict.fromkeys(notes, "READMEs and licences beside rows")
+        self.left_out |= left_out
+        kept = [file for file in files if file not in left_out]
+        return list(map(folders.as_source_code, kept)) if is_code else kept
 
     def _resolve(self, data: Any) -> list[Input]:
         if isinstance(data, str | os.PathLike):
@@ -142,6 +155,10 @@ def _file(path: str, status: os.stat_result) -> File:
     size = status.st_size if stat.S_ISREG(status.st_mode) else None
     identity = (status.st_dev, status.st_ino) if status.st_ino else None
     return File(path, FORMATS.get(suffix_of(path), "text"), size, identity)
+
+
+def _is_text_file(item: Input) -> bool:
+    return isinstance(item, File) and item.format != "parquet"
 
 
 def _identity_of_stdin() -> object:

@@ -15,7 +15,7 @@ from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.columns import named_column, text_sizes, unknown_column
 from hf_compress_bpe.corpus.reading import Part, Reading, Unusable, excerpt
-from hf_compress_bpe.corpus.rows import Rows, warn_of_more_text
+from hf_compress_bpe.corpus.rows import Rows
 from hf_compress_bpe.corpus.streams import HEAD_BYTES, decoded
 from hf_compress_bpe.errors import option
 
@@ -24,8 +24,6 @@ _BETWEEN_VALUES = " \t\r\n\ufeff\x1a\x1e"  # BOMs from joined files, DOS's end m
 _SPACE = re.compile(f"[{_BETWEEN_VALUES}]*")
 _TOO_DEEP = "is nested too deeply (up to 500 levels are always read)"
 _LISTS_OF_TEXT = ("data", "texts", "documents")
-# A text this short, in an object that holds ten times as much, is a title for that.
-_TITLE_CHARACTERS, _TITLE_SHARE = 200, 0.1
 _BYTES_PER_CHARACTER = 6
 _LONGEST_LITERAL = 16  # "-Infinity" or an escaped surrogate pair, cut off by the buffer's end
 
@@ -155,8 +153,6 @@ class _Document:
             self._expect(":")
             if self._peek() != "[":
                 row[key] = self._value()
-                if isinstance(row[key], dict):
-                    unread.update(text_sizes(row[key], key))
                 continue
             items = self._array_rows()
             row[key] = first = list(islice(items, 1))
@@ -168,30 +164,31 @@ class _Document:
             elif self._wanted is not None and self._wanted.startswith(f"{key}."):
                 first.extend(items)
             else:
-                unread.update(text_sizes(first, key))
                 for item in items:
                     abridged = True
                     unread.update(text_sizes(item, key))
         column = named_column(row, self._wanted)
         if (has_text := column is not None) and not wraps_rows:
-            self._check_title(row[column], column, unread)
+            self._weigh(row, column, unread)
         if abridged and not (wraps_rows or has_text or self._wanted):
             raise unknown_column(row, None, self._name)
         if has_text or not wraps_rows:
             yield row
 
-    def _check_title(self, cell: Any, column: str, unread: Counter[str]) -> None:
-        if self._wanted is not None:  # Then only the same key, further in, leaves a doubt.
-            unread = Counter({k: n for k, n in unread.items() if k.endswith(f".{self._wanted}")})
-        elif isinstance(cell, str) and len(cell) < _TITLE_CHARACTERS and unread:
-            inner, size = unread.most_common(1)[0]
-            if len(cell) < _TITLE_SHARE * size and not self._reading.has_text:
-                raise Unusable(
-                    f"{self._name} holds a short {excerpt(column)}, and far more text in "
-                    f"{excerpt(inner)}",
-                    f"Choose one, as with {option('text_column', inner)}",
+    def _weigh(self, row: dict[str, Any], column: str, unread: Counter[str]) -> None:
+        """`unread` is the text of the items that were cut from the row's lists."""
+        if self._wanted is None:
+            self._reading.current.column_sizes.update(unread)
+            return
+        for key, cell in row.items():
+            unread.update(text_sizes(cell, key))
+        for inner, size in unread.items():
+            if inner.endswith(f".{column}") and size > unread[column]:
+                self._reading.warn_once(
+                    "more text",
+                    f"Of {self._name}, only {excerpt(column)} is read, although {excerpt(inner)} "
+                    f"holds more text. To read that instead, pass {option('text_column', inner)}.",
                 )
-        warn_of_more_text(cell, column, unread, self._name, self._reading)
 
     def _holds_rows(self, key: str, first: Any, row: dict[str, Any]) -> bool:
         column = named_column(row, self._wanted)

@@ -10,8 +10,8 @@ from typing import Any
 from hf_compress_bpe.corpus.columns import is_wordy, named_column, plain
 from hf_compress_bpe.corpus.inputs import holds_inputs
 from hf_compress_bpe.corpus.objects import Column, is_table
-from hf_compress_bpe.corpus.reading import ReadOptions, excerpt
-from hf_compress_bpe.corpus.repeats import repeated_inputs
+from hf_compress_bpe.corpus.reading import ReadOptions, excerpt, refusal
+from hf_compress_bpe.corpus.repeats import refuse_repeats
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import TokenizerWarning, option
@@ -33,8 +33,7 @@ def named_sources(
     each = [source.inputs for source in sources.values()]
     # Data sets that are scored apart may overlap.
     for inputs in [list(chain(*each))] if default_name is None else each:
-        if repeats := repeated_inputs(inputs):
-            _warn(repeats)
+        refuse_repeats(inputs)
     return sources
 
 
@@ -100,6 +99,12 @@ def _text_column(data: Mapping[Any, Any], wanted: str | None) -> Any:
             "as iter(texts)."
         )
         return None
+    if longer := [other for other in wordy if _length(others[other]) > _length(heads[key])]:
+        raise refusal(
+            f"In the dict, {_listed(longer)} holds more text than {excerpt(key)}. If it is one "
+            f"table, name the column with {option('text_column')}. If these are sources, pass "
+            "each as iter(texts)."
+        )
     _warn(
         f"The dict is read as a table, so only {excerpt(key)} is used, and not {_listed(wordy)}. "
         f"If these are sources, pass each as iter(texts). To keep this without the warning, pass "
@@ -121,9 +126,10 @@ def _only_text(heads: Mapping[Any, list[Any]]) -> Any:
         if key not in wordy and isinstance(next(iter(cells), None), str) and not holds_inputs(cells)
     ]
     if wordy and labels:
-        _warn(
-            f"The dict is read as named sources, so {_listed(labels)} is used as text too. "
-            f"If it is one table, pass {option('text_column', str(wordy[0]))}."
+        raise refusal(
+            f"In the dict, {_listed(labels)} holds labels rather than text. If it is one table, "
+            f"pass {option('text_column', str(wordy[0]))}. If these are sources, pass each as "
+            "iter(texts)."
         )
     return None
 

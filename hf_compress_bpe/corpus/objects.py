@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from hf_compress_bpe.corpus.columns import choose_column
+from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, choose_column, weigh_columns
 from hf_compress_bpe.corpus.reading import Part, Reading, refusal
 from hf_compress_bpe.corpus.rows import Rows
 
@@ -68,6 +68,8 @@ def _rows(data: Any, name: str, reading: Reading) -> Iterable[Any]:
     if _is(data, "pandas", "DataFrame"):
         may_be_text = {column: kind.kind in "OUS" for column, kind in data.dtypes.items()}
         column = choose_column(may_be_text, reading.options.text_column, name)
+        places = [at for at, each in enumerate(data.columns) if each != column]
+        weigh_columns((row for _, row in data.iloc[:ROWS_INSPECTED, places].iterrows()), reading)
         return ({column: cell} for cell in data.iloc[:, list(data.columns).index(column)])
     if _is(data, "polars", "DataFrame", "Series"):
         data = data.to_arrow()
@@ -76,6 +78,8 @@ def _rows(data: Any, name: str, reading: Reading) -> Iterable[Any]:
         data = sys.modules["pyarrow"].table({column: data})
     if _is(data, "pyarrow", "Table"):
         column = arrow_column(data.schema, name, reading)
+        others = other_text_columns(data.schema, column, reading)
+        weigh_batch(data.select(others), reading)
         return arrow_rows(data.select([column]).to_batches(_BATCH_ROWS))
     return [data] if isinstance(data, Mapping) else data
 
@@ -93,10 +97,12 @@ def _dataset_rows(dataset: Any, name: str, reading: Reading) -> Iterable[Any]:
     if not dataset.features or (stored and dataset.format["type"] == "custom"):
         return dataset  # only its rows can tell what it holds
     column = arrow_column(dataset.features.arrow_schema, name, reading)
-    dataset = dataset.select_columns([column])  # so that no image or sound is decoded
-    if stored:
-        return arrow_rows(dataset.with_format("arrow").iter(_BATCH_ROWS))
-    return dataset.with_format(None)
+    others = other_text_columns(dataset.features.arrow_schema, column, reading)
+    if not stored:  # Only these, so that no image or sound is decoded.
+        return dataset.select_columns([column, *others]).with_format(None)
+    dataset = dataset.with_format("arrow")
+    weigh_batch(dataset[:ROWS_INSPECTED].select(others), reading)
+    return arrow_rows(dataset.select_columns([column]).iter(_BATCH_ROWS))
 
 
 def arrow_column(schema: Any, name: str, reading: Reading) -> str:
@@ -107,6 +113,18 @@ def arrow_column(schema: Any, name: str, reading: Reading) -> str:
         for field in schema
     }
     return choose_column(may_be_text, reading.options.text_column, name)
+
+
+def other_text_columns(schema: Any, column: str, reading: Reading) -> list[str]:
+    """Those that a guessed column must be weighed against. Images and sounds hold binary."""
+    kinds = {field.name: str(field.type) for field in schema if field.name != column}
+    found = [name for name, kind in kinds.items() if "string" in kind and "binary" not in kind]
+    return found if reading.options.text_column is None else []
+
+
+def weigh_batch(batch: Any, reading: Reading) -> None:
+    for name in batch.schema.names:
+        weigh_columns(arrow_rows([batch.select([name]).slice(0, ROWS_INSPECTED)]), reading)
 
 
 def arrow_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:

@@ -6,14 +6,11 @@ from itertools import chain, islice
 from typing import Any
 
 from hf_compress_bpe.corpus.bulk.packed import Packed
+from hf_compress_bpe.corpus.columns import ROWS_INSPECTED
 from hf_compress_bpe.corpus.files import read_file
 from hf_compress_bpe.corpus.folders import SavedDataset
 from hf_compress_bpe.corpus.formats import File
-from hf_compress_bpe.corpus.lookalikes import (
-    BYTES_INSPECTED,
-    DOCUMENTS_INSPECTED,
-    warn_of_lookalikes,
-)
+from hf_compress_bpe.corpus.lookalikes import BYTES_INSPECTED, check_start
 from hf_compress_bpe.corpus.objects import InMemory, read_object, read_saved_dataset
 from hf_compress_bpe.corpus.reading import Current, Part, Reading, ReadOptions
 
@@ -59,13 +56,13 @@ def _inspected(
 
     def first() -> Iterator[Part]:
         starts = []
-        for part in islice(rest, DOCUMENTS_INSPECTED):
+        for part in islice(rest, ROWS_INSPECTED):
             starts.append(part[0][:BYTES_INSPECTED])
             yield part
         if reading.current.format in AS_TEXT:
-            starts = b"".join(starts).splitlines()[:DOCUMENTS_INSPECTED] if is_stdin else []
+            starts = b"".join(starts).splitlines()[:ROWS_INSPECTED] if is_stdin else []
         name = item.name if isinstance(item, InMemory) else item.path
-        warn_of_lookalikes(starts, "standard input" if is_stdin else name, wanted, reading)
+        check_start(starts, "standard input" if is_stdin else name, wanted, reading)
         reading.current.is_inspected = True
 
     return chain(first(), rest)

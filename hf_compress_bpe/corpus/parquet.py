@@ -4,11 +4,13 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.bulk.packed import Packed
+from hf_compress_bpe.corpus.columns import ROWS_INSPECTED
 from hf_compress_bpe.corpus.limits import PART_BYTES
-from hf_compress_bpe.corpus.objects import arrow_column, arrow_rows
+from hf_compress_bpe.corpus.objects import arrow_column, arrow_rows, other_text_columns, weigh_batch
 from hf_compress_bpe.corpus.reading import Part, Reading, refusal
 from hf_compress_bpe.corpus.rows import Rows
 
@@ -44,6 +46,10 @@ def read_parquet(
                 "pass the text that it was counted from."
             )
         column = arrow_column(file.schema_arrow, name, reading)
+        if others := other_text_columns(file.schema_arrow, column, reading):
+            batches = file.iter_batches(ROWS_INSPECTED, columns=others, use_threads=False)
+            for batch in islice(batches, 1):
+                weigh_batch(batch, reading)
         reading.current.format = "parquet"
         rows, metadata = Rows(name, "row", reading), file.metadata
         batch_rows, bulk_rows = _batch_rows(metadata)

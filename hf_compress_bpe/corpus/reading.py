@@ -1,6 +1,7 @@
 """What every reader shares: the options, the counts, and what happens to bad input."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
@@ -58,6 +59,8 @@ class Current:
     share_read: Callable[[], float] = lambda: 1.0
     # Whether its first documents have been looked at. Until then, none is packed.
     is_inspected: bool = False
+    # The text that each column holds in the first rows, if no column was named.
+    column_sizes: Counter[str] = field(default_factory=Counter)
 
 
 class Unusable(UsageError):
@@ -83,11 +86,6 @@ class Reading:
     # The rest is for a lane. A reader calls this before it takes much memory or runs much Python.
     go_alone: Callable[[], None] = lambda: None
     held_warnings: list[tuple[str, str]] | None = None
-    follows_text: bool = False
-
-    @property
-    def has_text(self) -> bool:
-        return self.follows_text or self.stats.bytes > 0
 
     def warn_once(self, kind: str, message: str) -> None:
         if kind in self.warned_of:

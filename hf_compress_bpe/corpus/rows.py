@@ -2,20 +2,20 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any
 
 from hf_compress_bpe.corpus.columns import (
+    ROWS_INSPECTED,
     USUAL_NAMES,
     choose_column,
-    is_wordy,
     named_column,
     no_column,
     plain,
     text_sizes,
     unknown_column,
+    weigh_columns,
 )
 from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal, remedies, skipping
 from hf_compress_bpe.errors import option
@@ -44,8 +44,12 @@ class Rows:
         return (self._column, *sorted(self._better_names)) if type(self._column) is str else ()
 
     def parts(self, numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[Part]:
+        current = self._reading.current
         for number, row in numbered_rows:
             text = row
+            if not current.is_inspected:
+                batch = row[:ROWS_INSPECTED] if isinstance(row, list) else [row]
+                weigh_columns((each for each in batch if isinstance(each, Mapping)), self._reading)
             if type(row) is dict and (not self._better_names or self._better_names.isdisjoint(row)):
                 text = row.get(self._column)
             if type(text) is str and text:
@@ -115,24 +119,12 @@ class Rows:
         }
         self._column = column = choose_column(may_be_text, None, where)
         self._reading.current.column = str(column)
-        cell, by_type = row[column], plain(column) not in ("text", *USUAL_NAMES)
+        by_type = plain(column) not in ("text", *USUAL_NAMES)
         if plain(column) != "text":
             better = ("text", *USUAL_NAMES) if by_type else ("text",)
             self._better_names = frozenset(better).difference(row)
-        if by_type and (standing := self._reading.current.standing) in ("metadata", "beside text"):
-            if standing == "metadata" or (isinstance(cell, str) and not is_wordy(cell)):
-                raise unknown_column(row, None, where)
-            self._reading.warn_once(
-                "beside text",
-                f"Beside the text files, the column {excerpt(column)} of {self._name} is read. If "
-                "it only describes them, pass a glob that leaves it out. If it is text, name it "
-                f"with {option('text_column')}.",
-            )
-        nested: Counter[str] = Counter()
-        for name, value in row.items():
-            if name != column and isinstance(value, list | dict):
-                nested.update(text_sizes(value, str(name)))
-        warn_of_more_text(cell, str(column), nested, where, self._reading)
+        if by_type and self._reading.current.standing == "beside text":
+            raise unknown_column(row, None, where)
 
     def _document(self, value: Any, where: str) -> Iterator[Part]:
         if isinstance(value, bytes):
@@ -174,18 +166,6 @@ class Rows:
             fault, fix = f"has half a surrogate pair (U+{code:04X}", "Correct it"
         self._reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {remedies('row')}.")
         return None
-
-
-def warn_of_more_text(
-    cell: Any, column: str, nested: Counter[str], where: str, reading: Reading
-) -> None:
-    """`nested` is the text in the row's other lists and objects, which may be the real rows."""
-    if isinstance(cell, str) and nested and (most := nested.most_common(1)[0])[1] > len(cell):
-        reading.warn_once(
-            "more text",
-            f"Of {where}, only {excerpt(column)} is read, although {excerpt(most[0])} holds more "
-            f"text. To read that instead, pass {option('text_column', most[0])}.",
-        )
 
 
 def _key_of_messages(cell: Any) -> str | None:

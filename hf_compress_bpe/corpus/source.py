@@ -47,7 +47,7 @@ class Source:
         first, *others = sources
         for other in others:
             first.inputs += other.inputs
-            first._resolver.warnings += other._resolver.warnings
+            first._resolver.left_out |= other._resolver.left_out
             first._resolver.passed_over += other._resolver.passed_over
             first._resolver.unnamed |= other._resolver.unnamed
         return first
@@ -80,7 +80,7 @@ class Source:
         return self._forecast.text_bytes(self.stats.bytes, self._reading.current.share_read())
 
     def reads(self, path: Path) -> bool:
-        """Whether this file is one of the inputs, under any name."""
+        """Whether this file is one of the inputs, or left out of them, under any name."""
         if not path.is_file():
             return False
         status, folders = path.stat(), path.resolve().parents
@@ -88,7 +88,7 @@ class Source:
             item.identity == (status.st_dev, status.st_ino)
             if isinstance(item, File)
             else isinstance(item, SavedDataset) and Path(item.path).resolve() in folders
-            for item in self.inputs
+            for item in chain(self.inputs, self._resolver.left_out)
         )
 
     def parts(self) -> Iterator[Part]:
@@ -121,6 +121,7 @@ class Source:
         reading = self._start(crew)
         yield from self._read_all(self.inputs, reading)
         reading.account.passed_over += self._resolver.passed_over
+        reading.account.passed_over.update(self._resolver.left_out.values())
         if not reading.stats.bytes:
             raise refusal(self._why_no_text(reading))
 
@@ -135,8 +136,6 @@ class Source:
         return [item for item in self.inputs if isinstance(item, File) and item.size is not None]
 
     def _read_all(self, inputs: Sequence[Input], reading: Reading) -> Iterator[Part | Packed]:
-        for warning in self._resolver.warnings:
-            reading.warn_once(warning, warning)
         read_as: list[tuple[File, str]] = []
         for _, group in groupby(inputs, is_local_file):
             items: list[Any] = list(group)

@@ -1,6 +1,5 @@
 """Reading several files at once, with the counts, warnings and error of reading them in turn."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -28,16 +27,9 @@ def is_local_file(item: Any) -> bool:
 def read_in_lanes(files: Sequence[File], read: ReadFile, whole: Reading, crew: Crew) -> list[str]:
     """Returns what each file was read as."""
     legs = [_Leg(part, read, whole, crew) for part in _divided(files)]
-    lanes, running = ThreadPoolExecutor(crew.lanes, "lane"), []
+    lanes = ThreadPoolExecutor(crew.lanes, "lane")
     try:
-        follows_text = whole.has_text
-        for leg in legs:
-            leg.reading.follows_text = follows_text
-            running.append(lanes.submit(leg.run, legs))
-            # A reader may ask whether any text came before, so until some has, legs go in turn.
-            if not follows_text:
-                leg.has_begun.wait()
-                follows_text = leg.reading.has_text
+        running = [lanes.submit(leg.run, legs) for leg in legs]
         for leg, future in zip(legs, running, strict=True):
             while wait([future], _SECONDS_BETWEEN_WARNINGS).not_done:
                 whole.give_warnings_of(leg.reading)
@@ -80,7 +72,7 @@ class _Leg:
         self._files, self._read, self._crew = files, read, crew
         self.reading = Reading(whole.options, crew=crew, go_alone=self._go_alone, held_warnings=[])
         self.formats: list[str] = []
-        self.has_begun, self.is_wanted = threading.Event(), True
+        self.is_wanted = True
         self._held, self._is_alone = ExitStack(), False
 
     def run(self, legs: list["_Leg"]) -> None:
@@ -94,7 +86,6 @@ class _Leg:
             raise
         finally:
             self._crew.busy_lanes.remove(self)
-            self.has_begun.set()
 
     def _parts(self) -> Iterator[Any]:
         if not _is_large(self._files[0]):
@@ -103,8 +94,6 @@ class _Leg:
             self._check_wanted()
             for part in self._read(file, self.reading):
                 self._check_wanted()
-                if not self.has_begun.is_set():
-                    self.has_begun.set()
                 yield part
             self.formats.append(self.reading.current.format)
 
