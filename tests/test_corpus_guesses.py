@@ -71,15 +71,15 @@ def test_rows_beside_a_larger_file_are_rows(write, kind, name, content):
     assert read(advised_glob("d")) == TEXTS
 
 
-@pytest.mark.parametrize("name", ["README.md", "readme.txt", "LICENSE", "docs/CITATION.cff"])
+@pytest.mark.parametrize("name", ["README.md", "readme.txt", "LICENSE", "CITATION.cff"])
 def test_a_readme_beside_rows_is_left_out_unless_it_is_named(write, name):
     write({f"d/{name}": LONG, "d/rows.jsonl": TABLES["jsonl"], "d/citation.jsonl": jsonl(["c"])})
     assert read("d") == read("d/**", text_column="text") == ["c", *TEXTS]
     assert left_out("d") == {"READMEs and licences beside rows": 1}
     assert read([f"d/{name}", "d/rows.jsonl"]) == [LONG, *TEXTS]
     assert Source("d").reads(Path("d", name))
-    write({f"e/{name}": LONG, "e/z.txt": "z"})
-    assert read("e") == [LONG, "z"]
+    write({f"e/dev/{name}": LONG, "e/dev/z.txt": "y", "e/rows.jsonl": jsonl("c"), "e/z.txt": "z"})
+    assert sorted(Source("e").texts()) == [LONG, "c", "y", "z"]
 
 
 def test_settings_beside_prose_are_refused_or_skipped(write):
@@ -146,6 +146,11 @@ def test_held_out_splits_are_left_out_unless_they_are_named(write, train, other)
     assert read("d[1]") == read("d*/**/*.json*") == ["a"]
     assert left_out("d[1]") == {"files of held-out splits": 1}
     assert read(["d[1]", f"d[1]/{other}"]) == ["a", "b"]
+
+
+def test_a_held_out_text_file(write):
+    write({"d/corpus.txt": "a", "d/corpus_test.txt": "b"})
+    assert read("d") == ["a"]
 
 
 def test_held_out_splits_are_read_if_there_is_nothing_else(write):

@@ -33,7 +33,6 @@ _TRAIN, _HELD_OUT = (
 )
 # Whatever its suffix, a `train.*` of this size is no script.
 _CORPUS_BYTES = 200_000
-_TABLES = (*TEXT_TABLES, "parquet")
 _RECORD_FILE = "training_record.json"
 _SAVED_FILES = ("state.json", "dataset_info.json", "dataset_dict.json")
 
@@ -103,9 +102,11 @@ def with_saved_datasets(inputs: list[Any]) -> list[Any]:
 
 
 def notes_on_rows(files: Sequence[File]) -> list[File]:
-    """A data set's README, licence and the like."""
-    has_rows = any(file.format in _TABLES or file.path.endswith(".arrow") for file in files)
-    return list(filter(_is_about_the_folder, files)) if has_rows else []
+    """The README, licence and the like of a folder that has rows in it or below it."""
+    notes = list(filter(_is_about_the_folder, files))
+    tables = (PurePath(file.path) for file in files if notes and _has_rows(file))
+    with_rows = {folder for table in tables for folder in table.parents}
+    return [file for file in notes if PurePath(file.path).parent in with_rows]
 
 
 def held_out_splits(files: Sequence[File], *, is_code: bool) -> list[File]:
@@ -118,7 +119,13 @@ def held_out_splits(files: Sequence[File], *, is_code: bool) -> list[File]:
     others = [file.path[start:] for file in splits if file.path not in held_out]
     has_train = any(map(_TRAIN.search, others))
     kinds = set() if is_code else set(map(suffix_of, others))
-    return [file for path, file in held_out.items() if has_train or suffix_of(path) in kinds]
+    return [
+        file
+        for path, file in held_out.items()
+        # A folder of prose may well be called `dev`.
+        if has_train
+        or (suffix_of(path) in kinds and (_has_rows(file) or _HELD_OUT.search(name_of(path))))
+    ]
 
 
 def refuse_saved_tokenizer(files: Sequence[File]) -> None:
@@ -143,8 +150,12 @@ def how_to_pass(wanted: Sequence[str], others: Sequence[str]) -> str:
     return f"pass {'globs' if patterns[1:] else 'a glob'} in quotes, such as {listed}"
 
 
+def _has_rows(file: File) -> bool:
+    return file.format in (*TEXT_TABLES, "parquet") or file.path.endswith(".arrow")
+
+
 def _is_about_the_folder(file: File) -> bool:
-    return file.format not in _TABLES and name_of(file.path).partition(".")[0] in _ABOUT_THE_FOLDER
+    return not _has_rows(file) and name_of(file.path).partition(".")[0] in _ABOUT_THE_FOLDER
 
 
 def _may_be_a_split(file: File, is_code: bool) -> bool:

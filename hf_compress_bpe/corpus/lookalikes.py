@@ -24,6 +24,7 @@ def check_start(starts: Sequence[bytes], name: str, wanted: str | None, reading:
     are_files = _mostly(map(_is_file, texts))
     are_names = are_files or _mostly(len(text) < 1000 and _NAME.fullmatch(text) for text in texts)
     are_json = _mostly(starts_as_json(start.rstrip()) for start in starts)
+    is_iterable = reading.current.format == "iterable"  # such as an open file
     such = f"such as {excerpt(texts[0])}"
     if column:
         _refuse_lesser_column(column, sum(map(len, texts)), name, reading.current)
@@ -48,7 +49,7 @@ def check_start(starts: Sequence[bytes], name: str, wanted: str | None, reading:
         if are_files:
             raise refusal(doubt)
         reading.warn_once("names", doubt)
-    elif are_json or format_of_rows("\n".join(texts).encode(), wanted):
+    elif are_json or (is_iterable and format_of_rows("\n".join(texts).encode(), wanted)):
         raise refusal(
             f"The text of {name} looks like rows, {such}, whose syntax and other columns would be "
             "read as text. To read one column, pass the path of a .jsonl or .csv file of the rows, "
