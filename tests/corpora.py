@@ -51,6 +51,19 @@ def phrases_of(texts, words_each=60):
     return phrases
 
 
+def prose(seed, documents=60, letters="etaoinshrdlu"):
+    """Sentences of made-up words, in which some words are far commoner than others."""
+    vocabulary = random.Random(letters)
+    words = ["".join(vocabulary.choices(letters, k=vocabulary.randint(2, 8))) for _ in range(900)]
+    weights, rng = [1 / rank for rank in range(1, 901)], random.Random(seed)
+
+    def sentence():
+        chosen = rng.choices(words, weights, k=rng.randint(3, 12))
+        return " ".join(chosen).capitalize() + rng.choice([". ", ". ", ": ", "? ", "! ", ".\n"])
+
+    return ["".join(sentence() for _ in range(60)) for _ in range(documents)]
+
+
 def telling_text(seed, length):
     rng = random.Random(seed)
     weights = [rng.random() ** 6 for _ in _TELLING]

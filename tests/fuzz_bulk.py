@@ -21,7 +21,7 @@ from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.bulk.utf8 import valid_length
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.counting import cutting
+from hf_compress_bpe.counting import cutting, holders
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.shortlist import Shortlist
 from hf_compress_bpe.counting.splitters import ScannerSplitter
@@ -161,21 +161,22 @@ def check_hashes(rng, _):
 
 
 def placed_blocks(parts, markers, splitter):
-    """Each block, with the number of its document and section."""
-    document = position = 0
-    for block, is_last in cut_blocks(split_at_markers(parts, markers), splitter.find_cut):
-        if position % 256 == 0:
-            document = xxh3_64_intdigest(block) >> 4 << 3
-        yield block, document + position % 256 // 32
-        position = 0 if is_last else position + 1
+    """Each block, with its document's number."""
+    text = b""
+    for part, is_last in parts:
+        text += part
+        if is_last:
+            number = xxh3_64_intdigest(text[: holders.LONG_BYTES]) >> 33 << 1
+            blocks = cut_blocks(split_at_markers([(text, True)], markers), splitter.find_cut)
+            yield from ((block, number + (len(text) > holders.LONG_BYTES)) for block, _ in blocks)
+            text = b""
 
 
 def same_blocks(parts, markers, splitter):
     found = []
     for cut in cutting.Cutter(splitter, markers).batches(parts):
-        blocks = cut()
-        numbers = blocks.documents(xxh3(blocks.words).narrow).tolist()
-        found += zip(blocks.words.to_list(), numbers, strict=True)
+        blocks = cut().words
+        found += zip(blocks.to_list(), (blocks.holders.ravel() >> 32).tolist(), strict=True)
     assert found == list(placed_blocks(parts, markers, splitter))
     return found
 
@@ -189,7 +190,10 @@ def check_cutting(rng, _):
         text = "".join(rng.sample(pieces, rng.choice([1, 3, 50]))).encode() or b"a"
         at = rng.randrange(len(text))
         parts += [(text[:at], False)] * (at > 0) + [(text[at:], True)]
-    with mock.patch.object(cutting, "_BATCH_BYTES", rng.choice([300, 7000, 60_000])):
+    with (
+        mock.patch.object(cutting, "_BATCH_BYTES", rng.choice([300, 7000, 60_000])),
+        mock.patch.object(holders, "LONG_BYTES", rng.choice([100, 9000, 70_000])),
+    ):
         same_blocks(parts, markers, ScannerSplitter(rng.choice(BUILT_IN)))
 
 

@@ -28,7 +28,7 @@ from tests import (
     test_compiled_encoder,
     test_counting,
     test_engine,
-    test_presets,
+    test_privacy,
     test_pruning,
     test_scanner,
 )
@@ -58,13 +58,14 @@ def fuzz(seed, characters):
 
     test_engine.assert_random_case_equals_reference(seed)
     test_pruning.assert_random_case_equals_reference(seed)
-    test_presets.assert_search_equals_reference(seed)
+    test_privacy.assert_rule_equals_reference(seed)
+    test_privacy.assert_secrets_equal_reference(seed)
     with tempfile.TemporaryDirectory() as folder:
         for check in fuzz_bulk.CHECKS * 3:
             check(rng, Path(folder))
     if seed % 10 == 0:
         tried = [*texts, long_text]
-        encoder = load_encoder(hcb.train(iter(tried), 600, preset="standard", show_progress=False))
+        encoder = load_encoder(hcb.train(iter(tried), 600, show_progress=False))
         assert CompiledBpe.of(encoder).encode(tried, 2)[0].rows() == encoder.encode(tried)
         test_compiled_encoder.test_two_stages_with_any_merges_after_the_first_superword(seed)
         counts = dict.fromkeys(test_counting.random_words(seed, 20_000), 1)

@@ -2,9 +2,10 @@
 
 import json
 import math
+import re
 import struct
 from collections import Counter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 
 def merged(word, pair):
@@ -64,11 +65,24 @@ def allowed_pairs(words, tokens, max_length=None, min_count=0):
     }
 
 
-def learn(words, tokens, vocab_size, choose, **limits):
-    """Grow `tokens` in place and return the merges. `words` maps tuples of tokens to counts."""
+def learn(words, tokens, vocab_size, choose, held=None, min_documents=0, **limits):
+    """Grow `tokens` in place and return the merges. `words` maps tuples of tokens to counts.
+
+    `held` maps each word, as it starts, to the set of documents that have it.
+    """
     merges = []
-    while len(tokens) < vocab_size and (pairs := allowed_pairs(words, tokens, **limits)):
+
+    def documents_of(pair):
+        return {d for word, own in held.items() if pair in pairwise(word) for d in own}
+
+    while len(tokens) < vocab_size:
+        pairs = allowed_pairs(words, tokens, **limits)
+        if held:
+            pairs = {p: n for p, n in pairs.items() if len(documents_of(p)) >= min_documents}
+        if not pairs:
+            break
         pair = choose(pairs, words)
+        held = held and {merged(word, pair): own for word, own in held.items()}
         merges.append(pair)
         tokens.append("".join(pair))
         words = {merged(word, pair): times for word, times in words.items()}
@@ -113,8 +127,8 @@ def model_of(tokenizer):
     return model["vocab"], [tuple(pair) for pair in model["merges"]]
 
 
-def by_tiktokens_rule(word, ranks):
-    if word in ranks:
+def by_tiktokens_rule(word, ranks, whole_words=True):
+    if whole_words and word in ranks:
         return [word]
     parts = list(word)
     while joins := [
@@ -125,21 +139,76 @@ def by_tiktokens_rule(word, ranks):
     return parts
 
 
-def pruned(words, tokens, fixed, size, well_used, share):
-    """Encode all the text without each token in turn, remove the worst, and start again."""
-    tokens = list(tokens)
+def worth_of(words, tokens, fixed, well_used, share, whole_words):
+    """Encode all the text without each token in turn. The last token comes first."""
 
     def uses_under(kept):
         ranks, uses = {token: rank for rank, token in enumerate(kept)}, Counter()
         for word, times in words.items():
-            for part in by_tiktokens_rule(word, ranks):
+            for part in by_tiktokens_rule(word, ranks, whole_words):
                 uses[part] += times
         return uses
 
+    uses, worth = uses_under(tokens), {}
+    for token in reversed(tokens[fixed:]):
+        loss = uses_under([other for other in tokens if other != token]).total() - uses.total()
+        worth[token] = loss * (share if uses[token] < well_used else 1)
+    return worth
+
+
+def pruned(words, tokens, fixed, size, well_used, share, whole_words=True):
+    """Remove the token that is worth the least, and start again."""
+    tokens = list(tokens)
     while len(tokens) > size:
-        uses, worth = uses_under(tokens), {}
-        for token in reversed(tokens[fixed:]):
-            loss = uses_under([other for other in tokens if other != token]).total() - uses.total()
-            worth[token] = loss * (share if uses[token] < well_used else 1)
+        worth = worth_of(words, tokens, fixed, well_used, share, whole_words)
         tokens.remove(min(worth, key=worth.get))
     return tokens
+
+
+def pruned_to_merges(words, tokens, fixed, size, last, *valuing):
+    """The tokens that merges cannot reach go, and the `last` to go leave all others in reach."""
+
+    def reachable(kept):
+        ranks = {token: rank for rank, token in enumerate(kept)}
+        return [token for token in kept if by_tiktokens_rule(token, ranks, False) == [token]]
+
+    tokens = pruned(words, tokens, fixed, size + last, *valuing, whole_words=False)
+    worth, tokens = worth_of(words, tokens, fixed, *valuing, False), reachable(tokens)
+    while len(tokens) > size:
+        ranks = {token: rank for rank, token in enumerate(tokens)}
+        halves = (by_tiktokens_rule(t, {u: r for u, r in ranks.items() if u != t}) for t in tokens)
+        parts = {part for pair in halves for part in pair}
+        tokens.remove(min((t for t in worth if t in ranks and t not in parts), key=worth.get))
+    return tokens
+
+
+def secrets_in(block):
+    """The start and end of each key and e-mail address."""
+    text = block.decode("latin-1")
+    for run in re.finditer(r"[A-Za-z0-9_+/-]{16,}", text):
+        prefix = r"sk[-_]|pk_|hf_|gh[posu]_|glpat-|xox|AKIA|AIza"
+        is_marked = re.match(prefix, run[0]) and re.search(r"[A-Za-z0-9]{12}$", run[0])
+        points = [points_for(run[0][: at + 1]) for at in range(len(run[0]))]
+        is_random = any(max(accumulate(points[at:])) >= 16 for at in range(len(points)))
+        if is_marked or (is_random and len(set(run[0].lower())) >= 8):
+            yield run.span()
+    for sign in re.finditer("@", text):
+        name = re.search(r"[A-Za-z0-9._%+-]+\Z", text[: sign.start()])
+        domain = re.match(r"[A-Za-z0-9.-]+\.[A-Za-z]{2,}", text[sign.end() :])
+        if name and domain:
+            yield name.start(), sign.end() + domain.end()
+
+
+def points_for(text):
+    """How unlike a word its last character is."""
+    endings = {
+        "(?i)[etaoinsr]": -1,
+        "(?i)[bcdfghlmpu]": 1,
+        "(?i)[kvwy]": 2,
+        "(?i)[jqxz]": 4,
+        "[_+/-]": -3,
+        "(?i)[bcdfghj-np-tv-xz]{3}": 2,
+        "[a-z][A-Z]": 2,
+        "(?i)(?:[a-z][0-9]|[0-9][a-z])": 4,
+    }
+    return sum(points for ending, points in endings.items() if re.search(ending + "$", text[-3:]))

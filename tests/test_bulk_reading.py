@@ -128,10 +128,11 @@ def test_a_long_row_is_read_or_refused_as_ever(write, monkeypatch):
     assert "line 40001 is over" in same_outcome("a.jsonl")[0]
 
 
-def test_a_text_of_many_sections_is_numbered_across_batches():
+def test_a_long_text_keeps_its_number_across_batches():
     text = "".join(ROWS).encode() * 4
     parts = [(text[:3_000_001], False), (text[3_000_001:], True), (b"next", True)]
-    assert len({number for _, number in same_blocks(parts, [], ScannerSplitter(GPT2))}) > 12
+    numbers = {number for _, number in same_blocks(parts, [], ScannerSplitter(GPT2))}
+    assert sorted(number % 2 for number in numbers) == [0, 1]
 
 
 def test_any_pipeline_is_cut_as_one_document_at_a_time():

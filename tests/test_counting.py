@@ -81,7 +81,7 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
 
     monkeypatch.setattr("tempfile.TemporaryFile", full)
     with pytest.raises(UsageError, match="No space left.*TMPDIR"):
-        Spill().write(Words.of({b"a": 1}))
+        Spill(0).write(Words.of({b"a": 1}))
 
 
 def test_selection_keeps_the_commonest_however_they_are_chunked():

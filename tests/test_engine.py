@@ -68,7 +68,7 @@ def test_every_choice_in_a_long_run_is_the_best_of_all_pairs(real_text):
 
     for done in range(0, 6000, 40):
         before = vocabulary.prefix(vocabulary.first_merged_id + done)
-        symbols, bounds, word_counts = encode(start, before)
+        symbols, bounds, word_counts, _ = encode(start, before)
         weights = np.repeat(word_counts, np.diff(bounds))
         n = np.bincount(symbols, weights)
         inside = np.setdiff1d(np.arange(len(symbols)), bounds[1:] - 1)
@@ -111,5 +111,5 @@ def test_engine_encoder_and_tokenizers_segment_alike(seed):
     assert engine.segmentation() == by_model(counts)
     unseen = Counter(word[::-1] for word in counts)
     halfway = encode(sequences_of(unseen, vocabulary.tokens), vocabulary.prefix(40))
-    symbols, bounds, _ = encode(halfway, vocabulary)
+    symbols, bounds, *_ = encode(halfway, vocabulary)
     assert [word.tolist() for word in np.split(symbols, bounds[1:-1])] == by_model(unseen)

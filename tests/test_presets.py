@@ -1,32 +1,23 @@
 """What the presets promise."""
 
 import json
-import random
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 from transformers import AutoTokenizer
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
 from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.counting.spread import Documents, found_in_enough
-from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.training.intake import gather
-from hf_compress_bpe.training.presets import PRESETS
-from tests.corpora import telling_text
+from tests.corpora import prose, telling_text
 from tests.test_export import load_export
 
 pytestmark = pytest.mark.filterwarnings("error::hf_compress_bpe.TokenizerWarning")
-each_preset = pytest.mark.parametrize("preset", PRESETS)
-DATA = Path(__file__).parent / "data"
-SECRET = "Zebulonquixotewarblesnort"
+each_preset = pytest.mark.parametrize("preset", ["standard", "compact"])
 
 
 def train(data, size=1500, **options):
@@ -41,20 +32,35 @@ def file_of(result):
     return result.tokenizer.to_str()
 
 
-def prose(seed, documents=60, letters="etaoinshrdlu"):
-    """Sentences of made-up words, in which some words are far commoner than others."""
-    vocabulary = random.Random(letters)
-    words = ["".join(vocabulary.choices(letters, k=vocabulary.randint(2, 8))) for _ in range(900)]
-    weights, rng = [1 / rank for rank in range(1, 901)], random.Random(seed)
-
-    def sentence():
-        chosen = rng.choices(words, weights, k=rng.randint(3, 12))
-        return " ".join(chosen).capitalize() + rng.choice([". ", ". ", ": ", "? ", "! ", ".\n"])
-
-    return ["".join(sentence() for _ in range(60)) for _ in range(documents)]
+def test_the_shortest_command_passes_the_strict_audit(cli, real_text, tmp_path):
+    rows = (json.dumps({"text": text}) for text in [*prose(0), *real_text])
+    (tmp_path / "a.jsonl").write_text("\n".join(rows))
+    with warnings.catch_warnings(action="ignore"):  # The text cannot fill 32,768 tokens.
+        trained = cli("train", tmp_path / "a.jsonl", "--output", tmp_path / "o")
+    assert trained.code == 0 and "with the standard preset" in trained.stdout
+    assert cli("audit", tmp_path / "o", "--data", tmp_path / "a.jsonl", "--strict").code == 0
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "o")
+    assert tokenizer.pad_token_id not in (None, tokenizer.eos_token_id)
 
 
-@each_preset
+def test_the_default_is_standard_and_an_objective_starts_from_classic(real_text):
+    assert file_of(train(real_text)) == file_of(train(real_text, preset="standard"))
+    classic = file_of(train(real_text, preset="classic"))
+    assert file_of(train(real_text, objective="frequency", superwords=0)) == classic
+    off = {"prune": 0, "damp": False, "min_documents": 0, "whole_characters": False}
+    for options in ({"objective": "gzip", "split": "none"}, {"objective": "code-length"}):
+        settings = train(real_text[:3], 270, **options).record["settings"]
+        assert settings.items() >= {"preset": "classic", "superwords": 0, **off}.items()
+
+
+@pytest.mark.parametrize("preset", [None, "classic"])
+def test_asking_for_superwords_gives_the_safe_span(preset):
+    result = train(prose(0), superwords=0.2, preset=preset)
+    assert result.record["merges"]["superwords"] == 300
+    assert not [token for token in learned(result) if re.search(rb"[:.?!] ", token)]
+
+
+@pytest.mark.parametrize("preset", ["standard", "compact", "classic"])
 def test_the_record_repeats_the_run_without_the_preset(preset, real_text):
     result = train(real_text, preset=preset)
     settings = dict(result.record["settings"])
@@ -77,24 +83,6 @@ def test_threads_order_and_shards_change_nothing(preset, real_text, tmp_path):
     assert (file_of(from_shards), from_shards.record) == (file_of(expected), expected.record)
 
 
-@each_preset
-def test_a_shard_of_version_1_trains_with_a_warning(preset):
-    shard = Path(__file__).parent / "release/data/shard.parquet"
-    header = json.loads(pq.read_metadata(shard).metadata[b"hf_compress_bpe.shard"])
-    assert header["format_version"] == 1
-    with pytest.warns(hcb.TokenizerWarning) as warned:
-        result = train(shard, 400, preset=preset)
-    assert f"count with preset='{preset}'" in str(warned[0].message)
-    assert result.tokenizer.get_vocab_size() == 400
-    assert result.record["corpus"]["bytes"] == header["corpus"]["bytes"]
-
-
-def test_a_stored_shard_of_version_2_gives_what_its_text_gives():
-    texts = json.loads((DATA / "shard-2-text.json").read_text())
-    expected = train(texts, 400, preset="compact")
-    assert file_of(train(DATA / "shard-2.parquet", 400, preset="compact")) == file_of(expected)
-
-
 def test_a_shard_needs_the_tokens_that_options_add_only_if_its_text_has_them(real_text, tmp_path):
     options = {"preset": "standard", "chat": "chatml", "fim": True, "reserved_tokens": 3}
     hcb.count(real_text, tmp_path / "a.parquet", preset="standard")
@@ -102,7 +90,7 @@ def test_a_shard_needs_the_tokens_that_options_add_only_if_its_text_has_them(rea
     hcb.count([*real_text, "<|im_start|>user"], tmp_path / "b.parquet", preset="standard")
     with pytest.raises(hcb.UsageError, match=r"holds <\|im_start\|>"):
         train(tmp_path / "b.parquet", **options)
-    with pytest.raises(hcb.UsageError, match="counted with split='gpt4'"):
+    with pytest.raises(hcb.UsageError, match="counted with digits='left'"):
         hcb.count(tmp_path / "a.parquet", tmp_path / "c.parquet", preset="compact")
 
 
@@ -154,20 +142,9 @@ def test_what_is_made_from_compact_keeps_prompt_ends_too(real_text, tmp_path):
     base = train(prose(0), 500, preset="compact", output=tmp_path)
     for form in (base, tmp_path, AutoTokenizer.from_pretrained(tmp_path)):
         assert not spanning(hcb.extend(form, real_text[:6], 300, show_progress=False))
-    assert not spanning(train(real_text[:6], 800, like=base))
+    with pytest.warns(hcb.TokenizerWarning, match="reach past a word's end"):
+        assert not spanning(train(real_text[:6], 800, like=base))
     assert spanning(hcb.extend(base.tokenizer, real_text[:6], 300, show_progress=False))
-
-
-@each_preset
-def test_an_extension_takes_no_long_token_from_one_document(preset):
-    base, texts = train(prose(0), 500, preset=preset), [*prose(1, 20), f" {SECRET} and" * 500]
-
-    def longest(form):
-        extended = hcb.extend(form, texts, 300, show_progress=False).tokenizer
-        assert extended.get_vocab_size() == 800
-        return max(len(token) for token in extended.get_vocab() if "q" in token)
-
-    assert longest(base) < 16 < longest(base.tokenizer)
 
 
 def test_a_split_without_words_gets_a_warning():
@@ -213,7 +190,8 @@ def test_an_option_that_is_given_wins(real_text, cli, tmp_path):
 
 @each_preset
 @pytest.mark.parametrize(
-    ("text", "size", "reached"), [("a", 300, 258), ("one two " * 9, 258, 258), ("abc", 300, 260)]
+    ("text", "size", "reached"),
+    [("a", 300, 258), ("one two " * 9, 258, 258), ("abc" * 2, 300, 260)],
 )
 def test_next_to_nothing_to_learn(preset, text, size, reached):
     with warnings.catch_warnings(action="ignore"):
@@ -260,9 +238,9 @@ def test_compact_keeps_prompt_ends_lines_and_numbers():
             assert whole[: len(prompt)] == prompt
 
 
-def test_without_a_preset_the_summary_and_the_card_measure_the_trap():
+def test_with_the_span_of_a_line_the_summary_and_the_card_measure_the_trap():
     test = prose(1, 5)
-    result = train(prose(0), eval_data=test)
+    result = train(prose(0), superwords=0.3, superword_span="line", eval_data=test)
     for kind, marks in {"colon": ":", "sentence": "[.?!]"}.items():
         ends = [(text, end.end()) for text in test for end in re.finditer(marks + "(?= )", text)]
         inside = [
@@ -275,7 +253,7 @@ def test_without_a_preset_the_summary_and_the_card_measure_the_trap():
         assert f"{sum(inside) / len(inside):.0%} of {kind} ends" in result.summary()
         assert f"| after a {kind} | {sum(inside) / len(inside):.1%} |" in card
         for page in (result.summary(), card):
-            assert "lm-evaluation-harness" in page and "standard" in page
+            assert "lm-evaluation-harness" in page
     assert "harness" not in train(prose(0), superwords=0).summary()
 
 
@@ -291,46 +269,6 @@ def test_boilerplate_earns_no_superword(line):
 
     assert phrases(skip_repeats=False)
     assert not phrases()
-
-
-@each_preset
-@pytest.mark.parametrize("repeats", [300, 12_000])
-def test_one_document_earns_no_long_token(preset, repeats):
-    lines = " ".join(prose(1, repeats // 20)).split(". ")
-    one = "".join(f"{line} {SECRET} and so\n" for line in lines[:repeats])
-    texts = [*prose(0), one]
-
-    def longest(data, **options):
-        result = train(data, preset=preset, **options)
-        return max(len(token) for token in learned(result) if token.decode() in f" {SECRET} and so")
-
-    assert longest(texts, min_documents=0) > 20
-    assert longest(texts) < 16
-    assert train(texts, preset=preset).tokenizer.get_vocab_size() == 1500
-    assert longest([*prose(0), *(one[at : at + 9000] for at in range(0, 36_000, 9000))]) > 20
-    # One large file is a corpus, not a document.
-    assert (longest([one]) > 20) == (repeats > 300)
-
-
-@each_preset
-def test_a_small_source_with_a_large_weight_earns_no_long_token(preset):
-    small = [f"{text[:300]} {SECRET} {text[300:600]}" for text in prose(1, 8, "kmpvwyzau")]
-    sources = {"large": prose(0), "small": small}
-
-    def has_secret(**options):
-        tokens = learned(train(sources, preset=preset, weights={"small": 50}, **options))
-        return any(len(token) >= 16 and token.decode() in f" {SECRET} " for token in tokens)
-
-    assert has_secret(min_documents=0)
-    assert not has_secret()
-
-
-def test_without_a_preset_such_tokens_get_a_warning():
-    quote = "Dr Zebulon Quixote of Warblesnort said"
-    sources = {"large": prose(0), "small": [f"{quote} this.\n{quote} that.\n"]}
-    with pytest.warns(hcb.TokenizerWarning, match="small source.*Publishing.*preset='standard'"):
-        train(sources, weights={"small": 500})
-    train(sources)
 
 
 def test_each_source_is_sampled_by_its_weight(monkeypatch):
@@ -349,7 +287,7 @@ def test_each_source_is_sampled_by_its_weight(monkeypatch):
 
     blocks, share = small_share(90, preset="compact")
     assert (blocks, share) == (90, pytest.approx(1 / 3, abs=0.02))
-    assert small_share(90)[0] < 30
+    assert small_share(90, preset="compact", sample_by_weight=False)[0] < 30
     blocks, share = small_share(1800, preset="compact")
     assert blocks < 1800 and share == pytest.approx(10 / 11, abs=0.02)
 
@@ -367,46 +305,6 @@ def test_a_sample_by_weight_is_the_same_from_samples_of_each_source():
     assert joined.entries() == whole.entries()
 
 
-def assert_search_equals_reference(seed):
-    rng = random.Random(seed)
-    blocks = [bytes(rng.choices(b"ab", [12, 1], k=rng.randint(1, 90))) for _ in range(20)]
-    ids = sorted(rng.choices(range(8), k=20))
-    strings = list({bytes(rng.choices(b"ab", [12, 1], k=rng.randint(16, 30))) for _ in range(60)})
-    packed = Words(padded(blocks), bounds_of(np.array([*map(len, blocks)])), np.full(20, 2))
-    found = found_in_enough(
-        Words.of(dict.fromkeys(strings, 1)), Documents(packed, np.array(ids)), 6
-    )
-    holders = [{i for i, block in zip(ids, blocks, strict=True) if s in block} for s in strings]
-    assert found.tolist() == [len(each) >= 3 for each in holders]
-    return found
-
-
-def test_the_search_for_documents_equals_the_reference():
-    found = np.concatenate([assert_search_equals_reference(seed) for seed in range(50)])
-    assert 0.1 < found.mean() < 0.9
-
-
-def test_standard_warns_where_its_split_cuts_words():
-    texts = prose(0, letters="कमलनरािीेु")
-    with pytest.warns(hcb.TokenizerWarning, match="combining marks.*split='gpt4-marks'"):
-        cut = train(texts, 500, preset="standard").tokenizer
-    train([text.replace(". ", " ❤️ ") for text in prose(0)], 500, preset="standard")
-    kept = train(texts, 500, preset="standard", split="gpt4-marks").tokenizer
-    assert len(kept.encode(texts[0])) < 0.9 * len(cut.encode(texts[0]))
-
-
-def test_the_warning_of_cut_words_names_the_worst_source_first():
-    letters = {"few": "कमलनरसतपबदा", "none": "abcdefg", "many": "कमलनरािीेु"}
-    data = {name: prose(0, letters=each) for name, each in letters.items()}
-    with pytest.warns(hcb.TokenizerWarning, match=r"characters of many \([\d.]+% of few\) are"):
-        train(data, 500, preset="standard")
-
-
-def test_word_counts_have_no_documents_to_ask_for():
-    result = train({" responsibilities": 50, " other": 9}, 270, preset="standard", prune=5)
-    assert b" responsibilities" in learned(result)
-
-
 def test_the_demo_leads_with_the_presets_and_saves_the_one_named(
     real_text, cli, monkeypatch, tmp_path
 ):
@@ -418,6 +316,6 @@ def test_the_demo_leads_with_the_presets_and_saves_the_one_named(
         printed = cli("demo", *flags, "--output", tmp_path / "demo", "--overwrite").stdout
         standard, compact = (float(line.split()[2]) for line in printed.splitlines()[1:3])
         assert standard < compact
-        assert "Choose standard for a model" in printed
+        assert "keep the default, standard" in printed
         saved = json.loads((tmp_path / "demo/training_record.json").read_text())
-        assert saved["settings"]["preset"] == preset
+        assert saved["settings"]["preset"] == (preset or "standard")

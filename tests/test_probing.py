@@ -50,10 +50,11 @@ def short_texts(real_text):
 def test_exact_equals_the_naive_loop(short_texts, objective, level, size, split, superwords):
     texts, validation = short_texts[:12], "".join(short_texts[12:16])
     options = {"objective": objective, "level": level, "exact": True, "candidates": 8}
+    options |= {"superword_span": "line", "skip_repeats": False}
     result = train(
         texts, 300, split=split.name, superwords=superwords, validation_data=[validation], **options
     )
-    tokens, merges = ["<|endoftext|>", *ALPHABET], []
+    tokens, merges = ["<|endoftext|>", "<|pad|>", *ALPHABET], []
     for stage, limit in ((split, 300 - 300 * superwords), (Split("line", "left"), 300)):
         words, stream = (
             [reference.encoded(p, merges) for p in reference.pieces_of(part, stage.pre_tokenizer())]
@@ -62,7 +63,7 @@ def test_exact_equals_the_naive_loop(short_texts, objective, level, size, split,
         choose = reference.by_compressor(size, stream, tokens, candidates=8)
         merges += reference.learn(Counter(words), tokens, limit, choose)
     assert merges_of(result) == merges
-    assert result.record["merges"]["chosen_by_compressor"] == 43
+    assert result.record["merges"]["chosen_by_compressor"] == 42
 
     ids = result.tokenizer.encode(validation).ids
     sizes = result.trace["stream_size"]
@@ -99,7 +100,7 @@ def test_fast_mode_hands_over_and_ignores_threads_and_order(real_text, objective
     other = train(real_text[::-1], 2000, threads=3, special_tokens=["self"], **options)
     assert result.tokenizer.to_str() == other.tokenizer.to_str()
     chosen = result.record["merges"]["chosen_by_compressor"]
-    assert Counter(result.trace["objective"]) == {objective: chosen, "code-length": 1742 - chosen}
+    assert Counter(result.trace["objective"]) == {objective: chosen, "code-length": 1741 - chosen}
     assert f"the compressor chose {chosen:,}, code-length the rest" in result.summary()
     assert not any("self" in token for token in result.trace["token"])
 
@@ -108,6 +109,15 @@ def test_fast_mode_beats_frequency_on_held_out_text(real_text):
     options = {"objective": "gzip", "split": "none", "validation_bytes": 60_000}
     held_out = train(real_text[::2], 600, eval_data=real_text[1::2], **options).record["held_out"]
     assert held_out["tokenizer"]["gzip_bytes"] < held_out["classic_bpe"]["gzip_bytes"]
+
+
+def test_a_compressor_is_offered_only_pairs_that_enough_documents_hold(real_text):
+    texts = [*real_text[:9], "zq" * 9000]
+    options = {"objective": "gzip", "validation_data": texts, "candidates": 4, "exact": True}
+    assert "zq" in train(texts, 280, **options).trace["token"]
+    result = train(texts, 280, min_documents=3, **options)
+    assert result.record["merges"]["chosen_by_compressor"] == 22
+    assert "zq" not in result.trace["token"]
 
 
 def test_the_trainer_class_takes_a_compressor(real_text):
@@ -130,7 +140,7 @@ def test_mistakes_are_explained(real_text):
         train(["one short text"], 300, objective="gzip")
 
 
-RESUMABLE = {"objective": "gzip", "validation_bytes": 20_000, "candidates": 12}
+RESUMABLE = {"objective": "gzip", "validation_bytes": 20_000, "candidates": 12, "superwords": 0.1}
 
 
 def files_in(folder):
@@ -175,8 +185,8 @@ def test_a_checkpoint_is_not_lost_or_misused(real_text, tmp_path, monkeypatch):
     with pytest.raises(hcb.UsageError, match="other text or settings"):
         train(real_text[:20], 400, output=tmp_path, resume=True, **RESUMABLE)
     assert files_in(tmp_path) == before
-    (tmp_path / "checkpoint.jsonl").write_text('{"format_version": 2}\n')
-    with pytest.raises(hcb.UsageError, match="format version 2"):
+    (tmp_path / "checkpoint.jsonl").write_text('{"format_version": 3}\n')
+    with pytest.raises(hcb.UsageError, match="format version 3"):
         train(real_text, 400, output=tmp_path, resume=True, **RESUMABLE)
 
 
@@ -207,4 +217,4 @@ def test_the_command_resumes_after_ctrl_c_and_a_kill(real_text, tmp_path, cli):
     assert cli(*arguments, tmp_path / "unbroken").code == 0
     assert files_in(checkpoint.parent) == files_in(tmp_path / "unbroken")
     trace = json.loads((checkpoint.parent / "merge_trace.json").read_text())["merges"]
-    assert {len(trace[column]) for column in ("token", "count", "score", "stream_size")} == {83}
+    assert {len(trace[column]) for column in ("token", "count", "score", "stream_size")} == {82}

@@ -21,12 +21,11 @@ def tokens_of(tokenizer):
     return sorted(vocab := tokenizer.get_vocab(), key=vocab.get)
 
 
-def trained(texts, size, pre_tokenizer, **options):
-    tokenizer = Tokenizer(models.BPE())
+def trained(texts, size, pre_tokenizer, whole_words=True, **options):
+    tokenizer = Tokenizer(models.BPE(ignore_merges=whole_words))
     tokenizer.pre_tokenizer = pre_tokenizer
-    hcb.CompressionBpeTrainer(vocab_size=size, **QUIET, **options).train_from_iterator(
-        tokenizer, texts
-    )
+    trainer = hcb.CompressionBpeTrainer(vocab_size=size, preset="classic", **QUIET, **options)
+    trainer.train_from_iterator(tokenizer, texts)
     return tokenizer
 
 
@@ -62,6 +61,23 @@ def test_random_cases_equal_the_reference(settled, monkeypatch):
     assert sum(pruning_mattered) > 10
 
 
+@pytest.mark.parametrize("last", [0, 3, 32])
+def test_without_whole_words_it_equals_the_reference_too(last, real_text, monkeypatch):
+    monkeypatch.setattr(pruning, "_LAST_TOKENS", last)
+    texts, split = [real_text[3][:2500]], pre_tokenizers.ByteLevel()
+    words = Counter(reference.pieces_of(texts, split))
+    first, learned = len(set("".join(words))), tokens_of(trained(texts, 180, split))
+    fixed = first + int((120 - first) * pruning.SETTLED_SHARE)
+    valuing = kernels.WELL_USED, kernels.BARELY_USED_SHARE
+    expected = reference.pruned_to_merges(words, learned, fixed, 120, last, *valuing)
+    tokenizer = trained(texts, 120, split, whole_words=False, prune=0.5)
+    assert tokens_of(tokenizer) == expected != learned[:120]
+    ranks = tokenizer.get_vocab()
+    for word in [*words, *expected]:
+        found = [token.value for token in tokenizer.model.tokenize(word)]
+        assert found == reference.by_tiktokens_rule(word, ranks)
+
+
 def test_real_text_equals_the_reference(real_text):
     texts, split = [real_text[3][:2500]], pre_tokenizers.ByteLevel()
     words = Counter(reference.pieces_of(texts, split))
@@ -74,9 +90,10 @@ def test_real_text_equals_the_reference(real_text):
 
 
 def test_ids_by_frequency_follow_the_pruned_tokens_uses(real_text):
-    tokenizer = hcb.train(real_text, 800, prune=0.5, id_order="frequency", **QUIET).tokenizer
+    options = {"preset": "classic", "prune": 0.5, "id_order": "frequency"}
+    tokenizer = hcb.train(real_text, 800, **options, **QUIET).tokenizer
     uses = Counter(index for each in tokenizer.encode_batch(real_text) for index in each.ids)
-    by_id = [uses[index] for index in range(1, 800)]
+    by_id = [uses[index] for index in range(2, 800)]
     assert by_id == sorted(by_id, reverse=True)
 
 
@@ -154,5 +171,5 @@ def test_a_whole_word_that_tiktoken_could_build_is_refused(pruned, tmp_path):
 def test_pruning_refuses_what_has_no_whole_words(real_text):
     with pytest.raises(hcb.UsageError, match="prune relies on whole words"):
         hcb.train(real_text, 300, prune=0.5, superwords=0.1)
-    with pytest.raises(hcb.UsageError, match="Pass prune=0"):
-        hcb.train(real_text, 900, preset="standard", like=bases.sentencepiece_style(real_text[:2]))
+    with pytest.raises(hcb.UsageError, match="Leave prune out"):
+        hcb.train(real_text, 900, prune=0.5, like=bases.sentencepiece_style(real_text[:2]))

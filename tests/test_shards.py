@@ -69,7 +69,7 @@ def shard(tmp_path):
 
 def test_a_shard_holds_the_counts_of_the_pre_tokenizer(tmp_path, real_text):
     texts = [text for text in real_text if text.isascii() and text][:6]
-    stats = count(iter(texts), tmp_path / "a.parquet", split="gpt4")
+    stats = count(iter(texts), tmp_path / "a.parquet", preset="classic", split="gpt4")
     split = Split("gpt4", "left").pre_tokenizer().pre_tokenize_str
     words = Counter(text[a:b].encode() for text in texts for _, (a, b) in split(text))
     assert rows_of(tmp_path / "a.parquet", "word") == words
@@ -82,12 +82,13 @@ def test_a_shard_holds_the_counts_of_the_pre_tokenizer(tmp_path, real_text):
     ("counting", "training"),
     [
         ({}, {}),
-        ({"split": "gpt4"}, {"objective": "frequency"}),
+        ({"split": "gpt4", "preset": "classic"}, {"objective": "frequency"}),
+        ({"min_documents": 5}, {}),
         ({"damp": True}, {"superwords": 0.3, "superword_span": "words", "id_order": "frequency"}),
         ({"digits": "single", "special_tokens": ["<s>"]}, {}),
         ({"split_regex": r"\s*\S+|\s+"}, {"superwords": 0.1}),
-        ({"split": "none"}, {"objective": "gzip", "vocab_size": 280}),
-        ({"damp": True}, {"objective": "zstd", "vocab_size": 280}),
+        ({"split": "none", "preset": "classic"}, {"objective": "gzip", "vocab_size": 280}),
+        ({"preset": "standard"}, {"objective": "zstd", "vocab_size": 280}),
     ],
     ids=str,
 )
@@ -141,21 +142,37 @@ def test_counts_past_32_bits(tmp_path):
     [
         {"split": "gpt2"},
         {"split_regex": r"\S+|\s+"},
-        {"digits": "single"},
         {"special_tokens": ["<s>"]},
         {"eos_token": None},
-        {"damp": True},
+        {"damp": False},
     ],
     ids=str,
 )
 def test_a_shard_counted_differently_is_named(shard, tmp_path, options):
     count(iter(["new fish"]), shard.with_name("a.parquet"))
     count(iter(["odd fish"]), shard, overwrite=True, **options)
-    with pytest.raises(hcb.UsageError, match="odd-one.parquet was counted with"):
+    with pytest.raises(hcb.UsageError, match=r"(odd-one|a)\.parquet was counted with"):
         hcb.train(shard.parent, 260)
-    with pytest.raises(hcb.UsageError, match="odd-one.parquet was counted with"):
+    with pytest.raises(hcb.UsageError, match=r"(odd-one|a)\.parquet was counted with"):
         count(shard.parent, tmp_path / "total.parquet")
     assert [path.name for path in tmp_path.iterdir()] == ["shards"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"split": "gpt2"}, {"split_regex": r"\S+|\s+"}, {"digits": "single"}, {"damp": False}],
+    ids=str,
+)
+def test_train_takes_what_it_is_not_given_from_the_shards(tmp_path, texts, options):
+    plain = [text for text in texts if text.isascii()]
+    shards = count_in_parts(plain, tmp_path / "shards", 2, **options)
+    assert trained_files(shards, tmp_path / "a") == trained_files(plain, tmp_path / "b", **options)
+
+
+def test_shards_of_another_preset_give_a_close_result_and_say_so(shard):
+    for preset, name in (("compact", "digits"), ("classic", "skip_secrets")):
+        with pytest.warns(hcb.TokenizerWarning, match=f"another {name} than this run"):
+            assert hcb.train(shard, 259, preset=preset).record["vocab_size"] == 259
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
@@ -168,7 +185,9 @@ def test_a_truncated_shard_is_named(shard, share):
 
 def test_no_changed_byte_goes_unnoticed_if_it_matters(shard):
     def content():
-        return shard_header(shard), [(kind, rows.to_dict()) for kind, rows in read_shard(shard)]
+        header, words = shard_header(shard), []
+        sample = read_shard(shard, words.append)
+        return header, sample, [(each.to_dict(), each.holders.tolist()) for each in words]
 
     original, expected, refused = shard.read_bytes(), content(), 0
     for at, byte in enumerate(original):
@@ -187,6 +206,7 @@ def test_no_changed_byte_goes_unnoticed_if_it_matters(shard):
         lambda table: table.slice(1),
         lambda table: table.replace_schema_metadata(),
         lambda table: table.drop_columns("count"),
+        lambda table: table.set_column(3, "holders", pa.array([b"a"] * len(table), "large_binary")),
         lambda table: table.set_column(2, "count", table["count"].cast("int32")),
         lambda table: table.set_column(1, "text", pa.array([b""] * len(table), "large_binary")),
     ],
@@ -198,8 +218,8 @@ def test_a_shard_rewritten_by_another_tool_is_named(shard, change):
 
 
 def test_a_newer_format_is_named(shard):
-    rewrite(shard, format_version=3, counting="laid out differently")
-    with pytest.raises(hcb.UsageError, match="odd-one.parquet has format version 3.*Upgrade"):
+    rewrite(shard, format_version=4, counting="laid out differently")
+    with pytest.raises(hcb.UsageError, match="odd-one.parquet has format version 4.*Upgrade"):
         hcb.train(shard, 260)
 
 
@@ -262,13 +282,13 @@ def test_the_commands(cli, tmp_path, real_text):
 
     outcome = cli("train", output, "--output", tmp_path / "c")
     assert (outcome.code, outcome.stdout) == (1, "")
-    assert "1.parquet was counted with split='gpt2'" in outcome.stderr
+    assert "1.parquet was counted with special_tokens=" in outcome.stderr
 
 
 def test_writing_a_shard_does_not_import_pandas(tmp_path):
     script = (
         "import sys, hf_compress_bpe as hcb;"
-        "hcb.count(['a b'], sys.argv[1], preset='standard'); print('pandas' in sys.modules)"
+        "hcb.count(['a b'], sys.argv[1]); print('pandas' in sys.modules)"
     )
     command = [sys.executable, "-c", script, tmp_path / "a.parquet"]
     assert subprocess.check_output(command).split() == [b"False"]

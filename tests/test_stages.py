@@ -30,7 +30,7 @@ def without_q(job, draft):
     )
 
 
-def learned(tokenizer, first=257):
+def learned(tokenizer, first=258):
     return {token for token, index in tokenizer.get_vocab().items() if index >= first}
 
 
@@ -57,7 +57,12 @@ def test_every_product_runs_the_same_stages(real_text, monkeypatch):
 @pytest.mark.filterwarnings("ignore:The vocabulary has")
 @pytest.mark.parametrize("at", [1, 2])
 def test_a_stage_may_remove_tokens_before_or_after_the_superwords(real_text, monkeypatch, at):
-    options = {"id_order": "frequency", "superwords": 0.3, "show_progress": False}
+    options = {
+        "preset": "classic",
+        "id_order": "frequency",
+        "superwords": 0.3,
+        "show_progress": False,
+    }
     whole = hcb.train(real_text[:8], 1500, **options)
     insert_stage(monkeypatch, without_q, at)
     result = hcb.train(real_text[:8], 1500, **options)
@@ -69,15 +74,15 @@ def test_a_stage_may_remove_tokens_before_or_after_the_superwords(real_text, mon
     kept = [token for token in words if "q" not in token]
     assert result.trace["token"][: len(kept)] == kept != words
     # Superwords that are learned afterwards fill the places.
-    late = 1500 - 257 - len(kept) if at == 1 else sum("q" not in token for token in superwords)
-    assert (size, result.record["merges"]["superwords"]) == (257 + len(kept) + late, late)
+    late = 1500 - 258 - len(kept) if at == 1 else sum("q" not in token for token in superwords)
+    assert (size, result.record["merges"]["superwords"]) == (258 + len(kept) + late, late)
 
 
 def test_a_removed_token_takes_its_descendants_and_leaves_its_count_to_its_parts(monkeypatch):
     drafts = []
     insert_stage(monkeypatch, lambda job, draft: drafts.append(draft) or draft, at=1)
-    hcb.train({"abab": 5, "abc": 3}, 260, objective="frequency", superwords=0, show_progress=False)
-    assert drafts[0].vocabulary.tokens[257:] == ["ab", "abab", "abc"]
+    hcb.train({"abab": 5, "abc": 3}, 261, objective="frequency", superwords=0, show_progress=False)
+    assert drafts[0].vocabulary.tokens[258:] == ["ab", "abab", "abc"]
 
     def counts(*removed):
         draft = drafts[0].keeping([t for t in drafts[0].vocabulary.tokens if t not in removed])
@@ -92,7 +97,7 @@ def test_a_new_objective_is_one_row_and_no_compressor(real_text, monkeypatch):
         assert not len(validation.counts)
 
     monkeypatch.setitem(objectives.OBJECTIVES, "idle", objectives.Objective("idle", idle))
-    with pytest.warns(hcb.TokenizerWarning, match="257 tokens"):
+    with pytest.warns(hcb.TokenizerWarning, match="258 tokens"):
         record = hcb.train(real_text[:3], 300, objective="idle", show_progress=False).record
     assert record["settings"]["objective"] == "idle"
     assert not record["settings"].keys() & {"candidates", "token_cost"}

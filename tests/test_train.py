@@ -21,6 +21,10 @@ def train(data, vocab_size, **options):
     return hcb.train(data, vocab_size, show_progress=False, **options)
 
 
+def classic(data, vocab_size, **options):
+    return train(data, vocab_size, preset="classic", **options)
+
+
 def merges_of(result):
     return model_of(result.tokenizer)[1]
 
@@ -34,8 +38,9 @@ def default_result(real_text):
 @pytest.mark.parametrize("seed", range(6))
 def test_both_stages_equal_the_reference(seed, span):
     texts = random_documents(seed, 8, 80)
-    result = train(iter(texts), 300, superword_span=span, digits="right")
-    tokens, merges = ["<|endoftext|>", *ALPHABET], []
+    options = {"superwords": 0.1, "superword_span": span, "digits": "right", "skip_repeats": False}
+    result = train(iter(texts), 300, objective="code-length", **options)
+    tokens, merges = ["<|endoftext|>", "<|pad|>", *ALPHABET], []
     for split, size in (("gpt4-marks", 270), (span, 300)):
         pieces = reference.pieces_of(texts, Split(split, "right").pre_tokenizer())
         words = Counter(reference.encoded(piece, merges) for piece in pieces)
@@ -54,7 +59,8 @@ def test_the_saved_tokenizer_segments_as_the_trainer_did(real_text, superwords, 
         seen["segmentation"] = engine.segmentation()
 
     monkeypatch.setattr(Engine, "merge_best", watch_engine)
-    result = train(real_text, 2500, superwords=superwords, superword_span=span)
+    options = {"superwords": superwords, "superword_span": span, "skip_repeats": False}
+    result = classic(real_text, 2500, **options)
     tokenizer = result.tokenizer
     tokens = [tokenizer.id_to_token(index) for index in range(2500)]
     trained = {"".join(tokens[i] for i in word): word for word in seen["segmentation"]}
@@ -94,12 +100,11 @@ def test_a_text_file_trains_like_the_same_string(real_text, tmp_path):
 
 
 def test_held_out_text_is_compared_with_classic_bpe(real_text):
-    options = {"objective": "frequency", "superwords": 0}
-    classic = train(real_text[::2], 2000, **options).tokenizer
+    plain = classic(real_text[::2], 2000, split="gpt4", damp=True, skip_secrets=True).tokenizer
     held_out = [text[:9000] for text in real_text[1::2] if text]
     result = train(real_text[::2], 2000, eval_data=held_out)
     figures = result.record["held_out"]
-    for name, tokenizer in (("classic_bpe", classic), ("tokenizer", result.tokenizer)):
+    for name, tokenizer in (("classic_bpe", plain), ("tokenizer", result.tokenizer)):
         assert figures[name]["tokens"] == sum(len(tokenizer.encode(text)) for text in held_out)
     assert figures["tokenizer"]["tokens"] != figures["classic_bpe"]["tokens"]
     assert "classic BPE" in result.summary()
@@ -107,25 +112,24 @@ def test_held_out_text_is_compared_with_classic_bpe(real_text):
 
 def test_held_out_text_is_not_trained_on():
     texts = [f"{chr(0x4E00 + index)}" * 8 for index in range(40)]
-    result = train(iter(texts), 2000, holdout=0.5)
+    result = classic(iter(texts), 2000, holdout=0.5)
     unlearned = sum(len(result.tokenizer.encode(text)) > 1 for text in texts)
     assert 10 < unlearned < 30
     assert result.record["held_out"]["bytes"] == 24 * unlearned
 
 
 def test_frequency_order_renumbers_but_segments_alike(real_text):
-    by_merge, by_count = (train(real_text, 1500, id_order=o) for o in ("merge", "frequency"))
+    by_merge, by_count = (classic(real_text, 1500, id_order=o) for o in ("merge", "frequency"))
     assert merges_of(by_merge) == merges_of(by_count)
     counts = Counter(i for text in real_text for i in by_count.tokenizer.encode(text).ids)
-    in_id_order = [counts[index] for index in range(1, 1500)]
+    in_id_order = [counts[index] for index in range(2, 1500)]
     assert in_id_order == sorted(in_id_order, reverse=True)
     assert by_count.tokenizer.token_to_id("<|endoftext|>") == 0
     trace = by_count.trace
     assert [by_count.tokenizer.id_to_token(index) for index in trace["id"]] == trace["token"]
 
 
-def test_naming_a_split_turns_superwords_off(real_text):
-    assert train(real_text[:5], 500, split="gpt4").record["merges"]["superwords"] == 0
+def test_superwords_can_follow_a_split_of_your_own(real_text):
     both = train(real_text[:5], 500, split_regex=r"\w+|\W", superwords=0.1)
     assert both.record["merges"]["superwords"] == 50
 
@@ -133,12 +137,12 @@ def test_naming_a_split_turns_superwords_off(real_text):
 def test_too_little_text_warns_and_too_small_a_size_fails():
     with pytest.warns(hcb.TokenizerWarning, match=r"has 2\d\d tokens, not 5,000"):
         train(["red fish blue fish"], 5000)
-    with pytest.raises(hcb.UsageError, match="at least 257"):
+    with pytest.raises(hcb.UsageError, match="at least 258"):
         train(["red fish blue fish"], 100)
 
 
 def test_no_part_of_a_special_token_is_learned():
-    result = train(["cat.<eod>A cub" * 100], 400, special_tokens=["<eod>"])
+    result = classic(["cat.<eod>A cub" * 100], 400, special_tokens=["<eod>"])
     learned = "|".join(result.trace["token"])
     assert "cub" in learned
     assert not set("<eod>") & set(learned)
@@ -146,8 +150,8 @@ def test_no_part_of_a_special_token_is_learned():
 
 
 def test_the_length_limit_is_inclusive_and_on_by_default():
-    assert max(map(len, train(["abcdefgh"], 300, max_token_bytes=4).trace["token"])) == 4
-    assert max(map(len, train(["a" * 2_000_000], 300).trace["token"])) == 256
+    assert max(map(len, classic(["abcdefgh"], 300, max_token_bytes=4).trace["token"])) == 4
+    assert max(map(len, classic(["a" * 2_000_000], 300).trace["token"])) == 256
 
 
 def test_one_long_line_of_dna():
@@ -156,8 +160,8 @@ def test_one_long_line_of_dna():
 
 
 def test_word_counts_train_like_the_expanded_corpus():
-    counted = train({"moss": 7, "most": 3, "a moss": 2, "unused": 0}, 300)
-    expanded = train(iter(["moss"] * 7 + ["most"] * 3 + ["a moss"] * 2), 300)
+    counted = classic({"moss": 7, "most": 3, "a moss": 2, "unused": 0}, 300)
+    expanded = classic(iter(["moss"] * 7 + ["most"] * 3 + ["a moss"] * 2), 300)
     assert counted.tokenizer.to_str() == expanded.tokenizer.to_str()
     assert merges_of(train({"qz": 2**32 + 5, "mn": 9}, 300))[0] == ("q", "z")
 
@@ -165,8 +169,8 @@ def test_word_counts_train_like_the_expanded_corpus():
 @pytest.mark.parametrize("weights", [{"rare": 20}, {"common": 0.05}])
 def test_weights_decide_which_source_comes_first(weights):
     sources = {"common": ["ab " * 100], "rare": ["cd " * 10]}
-    assert merges_of(train(sources, 300))[0] == ("a", "b")
-    result = train(sources, 300, weights=weights, min_frequency=5)
+    assert merges_of(classic(sources, 300))[0] == ("a", "b")
+    result = classic(sources, 300, weights=weights, min_frequency=5)
     assert merges_of(result)[0] == ("c", "d")
     assert ("a", "b") in merges_of(result)
     for source in result.record["corpus"]["sources"]:
@@ -177,8 +181,8 @@ def test_weights_decide_which_source_comes_first(weights):
 
 def test_damping_keeps_one_noisy_document_from_taking_over():
     texts = ["zq\n" * 400, *(f"ab\n{number}" for number in range(30))]
-    assert merges_of(train(texts, 300))[0] == ("z", "q")
-    assert merges_of(train(texts, 300, damp=True))[0] == ("a", "b")
+    assert merges_of(classic(texts, 300))[0] == ("z", "q")
+    assert merges_of(classic(texts, 300, damp=True))[0] == ("a", "b")
 
 
 def test_words_that_do_not_fit_are_left_out_and_reported(real_text, monkeypatch):
@@ -246,7 +250,7 @@ def test_saving_never_overwrites_unasked(default_result, tmp_path):
     with pytest.raises(hcb.UsageError, match="already holds a tokenizer"):
         train(iter([None]), 300, output=tmp_path)
     assert (tmp_path / "tokenizer.json").read_bytes() == before
-    train(["some text"], 260, output=tmp_path, overwrite=True)
+    classic(["some text"], 260, output=tmp_path, overwrite=True)
     assert json.loads((tmp_path / "training_record.json").read_text())["vocab_size"] == 260
 
 
@@ -262,7 +266,7 @@ def test_a_refused_save_leaves_nothing_beside_the_folder(default_result, tmp_pat
 def test_a_run_that_loses_a_race_keeps_its_result(default_result, tmp_path, operation):
     def texts():
         default_result.save_pretrained(tmp_path / "out")
-        yield "zqzq zqzq"
+        yield "zqzq zqzq zqzq"
 
     arguments = {
         "train": (texts(), 260),
@@ -277,7 +281,7 @@ def test_a_run_that_loses_a_race_keeps_its_result(default_result, tmp_path, oper
 
 
 def test_a_smaller_baseline_is_pointed_out():
-    result = train(["red fish blue fish\n"], 300, eval_data=["old fish\n"])
+    result = classic(["red fish blue fish\n"], 300, superwords=0.1, eval_data=["old fish\n"])
     size = result.record["held_out"]["classic_bpe"]["vocab_size"]
     assert size < result.record["vocab_size"]
     assert f"Classic BPE ran out of pairs at {size:,} tokens" in result.summary()
@@ -285,8 +289,8 @@ def test_a_smaller_baseline_is_pointed_out():
 
 def test_a_slice_of_a_data_set_trains_on_its_text_column():
     rows = {"id": [1, 2], "text": ["ab ab", "ab"], "url": ["zq zq zq", "zq zq zq"]}
-    assert merges_of(train(rows, 258)) == [("a", "b")]
-    assert merges_of(train(rows, 258, text_column="url"))[0][1] in "zq"
+    assert merges_of(classic(rows, 259)) == [("a", "b")]
+    assert merges_of(classic(rows, 259, text_column="url"))[0][1] in "zq"
 
 
 def test_numpy_numbers_can_be_saved(tmp_path):
@@ -306,7 +310,7 @@ def test_an_earlier_result_inside_the_input_is_not_trained_on(tmp_path):
 def test_images_do_not_make_a_data_set_pass_for_source_code(tmp_path):
     (tmp_path / "metadata.jsonl").write_text('{"file": "0.png", "text": "ab"}\n')
     (tmp_path / "0.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(5000))
-    assert merges_of(train(tmp_path, 300, on_error="skip")) == [("a", "b")]
+    assert merges_of(classic(tmp_path, 300, on_error="skip")) == [("a", "b")]
 
 
 def test_a_regex_that_gives_up_on_held_out_text_is_caught():

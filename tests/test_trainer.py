@@ -7,6 +7,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre
 from tokenizers.trainers import BpeTrainer
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.tokenizer.anatomy import unreachable
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.splits import GPT2, Split, regex_pre_tokenizer
 from tests.corpora import random_documents
@@ -62,9 +63,45 @@ def test_classic_train_equals_bpe_trainer(split, real_text):
     result = hcb.train(real_text, 5000, objective="frequency", split=split, show_progress=False)
     theirs = untrained(split)
     options = {"initial_alphabet": ALPHABET, "max_token_length": 257, "show_progress": False}
-    trainer = BpeTrainer(vocab_size=5000, special_tokens=["<|endoftext|>"], **options)
+    trainer = BpeTrainer(vocab_size=5000, special_tokens=["<|endoftext|>", "<|pad|>"], **options)
     theirs.train_from_iterator(real_text, trainer)
     assert model_of(result.tokenizer) == model_of(theirs)
+
+
+@pytest.mark.parametrize("split", ["gpt2", "gpt4"])
+def test_by_default_it_gives_what_train_gives_under_the_same_split(split, real_text):
+    own, specials = untrained(split), ["<|endoftext|>", "<|pad|>"]
+    options = {"vocab_size": 3000, "show_progress": False}
+    hcb.CompressionBpeTrainer(special_tokens=specials, **options).train_from_iterator(
+        own, real_text
+    )
+    assert model_of(own) == model_of(hcb.train(real_text, split=split, **options).tokenizer)
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_token_needs_only_the_merges_unless_the_pipeline_has_whole_words(name, real_text):
+    """vocab.json and merges.txt cannot hold `ignore_merges`, and GPT-2's class drops it."""
+    tokenizer = untrained(name)
+    trainer = hcb.CompressionBpeTrainer(vocab_size=2000, show_progress=False)
+    trainer.train_from_iterator(tokenizer, real_text)
+    assert (tokenizer.get_vocab_size(), tokenizer.model.ignore_merges) == (2000, name == "gpt4")
+    assert bool(unreachable(tokenizer, list(tokenizer.get_vocab()))) == (name == "gpt4")
+    tokenizer.model.ignore_merges = True
+    trainer.train_from_iterator(tokenizer, real_text)
+    assert len(model_of(tokenizer)[1]) < sum(len(token) > 1 for token in tokenizer.get_vocab())
+
+
+@pytest.mark.parametrize("name", ["gpt2", "prefix space", "regex"])
+def test_a_byte_level_pipeline_gets_all_bytes(name):
+    tokenizer = untrained(name)
+    tokenizer.decoder = decoders.ByteLevel()
+    hcb.CompressionBpeTrainer(vocab_size=300).train_from_iterator(tokenizer, ["a cat", "a hat"])
+    assert tokenizer.decode(tokenizer.encode(" 世界").ids) == " 世界"
+
+
+def test_a_preset_with_superwords_is_refused():
+    with pytest.raises(hcb.UsageError, match="'compact' needs a split of its own"):
+        hcb.CompressionBpeTrainer(preset="compact")
 
 
 def test_files_are_read_by_line_as_bpe_trainer_does(tmp_path, real_text):

@@ -11,6 +11,8 @@ MIN_KEY_BYTES = 16
 # A key is a run of these in which some stretch earns RANDOM_POINTS. Words and names lose points.
 KEY_CHARACTERS = string.ascii_letters + string.digits + "_+/-"
 RANDOM_POINTS = 16
+# It also has so many distinct characters, whatever their case, which DNA has not.
+MIN_VARIETY = 8
 # After one of these, any run is a key if so many letters or digits end it.
 KEY_PREFIXES = "sk- sk_ pk_ hf_ ghp_ gho_ ghs_ ghu_ glpat- xox AKIA AIza".split()  # noqa: SIM905
 MIN_BODY_BYTES = 12
@@ -88,9 +90,18 @@ def _looks_random(data: np.ndarray, start: int, end: int) -> bool:
         points += _CASE_POINTS * ((before & _LOWER != 0) & (kind & (_LETTER | _LOWER) == _LETTER))
         points += _DIGIT_POINTS * ((before | kind) & (_LETTER | _DIGIT) == _LETTER | _DIGIT)
         if points >= RANDOM_POINTS:
-            return True
+            return _is_varied(data, start, end)
         points, before = max(points, 0), kind
     return False
+
+
+@step
+def _is_varied(data: np.ndarray, start: int, end: int) -> bool:
+    seen = variety = 0
+    for at in range(start, end):
+        bit = 1 << (data[at] & 31 | (data[at] < 64) << 5)
+        variety, seen = variety + (seen & bit == 0), seen | bit
+    return variety >= MIN_VARIETY
 
 
 @step

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hf_compress_bpe.counting.splitters import ScannerSplitter
-from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.errors import TokenizerWarning, option
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.engine import Engine
@@ -154,7 +154,8 @@ def warn_if_short(reached: int, wanted: int, what: str = "The vocabulary has") -
     if reached < wanted:
         warnings.warn(
             f"{what} {reached:,} tokens, not {wanted:,}: no pair is left that is short enough to "
-            "merge, and that enough documents hold. Pass more text, or ask for fewer tokens.",
+            "merge, and that enough documents hold. Pass more text, ask for fewer tokens, or if "
+            f"none of it is private, lower {option('min_documents')}.",
             TokenizerWarning,
             stacklevel=3,
         )

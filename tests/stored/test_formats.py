@@ -161,7 +161,7 @@ def test_the_record_of_an_adapted_model_gives_a_summary_and_a_card():
 def test_a_shard_trains(release, path):
     options = dict(CALLS[release]["shards"][path])
     text = options.pop("data")
-    result = hcb.train(path, 400, **options)
+    result = hcb.train(path, 400, special_tokens=options.get("special_tokens", ()))
     assert result.record["corpus"]["bytes"] == size_of(text)
     assert result.tokenizer.get_vocab_size() == 400
     assert sum(map(len, held_out_ids(result.tokenizer))) < 0.6 * size_of(HELD_OUT)
@@ -186,7 +186,7 @@ def test_a_shard_adds_up_with_one_that_is_counted_today(release, path):
     + [("9f09d06", f"shards/{name}.parquet") for name in ("default", "gpt2", "special")],
 )
 def test_a_shard_of_version_1_gives_the_classic_bpe_of_its_text(release, path):
-    keywords = CALLS[release]["shards"][path] | {"objective": "frequency", "superwords": 0}
+    keywords = CALLS[release]["shards"][path] | {"preset": "classic"}
     from_text = hcb.train(**keywords, vocab_size=400)
     from_shard = hcb.train(**keywords | {"data": path}, vocab_size=400)
     assert from_shard.tokenizer.to_str() == from_text.tokenizer.to_str()
@@ -217,8 +217,9 @@ def test_a_checkpoint_resumes_without_asking_again(release, path, monkeypatch):
     _, *rounds = read_lines(f"{path}/checkpoint.jsonl")
     stored_sizes = sum(len(probe) - 1 for _, probes in rounds for probe in probes)
 
-    with pytest.raises(hcb.UsageError, match="checkpoint.jsonl"):
+    with pytest.raises(hcb.UsageError, match="checkpoint.jsonl") as refusal:
         hcb.train(**keywords | {"data": OTHER}, output=path, resume=True)
+    keywords |= eval(f"dict({re.search(r', add (.*) [(]or', str(refusal.value))[1]})")
     asked.clear()
     resumed = hcb.train(**keywords, output=path, resume=True)
     asked_on_resuming = len(asked)
