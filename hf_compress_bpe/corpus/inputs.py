@@ -51,10 +51,10 @@ class Resolver:
     def resolve(self, data: Any) -> list[Input]:
         inputs = folders.with_saved_datasets(self._resolve(data))
         # A copied shard is refused instead, since nothing would list it.
-        repeats = {at for _, at in repeated_inputs(inputs) if _is_text_file(inputs[at])}
-        self.left_out |= {inputs[at]: "files that repeat another" for at in repeats}
-        kept = [item for at, item in enumerate(inputs) if at not in repeats]
-        return folders.with_metadata_marked(kept)
+        while repeats := {at for _, at in repeated_inputs(inputs) if _is_text_file(inputs[at])}:
+            self.left_out |= {inputs[at]: "files that repeat another" for at in repeats}
+            inputs = [item for at, item in enumerate(inputs) if at not in repeats]
+        return folders.with_metadata_marked(inputs)
 
     def found_together(self, files: list[File]) -> list[File]:
         folders.refuse_saved_tokenizer(files)
