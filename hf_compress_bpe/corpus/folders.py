@@ -131,8 +131,8 @@ def held_out_splits(files: Sequence[File], *, is_code: bool) -> list[File]:
 def refuse_saved_tokenizer(files: Sequence[File]) -> None:
     if records := [file.path for file in files if name_of(file.path) == _RECORD_FILE]:
         raise refusal(
-            f"{PurePath(records[0]).parent} holds a saved tokenizer, whose files would be read as "
-            "text. Move it out of the input, or pass a glob in quotes that leaves it out."
+            f"{PurePath(records[0]).parent} holds a saved tokenizer from an earlier run, which "
+            "would be read as text. Move it out, or pass a glob in quotes that leaves it out."
         )
 
 
