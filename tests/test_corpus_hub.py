@@ -14,7 +14,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from tests.fake_hub import hub_fixture  # noqa: F401
 from tests.fake_hub_server import DATASET_CARD, rate_limit
-from tests.reading import advised_glob, jsonl, read, write_fixture  # noqa: F401
+from tests.reading import jsonl, read, write_fixture  # noqa: F401
 
 BOOK = "One line\r\n\r\n  and the next\n\nend"
 
@@ -79,8 +79,7 @@ def test_the_split_is_said(data_set):
     list(source.parts())
     assert list(source.account.read) == [("jsonl", "text", "train")]
     assert source.account.passed_over == {"splits named 'test'": 1}
-    assert len(read("hf://datasets/o/n/en", "several splits")) == 3
-    assert read(advised_glob("hf://datasets/o/n/en")) == ["en train-0", "en train-1"]
+    assert read("hf://datasets/o/n/en") == ["en train-0", "en train-1"]
 
 
 @pytest.mark.parametrize("documents", ["file", "paragraph", "line"])

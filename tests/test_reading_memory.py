@@ -59,7 +59,7 @@ def corpora(real_text, tmp_path_factory):
     pyarrow.parquet.write_table(pyarrow.table({"text": texts}), folder / "a.parquet")
     (folder / "many").mkdir()
     for index in range(35):
-        (folder / f"many/{index}.jsonl").write_text(jsonl(real_text))
+        (folder / f"many/{index}.jsonl").write_text(jsonl(real_text) + "\n" * index)  # no copies
     return folder, sum(len(text.encode()) for text in texts)
 
 

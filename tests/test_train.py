@@ -288,7 +288,7 @@ def test_a_smaller_baseline_is_pointed_out():
 
 
 def test_a_slice_of_a_data_set_trains_on_its_text_column():
-    rows = {"id": [1, 2], "text": ["ab ab", "ab"], "url": ["zq zq zq", "zq zq zq"]}
+    rows = {"id": [1, 2], "text": ["ab ab", "ab"], "url": ["zqzqzq", "zqzqzq"]}
     assert merges_of(classic(rows, 259)) == [("a", "b")]
     assert merges_of(classic(rows, 259, text_column="url"))[0][1] in "zq"
 
