@@ -89,7 +89,7 @@ def main() -> None:
             ("All", whole, BUDGET, held_out),
             ("All", whole, ["--max-memory", "800MB"], held_out),
             ("20M random words", words, BUDGET, []),
-            ("One line of base64, compiling too", base64, BUDGET, []),
+            ("One line of base64, compiling too", base64, [*BUDGET, "--no-skip-secrets"], []),
             ("One line of DNA", dna, [], []),
         ]
         header = ["Text", "Options", "Seconds", "Peak MB", "Left out", "Held-out bytes/token"]

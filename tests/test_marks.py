@@ -73,7 +73,7 @@ def test_a_source_too_small_to_earn_tokens_still_keeps_its_words():
 def test_a_rare_script_keeps_its_marks_once_it_earns_a_token():
     texts = [*prose(0, 300), *(f"{number} नमस्ते" for number in range(30))]
     assert split_of(train(texts, 300)) == "gpt4"
-    result = train(texts, 3500)
+    result = train(texts, 3400)
     assert split_of(result) == "gpt4-joiners" and len(result.tokenizer.encode(" नमस्ते")) == 1
 
 

@@ -144,7 +144,6 @@ def test_counts_past_32_bits(tmp_path):
         {"split_regex": r"\S+|\s+"},
         {"special_tokens": ["<s>"]},
         {"eos_token": None},
-        {"damp": False},
     ],
     ids=str,
 )
@@ -167,6 +166,14 @@ def test_train_takes_what_it_is_not_given_from_the_shards(tmp_path, texts, optio
     plain = [text for text in texts if text.isascii()]
     shards = count_in_parts(plain, tmp_path / "shards", 2, **options)
     assert trained_files(shards, tmp_path / "a") == trained_files(plain, tmp_path / "b", **options)
+
+
+def test_shards_that_differ_in_damping_train_but_do_not_add_up(shard, tmp_path):
+    count(iter(["new fish"]), shard.with_name("a.parquet"), damp=False)
+    with pytest.warns(hcb.TokenizerWarning, match="another damp than this run"):
+        assert hcb.train(shard.parent, 259).record["corpus"]["documents"] == 3
+    with pytest.raises(hcb.UsageError, match="was counted with damp="):
+        count(shard.parent, tmp_path / "total.parquet")
 
 
 def test_shards_of_another_preset_give_a_close_result_and_say_so(shard):

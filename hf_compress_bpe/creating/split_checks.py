@@ -38,11 +38,11 @@ def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
         )
 
 
-def refuse_cut_marks(corpus: Corpus, split: str) -> None:
-    """For a split that was not the user's choice, but that of the shards."""
+def refuse_cut_marks(corpus: Corpus) -> None:
+    """For shards with GPT-4's split, which `standard` took unasked when they were of version 2."""
     for source in filter(is_written_with_marks, corpus.sources):
         raise UsageError(
             f"{source.name or 'The text'} has combining marks, as in Hindi or Thai, and the "
-            f"shards were counted with the split {split}, which cuts words at each. Count again "
-            f"with the default split, or pass {option('split', split)} and get far more tokens."
+            "shards were counted with GPT-4's split, which cuts words at each. Count again with "
+            f"the default split, or pass {option('split', 'gpt4')} and get far more tokens."
         )

@@ -230,8 +230,8 @@ def train(
             held_out = Words.listed([text.encode() for text in corpus.held_out])
             blueprint.splitter.count(held_out, damp=False)
             warn_of_unmatched_text(splitting.split_regex, corpus)
-        if split is None and splitting.split in ("gpt4", "gpt2") and not splitting.superwords:
-            refuse_cut_marks(corpus, splitting.split)
+        if split is None and splitting.split == "gpt4" and not splitting.superwords:
+            refuse_cut_marks(corpus)
         job = Job(corpus, blueprint, settings, checkpoint)
         draft = learn(job)
         warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)

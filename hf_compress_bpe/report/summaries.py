@@ -12,9 +12,8 @@ from hf_compress_bpe.report.mixture import mixture_lines
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
 
 _SPLITS = {
-    "gpt4": "which is GPT-4's",
-    "gpt4-joiners": "which keeps combining marks in their words. llama.cpp runs it as k2-horizon, "
-    "a name that only recent builds know",
+    "gpt4": ", which every llama.cpp runs",
+    "gpt4-joiners": ", which keeps combining marks in their words. Only a recent llama.cpp runs it",
 }
 _UNCHECKED = {
     "tiny": "The text has fewer than {min_documents} distinct documents, so a token only had to "
@@ -61,8 +60,8 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         line += f"; the compressor chose {chosen:,}"
         line += "" if chosen == merges["total"] else ", code-length the rest"
     yield line + "."
-    if not merges["superwords"] and settings["split"] in _SPLITS:
-        yield f"Split: {settings['split']}, {_SPLITS[settings['split']]}."
+    if settings["split"] and not settings["superwords"]:
+        yield f"Split: {settings['split']}{_SPLITS.get(settings['split'], '')}."
     if merges.get("whole_word_tokens"):
         yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
     if morphemes := record.get("morphemes"):

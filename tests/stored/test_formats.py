@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 from zlib_ng import zlib_ng
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.counting.shards import shard_header
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.report.summaries import summarize
@@ -161,7 +162,12 @@ def test_the_record_of_an_adapted_model_gives_a_summary_and_a_card():
 def test_a_shard_trains(release, path):
     options = dict(CALLS[release]["shards"][path])
     text = options.pop("data")
-    result = hcb.train(path, 400, special_tokens=options.get("special_tokens", ()))
+    named = {"special_tokens": options.get("special_tokens", ())}
+    if options.get("preset") == "standard":  # Its split cut this text at its combining marks.
+        with pytest.raises(hcb.UsageError, match="split='gpt4'"):
+            hcb.train(path, 400)
+        named["split"] = "gpt4"
+    result = hcb.train(path, 400, **named)
     assert result.record["corpus"]["bytes"] == size_of(text)
     assert result.tokenizer.get_vocab_size() == 400
     assert sum(map(len, held_out_ids(result.tokenizer))) < 0.6 * size_of(HELD_OUT)
@@ -169,8 +175,8 @@ def test_a_shard_trains(release, path):
 
 @each_of("shards")
 def test_a_shard_adds_up_with_one_that_is_counted_today(release, path):
-    options = dict(CALLS[release]["shards"][path])
-    text = options.pop("data")
+    text, counted = CALLS[release]["shards"][path]["data"], shard_header(Path(path))["counting"]
+    options = {name: counted[name] for name in ("split", "digits", "damp", "special_tokens")}
     hcb.count(OTHER, "new.parquet", **options)
     hcb.count([path, "new.parquet"], "total.parquet", **options)
     total, apart = (

@@ -25,7 +25,7 @@ def check_shards(shards: Shards, wanted: Mapping[str, Any], *, exactly: bool) ->
         markers = set(counted["special_tokens"]) ^ set(wanted["special_tokens"])
         if all(map(IMPLIED_TOKEN.fullmatch, markers)):
             differing.discard("special_tokens")
-        close = {"skip_secrets"}
+        close = {"damp", "skip_secrets"}
         if {counted["split"], wanted["split"]} <= _AKIN:
             close |= {"split", "digits"}
         if differing and "digits" not in wanted:
