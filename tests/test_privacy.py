@@ -103,6 +103,14 @@ def test_a_weight_does_not_get_round_the_rule(preset):
     assert not pieces_in(result.tokenizer, PASSWORD)
 
 
+def test_an_extension_keeps_a_stricter_rule_of_its_base():
+    texts = [*prose(1), *(f"{number} {PASSWORD}" for number in range(4))]
+    for needed in (3, 5):
+        base = train(prose(0), 300, min_documents=needed)
+        extended = hcb.extend(base, texts, 5000, show_progress=False)
+        assert bool(pieces_in(extended.tokenizer, PASSWORD)) == (needed == 3)
+
+
 def test_chats_that_begin_alike_are_distinct_documents():
     chats = [f"<|im_start|>system\nBe good.<|im_end|>{text}" for text in prose(0)]
     result = train(chats, 1000, chat="chatml")

@@ -20,7 +20,7 @@ from hf_compress_bpe.tokenizer.folder import RULES_KEY
 from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import objectives
 from hf_compress_bpe.training.objectives import OBJECTIVES, Objective, ObjectiveName, SizeFunction
-from hf_compress_bpe.training.presets import AUTO, UNSET, PresetName, Unset
+from hf_compress_bpe.training.presets import AUTO, PRIVACY, UNSET, PresetName, Unset
 
 IdOrder = Literal["merge", "frequency"]
 ChatFormat = Literal["chatml"]
@@ -220,6 +220,7 @@ class TrainSettings:
         rules = {
             "sentence_ends": self.splitting.superword_span == "sentence",
             "whole_characters": bool(self.keeping.whole_characters),
+            "min_documents": int(self.keeping.min_documents),
         }
         return {name: value for name, value in rules.items() if value}
 
@@ -228,6 +229,8 @@ class TrainSettings:
         rules = config.get(RULES_KEY) or {}
         span: SuperwordSpan = "sentence" if rules.get("sentence_ends") else "line"
         keeping = replace(self.keeping, whole_characters=bool(rules.get("whole_characters")))
+        if keeping.min_documents == PRIVACY["min_documents"] < rules.get("min_documents", 0):
+            keeping = replace(keeping, min_documents=min(rules["min_documents"], MAX_MIN_DOCUMENTS))
         return replace(self, splitting=SplitSettings(superword_span=span), keeping=keeping)
 
     def resized(self, vocab_size: int, superwords: float) -> "TrainSettings":
