@@ -107,7 +107,7 @@ def test_balance_levels_the_extra_costs_of_text_that_it_never_saw(sources, unsee
     assert spread(column(balanced, "after", "extra_cost").values()) <= 0.01
 
 
-@pytest.mark.parametrize("options", [CLASSIC, {"preset": "standard"}, {"superwords": 0.2}])
+@pytest.mark.parametrize("options", [CLASSIC, {}, {"superwords": 0.2}])
 def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
     sources, monkeypatch, options
 ):
@@ -138,7 +138,7 @@ def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
         assert column(result, when, "bytes_per_token") == lengths
 
 
-@pytest.mark.parametrize("preset", [None, "standard", "compact"])
+@pytest.mark.parametrize("preset", [None, "classic", "compact"])
 def test_the_result_is_the_same_from_weights_shards_threads_and_any_order(
     sources, tmp_path, preset
 ):
@@ -207,12 +207,10 @@ def test_a_source_too_small_to_judge_is_named_and_keeps_its_share(sources):
     assert "Too small to judge, so left at its share: tiny." in result.summary()
 
 
-def test_with_one_source_large_enough_the_sources_are_mixed_as_they_are(sources):
+def test_one_source_large_enough_leaves_nothing_to_balance(sources):
     data = {"latin": sources["latin"], "tiny": sources["han"][:3]}
-    with pytest.warns(hcb.TokenizerWarning, match="nothing to balance"):
-        result = train(data, balance=True)
-    assert same(result, train(data))
-    assert "Too small to judge" in result.summary()
+    with pytest.raises(hcb.UsageError, match="'tiny', which leaves nothing to balance.* share"):
+        train(data, balance=True)
 
 
 def test_thirty_sources(languages):
@@ -238,6 +236,31 @@ def test_parity_levels_the_tokens_of_other_aligned_text(sources, aligned, unseen
     assert same(result, train(sources, weights=column(result, "after", "weight"), **options))
     backwards = [{n: reversed(t) for n, t in reversed(d.items())} for d in (sources, aligned)]
     assert same(result, train(backwards[0], parity=backwards[1], threads=1, **options))
+
+
+@pytest.mark.parametrize("form", ["rows", "one document", "shards"])
+@pytest.mark.parametrize("method", ["balance", "parity"])
+def test_the_default_levels_a_source_that_is_written_with_marks(languages, tmp_path, method, form):
+    # From U+0930 on, consonants are followed by vowel signs.
+    texts = {"latin": languages["latin"], "marks": in_script(languages["latin"], "\u0930")}
+    data = {"latin": texts["latin"][400:], "marks": texts["marks"][400:]}
+    if form == "one document":
+        data["marks"] = ["\n".join(data["marks"])]
+    search = {method: method == "balance" or {name: each[:150] for name, each in texts.items()}}
+    given = data
+    if form == "shards":
+        given = {name: tmp_path / f"{name}.parquet" for name in data}
+        for name, path in given.items():
+            hcb.count(iter(data[name]), path, show_progress=False)
+    result = train(given, **search)
+    assert result.record["settings"]["split"] == "gpt4-joiners"
+    assert same(result, train(data, weights=column(result, "after", "weight")))
+
+    costs = [tokens(result, each[150:400]) for each in texts.values()]
+    if method == "balance":
+        alone = [tokens(train(iter(data[name])), each[150:400]) for name, each in texts.items()]
+        costs = [shared / own for shared, own in zip(costs, alone, strict=True)]
+    assert max(costs) / min(costs) < 1.04
 
 
 def test_a_language_that_cannot_be_made_dear_enough_is_named(sources, aligned):
@@ -279,11 +302,10 @@ def test_a_few_aligned_sentences_are_called_rough(sources, aligned):
     assert all("rough" in each for each in notes(result).values())
 
 
-@pytest.mark.filterwarnings("ignore:.*no weights that level")
 @pytest.mark.parametrize("layouts", [(0, 0), (0, 1), (1, 1)], ids=["rows", "mixed", "files"])
-def test_aligned_text_that_is_trained_on_gets_a_warning(aligned, tmp_path, layouts):
+def test_aligned_text_that_is_trained_on_is_refused(aligned, tmp_path, layouts):
     data, parity = ((aligned, as_files(tmp_path, aligned, "\n\n\n"))[each] for each in layouts)
-    with pytest.warns(hcb.TokenizerWarning, match="100% of the aligned text of 'latin' is also"):
+    with pytest.raises(hcb.UsageError, match="100% of the aligned text of 'latin' is also"):
         train(data, parity=parity, **CLASSIC)
 
 

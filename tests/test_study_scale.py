@@ -35,6 +35,13 @@ def study(data, **options):
     return studies.scale(data, show_progress=False, **{**SMALL, **options})
 
 
+def test_ours_is_the_default_tokenizer(texts):
+    ours = Family("ours", texts, [900], Resources.of(1, "1GB")).at(900)
+    default = hcb.train(texts, 900, show_progress=False)
+    assert default.record["settings"]["preset"] == "standard"
+    assert ours.to_str() == default.tokenizer.to_str()
+
+
 def test_a_row_is_what_train_and_measure_give(texts):
     training, held_out = texts[:10], texts[10:11]
     characters = sum(map(len, training))
@@ -109,11 +116,18 @@ def test_the_command_marks_lossy_families_and_writes_a_page(texts, tmp_path, cli
 
 
 def test_a_family_that_cannot_be_trained_is_reported_and_the_rest_go_on():
-    options = {"eval_data": ["held out"], "characters": 1500, "vocab_sizes": 257}
+    options = {"eval_data": ["held out"], "characters": 1500, "vocab_sizes": 258}
     result = study(CHINESE, families=["unigram", "bpe"], **options)
     assert [row["family"] for row in result.rows] == ["bpe"]
     assert [failure["family"] for failure in result.findings["failures"]] == ["unigram"]
     assert "unigram could not be trained" in result.summary()
+
+
+def test_text_that_train_refuses_is_a_failure_of_ours_alone():
+    options = {"eval_data": ["held out"], "characters": 26, "families": ["ours", "bpe"]}
+    result = study(["<|endoftext|>" * 2], **options)
+    assert [row["family"] for row in result.rows] == ["bpe"]
+    assert [failure["family"] for failure in result.findings["failures"]] == ["ours"]
 
 
 def test_an_interrupted_study_continues_where_it_stopped(
@@ -159,7 +173,7 @@ def test_a_folder_in_use_or_with_other_results_is_refused(texts, tmp_path, train
         ({"families": {"bpe": 10}}, "at least 500"),
         ({"families": []}, "empty"),
         ({"characters": [0.5]}, "characters"),
-        ({"vocab_sizes": [10]}, "from 257"),
+        ({"vocab_sizes": [10]}, "from 258"),
         ({"domains": {"in-domain": ["a b"]}}, "another name"),
         ({}, "too short"),
         ({"eval_data": ["one block"]}, "also in the text to score on"),

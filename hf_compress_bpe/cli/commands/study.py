@@ -76,7 +76,7 @@ def scale(inputs: Paths, output: Output, **keywords: Any) -> Printed:
         metavar="|".join(name for name, each in OBJECTIVES.items() if not each.uses_stream),
     ),
     **of_train("preset token_cost split split_regex digits superword_span max_token_bytes"),
-    **_SHARED | of_train("special_tokens weights max_memory"),
+    **_SHARED | of_train("min_documents skip_secrets special_tokens weights max_memory"),
 )
 def size(inputs: Paths, output: Output, **keywords: Any) -> Printed:
     """Choose a vocabulary size, from one pass over the text."""

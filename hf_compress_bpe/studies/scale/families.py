@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from hf_compress_bpe.creating.train import train
-from hf_compress_bpe.errors import TokenizerWarning, rust_errors_as
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, rust_errors_as
 from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import GPT2
@@ -38,7 +38,10 @@ class Family:
 
     def at(self, vocab_size: int) -> Tokenizer:
         if self.name == OURS:
-            return self._train_ours(vocab_size)
+            try:
+                return self._train_ours(vocab_size)
+            except UsageError as error:
+                raise TrainingFailed(error) from error
         if self.name == "unigram":
             return train_peer(self.name, self.texts, vocab_size)
         if self._largest is None:

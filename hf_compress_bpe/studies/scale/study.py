@@ -35,7 +35,8 @@ from hf_compress_bpe.training.presets import PRESETS
 from hf_compress_bpe.training.settings import MAX_VOCAB_SIZE
 
 IN_DOMAIN = "in-domain"
-_MIN_VOCAB_SIZE = 257
+# The bytes, and our end and padding tokens.
+_MIN_VOCAB_SIZE = 258
 _MAX_HELD_OUT_SHARE = 0.2
 # Four for the widest UTF-8, and as much again for a sample's bookkeeping of short documents.
 _SAMPLE_BYTES_PER_CHARACTER = 8

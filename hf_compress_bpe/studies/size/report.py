@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from hf_compress_bpe.display import human_bytes
-from hf_compress_bpe.errors import options
+from hf_compress_bpe.errors import is_command_line, options
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, line_plot
@@ -42,7 +42,7 @@ def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int], named: Row)
     # The sizes that the text cannot fill all end at the same vocabulary.
     shown = [same[0] for same in grouped(asked, "superwords", "vocab_size", "tokens").values()]
     headline: list[str | Alert | Table] = [
-        _verdict(recommended, rows, goal, named),
+        _verdict(best, rows, goal, named),
         *_alerts(best, rows, goal, sizes),
         _table(shown),
         f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
@@ -55,8 +55,9 @@ def size_result(scores: list[Row], goal: Goal, sizes: Sequence[int], named: Row)
 
 def _verdict(best: Row | None, rows: list[Row], goal: Goal, named: Row) -> str:
     if best:
-        typed = options(named | {name: best[name] or 0 for name in ("vocab_size", "superwords")})
-        return f"Recommended: {typed}, at {best['bytes_per_token']:.3f} bytes per token."
+        point = {"vocab_size": best["requested_vocab_size"], "superwords": best["superwords"] or 0}
+        verdict = f"Recommended: {_typed(named | point)}, at {best['bytes_per_token']:.3f} bytes"
+        return f"{verdict} per token. Its split is {best['split'] or 'your own'}."
     if goal.target is None:
         return "No size is recommended: all have too many rare tokens. Try smaller, or more text."
     most = max(rows, key=lambda row: row["bytes_per_token"])
@@ -64,6 +65,16 @@ def _verdict(best: Row | None, rows: list[Row], goal: Goal, named: Row) -> str:
         f"No size reaches {goal.target:g} bytes per token. The most is "
         f"{most['bytes_per_token']:.3f}, at {most['vocab_size']:,} tokens."
     )
+
+
+def _typed(named: Row) -> str:
+    if not is_command_line():
+        return ", ".join(f"{name}={value!r}" for name, value in named.items())
+    single = dict(named)
+    repeated = [{"special_tokens": token} for token in single.pop("special_tokens", None) or ()]
+    weights = single.pop("weights", None) or {}
+    repeated += [{"weights": f"{name}={weight:.9g}"} for name, weight in weights.items()]
+    return " ".join(map(options, [*repeated, single]))
 
 
 def _alerts(best: Row | None, rows: list[Row], goal: Goal, sizes: Sequence[int]) -> list[Alert]:
@@ -92,7 +103,7 @@ def _table(rows: list[Row]) -> Table:
 
 
 def _by_source(rows: list[Row]) -> list[str | Table]:
-    if not (sources := rows[0].get("sources")):
+    if not (sources := rows[0]["sources"]):
         return []
     body = [
         [f"{row['superwords']:g}", f"{row['vocab_size']:,}"]

@@ -84,13 +84,20 @@ class ScoredSweep:
             bytes=sum(len(block) for block, _ in self._held_out),
             characters=sum(map(len, self._corpus.held_out)),
         )
-        learned_uses = sample_uses[vocabulary.first_merged_id :] * self._text_per_sample
+        uses = sample_uses * self._text_per_sample
+        if self._text_per_sample > RARE_BELOW and not is_loose:
+            # A token that the sample lacks need not be rare. The counts, even damped, are a floor.
+            all_words = encoded(self._corpus.selection.words, vocabulary, self._resources)
+            uses = np.maximum(uses, token_uses(all_words, size))
+        learned_uses = uses[vocabulary.first_merged_id :]
         rare = int(np.count_nonzero(learned_uses < RARE_BELOW * self._corpus.unit))
         by_source = {
             "unnamed" if name is None else name: self._lengths(vocabulary, blocks, splitter)
             for name, blocks in self._sources.items()
         }
+        words = draft.split or self._settings.splitting.word_split
         return {
+            "split": words.name if words else None,
             "vocab_size": size,
             "bytes": stats.bytes,
             "characters": stats.characters,
@@ -99,7 +106,7 @@ class ScoredSweep:
             **Scorer(get_args(BasicMetric), MetricSettings()).scores(stats),
             "rare_tokens": rare,
             "rare_share": rare / size,
-            **({"sources": by_source} if by_source else {}),
+            "sources": by_source,
         }
 
     def _lengths(self, vocabulary: Vocabulary, blocks: tuple, splitter: Any) -> Row:

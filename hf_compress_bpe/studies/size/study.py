@@ -3,11 +3,13 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from typing import Any
 
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.creating.split_checks import refuse_cut_marks
 from hf_compress_bpe.errors import UsageError, as_list, option, picked, require_choice, require_ints
 from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
@@ -21,8 +23,9 @@ from hf_compress_bpe.studies.size.scores import ScoredSweep
 from hf_compress_bpe.studies.size.sweep import Point, Sweep
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
-from hf_compress_bpe.training.intake.gather import gather
+from hf_compress_bpe.training.intake.gather import Corpus, Intake
 from hf_compress_bpe.training.intake.sources import Inputs
+from hf_compress_bpe.training.intake.tally import Counting
 from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import UNSET, PresetName, Unset, with_preset
@@ -33,6 +36,13 @@ from hf_compress_bpe.training.settings import (
     TrainSettings,
 )
 from hf_compress_bpe.training.stages import Job
+
+# The options that `train` needs too, to give the same tokenizer.
+_PASSED_ON = (
+    *("preset", "objective", "token_cost", "split", "split_regex", "digits", "superword_span"),
+    *("max_token_bytes", "min_documents", "skip_secrets", "special_tokens", "weights"),
+    *("text_column", "documents", "on_error", "max_memory"),
+)
 
 
 def size(
@@ -54,6 +64,8 @@ def size(
     digits: Digits | None = None,
     superword_span: SuperwordSpan | None = None,
     max_token_bytes: int | None | Unset = UNSET,
+    min_documents: int | None = None,
+    skip_secrets: bool | None = None,
     special_tokens: Sequence[str] = (),
     weights: Mapping[str, float] | None = None,
     text_column: str | None = None,
@@ -75,11 +87,11 @@ def size(
         model_layers: The depth of that model.
         target_bytes_per_token: Recommend the smallest size that reaches this instead.
         holdout: The share of the text to score on. The default is a tenth.
-        eval_data: Other text to score on.
+        eval_data: Other text to score on. What `data` has too is left out.
         overwrite: Start again instead of continuing.
         preset, objective, token_cost, split, split_regex, digits, superword_span, max_token_bytes,
-            special_tokens, weights, text_column, documents, on_error, threads, max_memory,
-            show_progress: As for `train`.
+            min_documents, skip_secrets, special_tokens, weights, text_column, documents, on_error,
+            threads, max_memory, show_progress: As for `train`.
     """
     given = dict(locals())
     goal, inputs = Goal(model_width, model_layers, target_bytes_per_token), Inputs.of(given)
@@ -100,16 +112,11 @@ def size(
         forgiving_stderr(),
         journal_in(output, "size", inputs.texts(), overwrite=overwrite) as journal,
     ):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The text is too short for")
-            corpus = gather(inputs, blueprint.counting(settings), keep_sample=True)
+        corpus = _corpus(inputs, blueprint.counting(settings))
         if show_progress:
             inputs.report("training")
-        if not corpus.held_out:
-            raise UsageError(
-                f"The text is too short for {option('holdout', holdout)} to hold any of it out. "
-                f"Pass more text, a larger share, or {option('eval_data')}."
-            )
+        if split is None and settings.splitting.split in ("gpt4", "gpt2") and 0 in by_share:
+            refuse_cut_marks(corpus, settings.splitting.split)
         rows: list[Row] = []
         # Superwords change the other stages' rules, so they and a share of 0 are swept apart.
         for _, group in groupby(by_share, bool):
@@ -124,8 +131,36 @@ def size(
                 curve = [row for row in rows if row["superwords"] == share]
                 rows += _narrow_down(scored, curve, goal.target, blueprint.min_vocab_size)
         rows.sort(key=lambda row: (row["superwords"], row["requested_vocab_size"]))
-        named = {name: given[name] for name in ("preset", "objective") if given[name]}
+        unset = size.__kwdefaults__ or {}
+        named = {name: given[name] for name in _PASSED_ON if given[name] != unset[name]}
         return journal.publish(size_result(rows, goal, sizes, named))
+
+
+def _corpus(inputs: Inputs, counting: Counting) -> Corpus:
+    """Its held-out text has no block that is trained on."""
+    intake = Intake(inputs, counting)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The text is too short for|.* is also training text")
+        corpus = intake.corpus(inputs.sources, keep_sample=True)
+    if not corpus.held_out:
+        raise UsageError(
+            f"The text is too short for {option('holdout', counting.settings.holdout)} to hold any "
+            f"of it out. Pass more text, a larger share, or {option('eval_data')}."
+        )
+    if not inputs.eval_sources:
+        return corpus
+    seen = {text for text in corpus.held_out if text.encode() not in intake.withheld.unseen}
+
+    def unseen(texts: list[str]) -> list[str]:
+        return [text for text in texts if text not in seen]
+
+    if not (held_out := unseen(corpus.held_out)):
+        raise UsageError(
+            f"All of {option('eval_data')} is also training text. Give it other text, or leave it "
+            "out."
+        )
+    sources = [each._replace(texts=unseen(each.texts)) for each in corpus.held_out_sources]
+    return replace(corpus, held_out=held_out, held_out_sources=sources)
 
 
 def _settings_by_share(given: Mapping[str, Any], inputs: Inputs) -> dict[float, TrainSettings]:

@@ -1,12 +1,11 @@
 """The text on which trial tokenizers are judged: set aside from a source, or aligned."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.intake.counted import Counted
 from hf_compress_bpe.training.intake.tally import Counting
@@ -68,19 +67,17 @@ def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name
     return aligned
 
 
-def warn_if_trained_on(aligned: Mapping[Name, Aligned], unseen: set[bytes]) -> None:
+def refuse_if_trained_on(aligned: Mapping[Name, Aligned], unseen: set[bytes]) -> None:
     def seen_share(blocks: list[bytes]) -> float:
         return sum(len(block) for block in blocks if block not in unseen) / sum(map(len, blocks))
 
     for name, text in aligned.items():
         if (seen := max(seen_share(text.judged), seen_share(text.as_read))) >= NOTABLE_OVERLAP:
-            warnings.warn(
-                f"{seen:.0%} of the aligned text of {name!r} is also training text, so it looks "
-                f"cheaper than new text will be. Give {option('parity')} other text.",
-                TokenizerWarning,
-                stacklevel=4,
+            raise UsageError(
+                f"{seen:.0%} of the aligned text of {name!r} is also training text, so it would "
+                f"look cheaper than new text is. Give {option('parity')} other text, or take it "
+                "out of the training text."
             )
-            return
 
 
 def _check_lengths(aligned: Mapping[Name, Aligned]) -> None:

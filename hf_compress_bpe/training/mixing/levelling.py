@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hf_compress_bpe.errors import TokenizerWarning, option
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.intake.counted import Counted
@@ -46,9 +46,7 @@ def levelled(
     names = [name for name in sources if name in texts]
     notes: dict[Name, list[Note]] = {n: ["too_small"] for n in plan.searched if n not in texts}
     if notes:
-        _warn_of_small_sources(list(notes), len(names))
-    if len(names) < 2:
-        return Outcome(before, before, notes=notes)
+        _check_small_sources(list(notes), len(names))
 
     sizes = {name: source.size for name, source in sources.items()}
     given = shares_of({name: size * before[name] for name, size in sizes.items()})
@@ -126,13 +124,16 @@ def _warn_if_not_level(
     )
 
 
-def _warn_of_small_sources(small: list[Name], judged: int) -> None:
-    effect = "Its share stays as it is" if len(small) == 1 else "Their shares stay as they are"
+def _check_small_sources(small: list[Name], judged: int) -> None:
+    cause = f"There is too little text to judge by in {', '.join(map(label, small))}"
     if judged < 2:
-        effect = "That leaves nothing to balance, so the sources are mixed as they are"
+        raise UsageError(
+            f"{cause}, which leaves nothing to balance. Pass more text, or set fractions with "
+            f"{option('share')} in place of {option('balance')}."
+        )
+    effect = "Its share stays as it is" if len(small) == 1 else "Their shares stay as they are"
     warnings.warn(
-        f"There is too little text to judge by in {', '.join(map(label, small))}. {effect}. "
-        f"Pass more text, or set a fraction with {option('share')}.",
+        f"{cause}. {effect}. Pass more text, or set a fraction with {option('share')}.",
         TokenizerWarning,
         stacklevel=5,
     )

@@ -7,7 +7,7 @@ from hf_compress_bpe.training.intake.counted import Shelf
 from hf_compress_bpe.training.intake.gather import Corpus, Intake
 from hf_compress_bpe.training.intake.sources import Inputs, weighted
 from hf_compress_bpe.training.intake.tally import count_apart
-from hf_compress_bpe.training.mixing.judging import read_aligned, warn_if_trained_on
+from hf_compress_bpe.training.mixing.judging import read_aligned, refuse_if_trained_on
 from hf_compress_bpe.training.mixing.levelling import levelled
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord, Outcome, mixture_record
 from hf_compress_bpe.training.mixing.plan import Plan
@@ -25,7 +25,7 @@ def mixed_corpus(
         intake.withheld.unseen.update(text.judged, text.as_read)
     with closing(Shelf()) as shelf:
         counted = count_apart(inputs.sources, counting, intake.withheld, shelf)
-        warn_if_trained_on(aligned, intake.withheld.unseen)
+        refuse_if_trained_on(aligned, intake.withheld.unseen)
         # By name, so that not even a rounding depends on the order of the sources.
         sources = {name: counted[name] for name in sorted(counted, key=repr)}
         sizes = {name: source.size for name, source in sources.items()}

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hf_compress_bpe.corpus.bulk.packed import bounds_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.progress import Advance
+from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.intake.counted import Counted
@@ -36,17 +38,7 @@ class Trials:
     ) -> None:
         self._sources, self._texts, self._blueprint = sources, judging_texts, blueprint
         self._settings, self._advance = _trial_settings(settings), advance
-        splitting = settings.splitting
-        saved = ScannerSplitter(splitting.loose_split) if splitting.superwords else None
-        self._words = {
-            name: counted(
-                [(block, 1) for block in blocks],
-                saved or blueprint.splitter,
-                settings.resources,
-                damp=False,
-            )
-            for name, blocks in judging_texts.items()
-        }
+        self._words = cache(self._words_of)
         self._stop = threading.Event()
         self._results: dict[frozenset[tuple[Name, float]], dict[Name, int]] = {}
         # The sources that cannot fill the vocabulary by themselves.
@@ -103,11 +95,19 @@ class Trials:
             return {
                 name: sum(map(len, encode(texts[name], add_special_tokens=False))) for name in names
             }
-        words = Words.joined([self._words[name] for name in names])
+        splitting = self._settings.splitting
+        split = splitting.loose_split if splitting.superwords else draft.split
+        each = [self._words(name, split) for name in names]
+        words = Words.joined(each)
         sequences = encoded(words, draft.vocabulary, self._settings.resources)
-        firsts = bounds_of(np.array([len(self._words[name].counts) for name in names]))
+        firsts = bounds_of(np.array([len(own.counts) for own in each]))
         totals = np.diff(bounds_of(np.diff(sequences.bounds) * words.counts)[firsts])
         return dict(zip(names, totals.tolist(), strict=True))
+
+    def _words_of(self, name: Name, split: Split | None) -> Words:
+        splitter = ScannerSplitter(split) if split else self._blueprint.splitter
+        blocks = [(block, 1) for block in self._texts[name]]
+        return counted(blocks, splitter, self._settings.resources, damp=False)
 
     def _check(self, _: int) -> None:
         if self._stop.is_set():
