@@ -113,8 +113,8 @@ def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
 ):
     set_aside = []
 
-    def watched(source):
-        result = judging.with_text_set_aside(source)
+    def watched(*arguments):
+        result = judging.with_text_set_aside(*arguments)
         set_aside.extend(block.decode() for block in result.set_aside)
         return result
 

@@ -5,11 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.holders import part_of
+from hf_compress_bpe.counting.sample import ENTRY_BYTES
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.intake.counted import Counted
-from hf_compress_bpe.training.intake.tally import Counting
+from hf_compress_bpe.training.intake.tally import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.training.mixing.shares import Name
+from hf_compress_bpe.training.symbols import counted
 
 SET_ASIDE_SHARE = 0.1
 MOST_SET_ASIDE = 1_000_000
@@ -32,7 +35,7 @@ class Aligned(NamedTuple):
     lines: int
 
 
-def with_text_set_aside(source: Counted) -> Counted:
+def with_text_set_aside(source: Counted, counting: Counting) -> Counted:
     """The blocks with the smallest hashes, or none if that would be too little to judge by."""
     wanted = min(SET_ASIDE_SHARE * source.sample_bytes, MOST_SET_ASIDE)
     blocks, size = {}, 0
@@ -42,7 +45,31 @@ def with_text_set_aside(source: Counted) -> Counted:
         if size + len(entry.block) <= source.sample_bytes / 2:
             blocks[entry.block] = entry.weight
             size += len(entry.block)
-    return replace(source, set_aside=blocks) if size >= LEAST_SET_ASIDE else source
+    if size < LEAST_SET_ASIDE:
+        return source
+    return replace(_held_without(blocks, source, counting), set_aside=blocks)
+
+
+def _held_without(blocks: Mapping[bytes, int], source: Counted, counting: Counting) -> Counted:
+    """The text that judges must not be among the documents that a token needs.
+
+    Holders cannot be taken back, so the source is counted again from its sample. One that is
+    larger than that has common words enough to fill a vocabulary.
+    """
+    settings, entries = counting.settings, list(source.sample())
+    is_sampled = source.sample_bytes + ENTRY_BYTES * len(entries) >= SUPERWORD_SAMPLE_BYTES
+    if is_sampled or not settings.keeping.holders:
+        return source
+    holders = {entry.block: entry.document | part_of(entry.block) for entry in entries}
+    words = counted(
+        [(entry.block, entry.weight) for entry in entries],
+        counting.splitter,
+        settings.resources,
+        damp=settings.damp,
+        keeping=settings.keeping,
+        holder_of=lambda block: 0 if block in blocks else holders[block],
+    )
+    return replace(source, word_places=list(map(source.shelf.put, words.in_chunks())))
 
 
 def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name, Aligned]:

@@ -41,7 +41,9 @@ def levelled(
     """The sources that are not judged keep the share that `before` gives them."""
     texts = aligned
     if plan.method == "balance":
-        sources = {**sources, **{n: with_text_set_aside(sources[n]) for n in plan.searched}}
+        counting = blueprint.counting(settings)
+        searched = {name: with_text_set_aside(sources[name], counting) for name in plan.searched}
+        sources = {**sources, **searched}
         texts = {name: list(each.set_aside) for name, each in sources.items() if each.set_aside}
     names = [name for name in sources if name in texts]
     notes: dict[Name, list[Note]] = {n: ["too_small"] for n in plan.searched if n not in texts}
