@@ -118,7 +118,7 @@ def test_messages_name_options_as_their_reader_writes_them(
     [
         (["missing.txt", "--output", "out"], "missing.txt"),
         (["text.txt", "--output", "text.txt/out"], "is a file"),
-        (["text.txt", "--output", "out", "--vocab-size", "100"], "at least 257"),
+        (["text.txt", "--output", "out", "--vocab-size", "100"], "at least 258"),
         (["text.txt", "--output", "out", "--weight", "heavy"], "NAME=NUMBER"),
         (["text.txt", "--output", "out", "--chat-template", "{{ x }}"], "needs a UTF-8 file"),
     ],

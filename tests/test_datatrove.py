@@ -86,6 +86,17 @@ def expected(tmp_path, real_text):
     return trained_files(iter(texts), tmp_path / "whole")
 
 
+def test_the_default_is_that_of_train(tmp_path, real_text):
+    CountWords(tmp_path).run(documents(*real_text))
+    from_shard, from_text = (
+        hcb.train(data, 800, show_progress=False) for data in (tmp_path, real_text)
+    )
+    assert from_shard.record["settings"] == from_text.record["settings"]
+    assert from_shard.record["settings"]["preset"] == "standard"
+    assert from_shard.record["corpus"]["privacy"] == from_text.record["corpus"]["privacy"]
+    assert from_shard.tokenizer.to_str() == from_text.tokenizer.to_str()
+
+
 def test_the_local_executor_with_two_workers(tmp_path, expected):
     stats = local_job(tmp_path, CountWords(tmp_path / "shards", **OPTIONS), workers=2).run()
     assert names_in(tmp_path / "shards") == SHARDS
@@ -102,8 +113,10 @@ def test_a_local_job_killed_and_run_again(tmp_path, expected):
     assert (shards / leftover).read_bytes().endswith(b"PAR1")
     of_first_task = trained_files(Source(tmp_path / "text" / "0.csv").texts(), tmp_path / "out")
     for data in (shards, f"{shards}/*", list(shards.glob("*.parquet"))):
-        with pytest.warns(hcb.TokenizerWarning, match="2 of a job's 3 shards are missing"):
-            assert trained_files(data, tmp_path / "out") == of_first_task
+        with pytest.raises(hcb.UsageError, match="2 of a job's 3 shards are missing"):
+            trained_files(data, tmp_path / "out")
+    hcb.count(shards, tmp_path / "sum.parquet", show_progress=False, **OPTIONS)
+    assert trained_files(tmp_path / "sum.parquet", tmp_path / "out") == of_first_task
 
     local_job(tmp_path, CountWords(shards, **OPTIONS), workers=1).run()
     assert names_in(shards) == SHARDS

@@ -66,7 +66,7 @@ def test_the_merges_are_those_of_words_cut_beforehand(texts, objective):
     "options",
     [
         {},
-        {"preset": "standard", "size": 300},
+        {"size": 300},
         {"objective": "gzip", "validation_bytes": 2000, "size": 300},
         {"split_regex": r" ?\S+|\s+"},
     ],
@@ -86,7 +86,7 @@ def test_superwords_join_words_but_not_parts(texts):
 def test_the_saved_file_is_plain_and_the_record_says_what_was_divided(cli, texts, tmp_path):
     (tmp_path / "text.jsonl").write_text(jsonl([*texts, "yok " * 2000]))
     (tmp_path / "parts.txt").write_text("".join(f"1 {' + '.join(p)}\n" for p in PARTS.values()))
-    common = ["train", tmp_path / "text.jsonl", "--vocab-size", 300, "--superwords", 0, "--output"]
+    common = ["train", tmp_path / "text.jsonl", "--vocab-size", 300, "--no-damp", "--output"]
     outcome = cli(*common, tmp_path / "with", "--morphemes", tmp_path / "parts.txt")
     cli(*common, tmp_path / "without")
     saved, plain = (

@@ -21,7 +21,7 @@ GZIP = {"objective": "gzip", "validation_data": TEXTS}
 
 @pytest.fixture(scope="module")
 def base():
-    return hcb.train(TEXTS, 270, split="gpt4", show_progress=False)
+    return hcb.train(TEXTS, 262, show_progress=False)
 
 
 @pytest.fixture(autouse=True)
@@ -149,13 +149,12 @@ def test_the_trainer_wants_paths_and_takes_any_iterable_of_tokens(call):
         ("train", {}, {"candidates": 7, "validation_bytes": 100}),
         ("train", {"output": "out", "overwrite": True}, {"resume": True}),
         ("train", {"split": "gpt2"}, {"superword_span": "words", "skip_repeats": True}),
-        ("train", {"data": {"mossy stones": 3}}, {"min_documents": 5}),
         ("train", {}, {"overwrite": True}),
         ("extend", {}, {"token_cost": 9}),
         ("extend", {}, {"candidates": 7}),
         ("shrink", {}, {"overwrite": True}),
         ("size", {"objective": "frequency"}, {"token_cost": 9}),
-        ("size", {"superwords": 0}, {"superword_span": "words"}),
+        ("size", {}, {"superword_span": "words"}),
         ("trainer", {"objective": "frequency"}, {"token_cost": 9}),
         ("trainer", {}, {"validation_bytes": 100}),
     ],
@@ -173,13 +172,13 @@ def test_an_option_without_effect_warns_and_changes_nothing(call, name, setting,
     [
         ("train", {"preset": "standard", "objective": "frequency"}),
         ("train", {"preset": "compact", "superwords": 0}),
-        ("train", {"preset": "standard", "data": {"mossy stones": 3}}),
+        ("train", {"data": {"mossy stones": 3}}),
         ("train", {"objective": "frequency", "token_cost": 4, "candidates": 50, "private": False}),
         ("train", {**GZIP, "candidates": 7, "token_cost": 9, "resume": True, "output": "out"}),
         ("train", {"split": "none", "superword_span": "sentence"}),
         ("train", {"damp": 1, "fim": 0}),
         ("extend", {"objective": "code-length", "token_cost": 9}),
-        ("size", {"superword_span": "words"}),
+        ("size", {"superwords": [0, 0.1], "superword_span": "words"}),
     ],
 )
 def test_defaults_presets_and_options_in_use_do_not_warn(call, name, options):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def size(*lists):
 
 @pytest.fixture(scope="module")
 def trained():
-    return hcb.train(iter(A), 280, **QUIET)
+    return hcb.train(iter(A), 275, **QUIET)
 
 
 @pytest.fixture(params=["train", "measure", "eval_data", "count", "scale"])
@@ -64,7 +63,6 @@ def bytes_read(request, trained, tmp_path):
         ({"sentence": A, "label": LABELS}, {}, size(A), None),
         ({"Content": numpy.array(A), "label": numpy.array(LABELS)}, {}, size(A), None),
         ({"review": A, "stars": [5] * 40}, {}, size(A), None),
-        ({"review": A, "label": LABELS}, {}, size(A, LABELS), "'label' is used as text"),
         ({"review": A, "label": LABELS}, {"text_column": "review"}, size(A), None),
         ({"chat": [[{"say": a}] for a in A]}, {"text_column": "chat.say"}, size(A), None),
     ],
@@ -73,6 +71,11 @@ def test_a_dict_is_read_alike_everywhere(bytes_read, data, options, expected, wa
     found, messages = with_warnings(lambda: bytes_read(data, **options))
     assert found == expected
     assert [warning in each for each in messages if "dict" in each] == [True] * bool(warning)
+
+
+def test_labels_are_nowhere_taken_for_a_source(bytes_read):
+    with pytest.raises(UsageError, match="'label' holds labels.* text_column='review'"):
+        bytes_read({"review": A, "label": LABELS})
 
 
 def test_an_option_that_names_a_key_makes_it_a_source(trained):
@@ -151,8 +154,11 @@ def test_text_that_is_given_twice(cli, write, inputs):
     os.link("books/a.txt", "link.txt")
     shutil.copytree("books", "copy")
     train = ["train", "--vocab-size", 260, "--output", "o", "--overwrite"]
-    outcome = cli(*train, *inputs.split())
-    assert outcome.code == 0 and re.search("a.txt.* counts twice", outcome.stderr)
+    outcome = cli(*train, *inputs.split(), "--json")
+    if "=" in inputs:
+        assert outcome.code == 1 and "a.txt, so that text would count twice" in outcome.stderr
+    else:
+        assert json.loads(outcome.stdout)["corpus"]["bytes"] == size(A)
     outcome = cli(*train, "books", "other.txt")
     assert outcome.code == 0 and "Warning" not in outcome.stderr
 
@@ -163,7 +169,7 @@ def test_a_copied_shard(write):
         hcb.count(iter(texts), f"shards/{name}.parquet", **QUIET)
     assert with_warnings(lambda: hcb.train("shards", 260, **QUIET))[1] == []
     shutil.copy("shards/a.parquet", "shards/c.parquet")
-    with pytest.warns(hcb.TokenizerWarning, match="c.parquet is the same as shards/a.parquet"):
+    with pytest.raises(UsageError, match="c.parquet is the same as shards/a.parquet"):
         hcb.train("shards", 260, **QUIET)
 
 

@@ -73,25 +73,25 @@ def test_like_takes_further_tokens(loaded, real_text, tmp_path_factory):
     folder = tmp_path_factory.mktemp("base")
     hcb.train(real_text[:3], 300, split="gpt2", bos_token="<s>", add_bos=True, output=folder)
     options = {"special_tokens": ["<tool>", "<s>"], "chat": "chatml", "reserved_tokens": 1}
-    tokenizer = loaded(like=folder, preset="standard", **options)
-    expected = ["<|endoftext|>", "<s>", "<tool>", "<|im_end|>", "<|im_start|>", "<|reserved_0|>"]
-    assert tokenizer.convert_ids_to_tokens(range(6)) == expected
-    assert tokenizer("<tool>").input_ids == [1, 2]
+    tokenizer = loaded(like=folder, **options)
+    expected = ["<|endoftext|>", "<s>", "<|pad|>", "<tool>", "<|im_end|>", "<|im_start|>"]
+    assert tokenizer.convert_ids_to_tokens(range(7)) == [*expected, "<|reserved_0|>"]
+    assert tokenizer("<tool>").input_ids == [1, 3]
     assert tokenizer.apply_chat_template(CHAT, tokenize=False) == "<s>" + RENDERED
     assert tokenizer.eos_token_id != tokenizer.pad_token_id
-    assert loaded(like=folder, preset="standard").pad_token == "<|pad|>"
-    assert loaded(like=bases.byte_level(real_text[:3]), fim=True)("<|fim_middle|>").input_ids == [3]
+    assert loaded(like=folder).pad_token == "<|pad|>"
+    assert loaded(like=bases.byte_level(real_text[:3]), fim=True)("<|fim_middle|>").input_ids == [4]
 
 
-def test_a_template_whose_markers_are_not_tokens_gets_a_warning(loaded):
+def test_a_template_whose_markers_are_not_tokens_is_refused(loaded):
     template = "{% for m in messages %}<|user|>[INST]{{ m.content }}<|end|>{% endfor %}"
-    with pytest.warns(hcb.TokenizerWarning, match=r"not tokens: <\|user\|>, \[INST\]\. "):
+    with pytest.raises(hcb.UsageError, match=r"not tokens: <\|user\|>, \[INST\]\. "):
         loaded(chat_template=template, special_tokens=["<|end|>"])
     loaded(chat_template=template, special_tokens=["<|end|>", "<|user|>", "[INST]"])
 
 
 def test_another_end_token_than_chatmls_gets_a_warning(loaded):
-    with pytest.warns(hcb.TokenizerWarning, match="run past the end of a turn"):
+    with pytest.warns(hcb.TokenizerWarning, match="turns will not end"):
         assert loaded(chat="chatml", eos_token="<|endoftext|>").eos_token == "<|endoftext|>"
 
 
@@ -100,7 +100,7 @@ def test_another_end_token_than_chatmls_gets_a_warning(loaded):
     [
         ({"chat": "llama"}, "chat must be one of chatml"),
         ({"reserved_tokens": -1}, "reserved_tokens must be"),
-        ({"reserved_tokens": 400}, "Ask for at least 657"),
+        ({"reserved_tokens": 400}, "Ask for at least 658"),
         ({"model_max_length": 0}, "model_max_length must be"),
         ({"add_bos": True, "eos_token": None}, "needs a start token"),
         ({"like": "gpt2", "preset": "compact"}, "Use preset='standard'"),

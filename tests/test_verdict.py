@@ -84,7 +84,7 @@ def test_one_long_document_has_an_interval_from_blocks(three, texts):
 
 
 def test_fit_data_is_checked(three, texts, tmp_path, cli):
-    with pytest.warns(hcb.TokenizerWarning, match="50% of data is also in fit_data"):
+    with pytest.raises(hcb.UsageError, match="50% of data is also in fit_data"):
         measure(three, iter(texts[:4]), fit_data=iter(texts[2:]))
     with pytest.raises(hcb.UsageError, match="serves only conditional_entropy"):
         measure(three, iter(texts), fit_data=iter(texts), metrics="basic")

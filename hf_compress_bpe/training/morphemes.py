@@ -31,7 +31,7 @@ _FEW_DIVIDED = 0.01
 
 
 class MorphemesRecord(TypedDict):
-    """Shares of the words in the weighted training text."""
+    """Shares of the words in the training text, as weights and damping count them."""
 
     known_share: float
     divided_share: float
