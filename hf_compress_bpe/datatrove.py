@@ -133,8 +133,8 @@ class _TaskSource(Source):
             if not self._finished:
                 raise UsageError(f"Document {self._current!r}: {error}") from error
 
-    def _texts(self, documents: Iterable[Any]) -> Iterator[str]:
+    def _texts(self, documents: Iterable[Any]) -> Iterator[dict[str, str]]:
         for document in documents:
             self._current = document.id
-            yield document.text
+            yield {"text": document.text}  # As a column, since bare strings of JSON are refused.
         self._finished = True

@@ -83,7 +83,7 @@ def expected(tmp_path, real_text):
     for number in range(FILES):
         with (tmp_path / "text" / f"{number}.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([["text"], *([text] for text in texts[number::FILES])])
-    return trained_files(iter(texts), tmp_path / "whole")
+    return trained_files(({"text": text} for text in texts), tmp_path / "whole")
 
 
 def test_the_default_is_that_of_train(tmp_path, real_text):
@@ -111,7 +111,8 @@ def test_a_local_job_killed_and_run_again(tmp_path, expected):
     leftover, finished = names_in(shards)
     assert finished == SHARDS[0]
     assert (shards / leftover).read_bytes().endswith(b"PAR1")
-    of_first_task = trained_files(Source(tmp_path / "text" / "0.csv").texts(), tmp_path / "out")
+    rows = ({"text": text} for text in Source(tmp_path / "text" / "0.csv").texts())
+    of_first_task = trained_files(rows, tmp_path / "out")
     for data in (shards, f"{shards}/*", list(shards.glob("*.parquet"))):
         with pytest.raises(hcb.UsageError, match="2 of a job's 3 shards are missing"):
             trained_files(data, tmp_path / "out")

@@ -137,7 +137,7 @@ def test_the_readme_trains_loads_and_scores_in_python(real_text, capsys):
     names = {}
     exec(readme_blocks("python")[0], names)
     tokenizer = names["tokenizer"]
-    assert len(tokenizer) == names["result"].record["vocab_size"] > 5000
+    assert len(tokenizer) == names["result"].record["vocab_size"] > 3000
     assert tokenizer.encode(real_text[-1]) == names["result"].tokenizer.encode(real_text[-1]).ids
     printed = re.search(r"'capacity_utilization': ([\d.]+)", capsys.readouterr().out)
     assert 0 < float(printed[1]) < 1

@@ -43,7 +43,7 @@ def test_every_product_runs_the_same_stages(real_text, monkeypatch):
         own = Tokenizer(models.BPE())
         own.pre_tokenizer = pre_tokenizers.ByteLevel()
         hcb.CompressionBpeTrainer(vocab_size=1500, **quiet).train_from_iterator(own, texts)
-        study = hcb.studies.size(texts, vocab_sizes=1500, superwords=0, eval_data=texts, **quiet)
+        study = hcb.studies.size(texts, vocab_sizes=1500, eval_data=real_text[8:9], **quiet)
         trained = hcb.train(texts, 1500, superwords=0, **quiet).tokenizer
         assert study.rows[0]["vocab_size"] == trained.get_vocab_size()
         extended = hcb.extend(base, texts, 1200, **quiet).tokenizer

@@ -29,6 +29,7 @@ def workplace(tmp_path, monkeypatch):
     # A buffered stream fails again when Python exits.
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     Path("text.txt").write_text("".join(TEXTS))
+    Path("other.txt").write_text("more moss")
     hcb.train(TEXTS, 270, output="base", show_progress=False)
 
 
@@ -121,7 +122,7 @@ def test_a_function_saves_without_stderr(call, stream, monkeypatch, capsys):
     [
         ("cp1252", ["show", "base", "é川"], "|é|\\u5ddd|\n"),
         ("utf-8", ["show", "base", "é川"], "│é│川│\n"),
-        ("cp1252", "study size text.txt --eval-data text.txt --vocab-sizes 260 --output o", "<"),
+        ("cp1252", "study size text.txt --eval-data other.txt --vocab-sizes 260 --output o", "<"),
         ("ascii", "train text.txt --vocab-size 260 --output 川", "Saved to \\u5ddd"),
         ("cp1251", "measure --help", "R\\xe9nyi"),
     ],

@@ -85,7 +85,7 @@ def audit(
         text_column, documents, on_error, threads, show_progress: As for `train`.
 
     >>> from hf_compress_bpe import train
-    >>> result = train({"ann@moss.org": 7}, 268, split="none", show_progress=False)
+    >>> result = train(["ann@moss.org"], 269, preset="classic", split="none", show_progress=False)
     >>> report = audit(result, show_progress=False)
     >>> report.passed, report.checks["email_tokens"]["examples"][0]
     (False, 'ann@moss.org')

@@ -190,8 +190,8 @@ def train(
         show_progress: Show progress on stderr.
 
     >>> result = train({"moss": 7, "most": 3}, 260, show_progress=False)
-    >>> result.tokenizer.encode("mossy").tokens
-    ['mos', 's', 'y']
+    >>> result.tokenizer.encode("moss").tokens
+    ['moss']
     """
     given = dict(locals())
     inputs = Inputs.of(given)

@@ -115,8 +115,8 @@ def size(
         corpus = _corpus(inputs, blueprint.counting(settings))
         if show_progress:
             inputs.report("training")
-        if split is None and settings.splitting.split in ("gpt4", "gpt2") and 0 in by_share:
-            refuse_cut_marks(corpus, settings.splitting.split)
+        if split is None and settings.splitting.split == "gpt4" and 0 in by_share:
+            refuse_cut_marks(corpus)
         rows: list[Row] = []
         # Superwords change the other stages' rules, so they and a share of 0 are swept apart.
         for _, group in groupby(by_share, bool):
