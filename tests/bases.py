@@ -107,5 +107,13 @@ def round_trips(tokenizer, text):
     return tokenizer.decode(ids_of(tokenizer, text), skip_special_tokens=False) == text
 
 
+def learned_pieces(base, tokenizer, secrets):
+    """The new tokens that any of the secrets is encoded with."""
+    used = {token for secret in secrets for token in tokenizer.encode(f"; {secret}").tokens}
+    return {
+        token for token in used - base.get_vocab().keys() if len(token) > 1 and ";" not in token
+    }
+
+
 def unreachable(tokenizer, tokens):
     return [t for t in tokens if [piece.value for piece in tokenizer.model.tokenize(t)] != [t]]

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import hf_compress_bpe as hcb
 from tests import bases
+from tests.corpora import prose, telling_text
 
 tiktoken = pytest.importorskip("tiktoken")
 
@@ -42,6 +43,16 @@ def test_ids_are_identical(real_text, tmp_path, pattern):
     encoding = load_export(tmp_path / "ranks")
     for text in [*real_text[4:8], "<s>Zoë 日本</s> 1234567"]:
         assert encoding.encode(text, allowed_special="all") == tokenizer.encode(text).ids
+
+
+@pytest.mark.parametrize("letters", ["etaoinshrdlu", "कमलनरािीेु्\u200d", "กนรมาเิี่้ั"])
+def test_the_default_gives_identical_ids(letters, real_text, tmp_path):
+    result = hcb.train([*real_text[:-3], *prose(0, 20, letters)], 2000)
+    hcb.export(result, tmp_path / "ranks")
+    encoding = load_export(tmp_path / "ranks")
+    assert (r"\p{M}" in encoding._pat_str) != letters.isascii()
+    for text in [*real_text[-3:], *prose(1, 3, letters), telling_text(0, 5000), "a<|pad|>"]:
+        assert encoding.encode(text, allowed_special="all") == result.tokenizer.encode(text).ids
 
 
 def test_gpt2(download, real_text, tmp_path, cli):

@@ -12,6 +12,7 @@ from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, token
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.bytelevel import spell
 from tests import bases
+from tests.corpora import in_script, phrases_of, with_secrets
 
 WORDS = "річка камінь ліс вода гора çiçek öğrenci güneş zorbl quixt 川の石 山の水 2024 37".split()  # noqa: SIM905
 ODD_TEXTS = ["plain Zoë 日本 text\n", "a\x04\x00b\r\n\t", "👩🏽‍🚀  річка\n\n"]
@@ -105,6 +106,16 @@ def test_template_added_tokens_and_config_stay(base, tmp_path):
     assert not any(str(tmp_path) in file.read_text() for file in (tmp_path / "new").iterdir())
 
 
+@pytest.mark.filterwarnings("ignore:Added")
+def test_no_piece_of_a_secret_is_learned(base, real_text):
+    rows, secrets = with_secrets(in_script(phrases_of(real_text[:6]), "а"))
+    careful = hcb.extend(base, rows, 5000).tokenizer
+    assert careful.get_vocab_size() > base.get_vocab_size() + 500
+    assert not bases.learned_pieces(base, careful, secrets)
+    careless = hcb.extend(base, rows, 5000, min_documents=0, skip_secrets=False).tokenizer
+    assert all(bases.learned_pieces(base, careless, [secret]) for secret in secrets)
+
+
 def test_keep_ascii(base, real_text):
     texts = [*prose(0), "zorbl\tquixt\n\n~~ " * 200]
     ascii_texts = ["zorbl quixt 2024", texts[-1], *filter(str.isascii, real_text[3:6])]
@@ -127,7 +138,7 @@ def test_our_own_tokenizer_keeps_its_first_vocabulary():
     second = hcb.extend(first, ["річка камінь " * 50], 15)
     assert first.tokenizer.get_vocab().items() <= second.tokenizer.get_vocab().items()
     assert second.tokenizer.encode("river stone").ids == first.tokenizer.encode("river stone").ids
-    assert second.config == first.config
+    assert {**second.config, "add_bos_token": False} == first.config
 
 
 def test_sentencepiece_conventions_hold_without_a_split(real_text):

@@ -23,10 +23,8 @@ from hf_compress_bpe.tokenizer.bytelevel import spell
 from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, END_SPELLINGS
 from hf_compress_bpe.tokenizer.splits import Split
 from tests import bases
-from tests.corpora import telling_text
-from tests.test_presets import prose
+from tests.corpora import prose, telling_text
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*combining marks")
 NUMBERS = [" ".join(str(number**3) for number in range(start, 3000, 5)) for start in range(5)]
 OTHER_SCRIPTS = [
     *prose(0, 9, "कमलनरािीेु"),
@@ -41,8 +39,8 @@ WITH_MARKS = {
     "NFD": unicodedata.normalize("NFD", "tnrệếàçöñ한"),
     "emoji": "👩🏽\u200d🚀❤\ufe0f1\u20e3#.",
 }
-PLAIN = {"objective": "frequency", "superwords": 0}
-STANDARD = {"preset": "standard", "split": "gpt4"}
+PLAIN = {"preset": "classic"}
+STANDARD = {"split": "gpt4"}
 JOINERS = {**PLAIN, "split": "gpt4-joiners"}
 FITTING = [
     (STANDARD, "llama-bpe"),
@@ -52,6 +50,8 @@ FITTING = [
     ({**PLAIN, "split": "gpt4"}, "dbrx"),
     ({**PLAIN, "split": "gpt4", "digits": "single"}, "qwen2"),
     ({**PLAIN, "split": "gpt2"}, "gpt-2"),
+    ({**STANDARD, "digits": "single"}, "qwen2"),
+    ({"split": "gpt2"}, "gpt-2"),
 ]
 
 
@@ -62,9 +62,14 @@ def train(real_text):
 
 
 @pytest.fixture(scope="module")
-def with_joiners(real_text):
+def marked_text(real_text):
     marked = [text for letters in WITH_MARKS.values() for text in prose(0, 6, letters)]
-    return hcb.train([*real_text[:9], *marked, *NUMBERS], 4000, show_progress=False, **JOINERS)
+    return [*real_text[:9], *marked, *NUMBERS]
+
+
+@pytest.fixture(scope="module", params=[{}, JOINERS], ids=["default", "classic"])
+def with_joiners(marked_text, request):
+    return hcb.train(marked_text, 4000, show_progress=False, **request.param)
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +157,47 @@ def test_a_recent_build_gives_our_ids_and_the_text_back(options, train, recent, 
     hcb.export(result, tmp_path / "a.gguf")
     end = result.tokenizer.token_to_id("<|endoftext|>")
     assert recent(tmp_path / "a.gguf", text) == (result.tokenizer.encode(text).ids, {end}, text)
+
+
+@pytest.mark.llama_cpp
+def test_both_builds_run_the_default(real_text, recent, llama_tokenize, tmp_path):
+    result = hcb.train(real_text[:-3], 2000)
+    written = hcb.export(result, tmp_path / "a.gguf")
+    assert (written["split"], written["needs"]) == ("llama-bpe", None)
+    text = "".join([*real_text[-3:], *OTHER_SCRIPTS, *NUMBERS, "a != b"])
+    ids, end = result.tokenizer.encode(text).ids, result.tokenizer.token_to_id("<|endoftext|>")
+    assert llama_tokenize(tmp_path / "a.gguf", text) == ids
+    assert recent(tmp_path / "a.gguf", text) == (ids, {end}, text)
+
+
+def test_the_default_is_pruned_on_text_with_marks_too(marked_text):
+    default, unpruned = hcb.train(marked_text, 4000), hcb.train(marked_text, 4000, prune=0)
+    assert to_gguf.fitting_runtime(Anatomy(default.tokenizer)).name == "k2-horizon"
+    assert default.tokenizer.get_vocab_size() == unpruned.tokenizer.get_vocab_size() == 4000
+    text = "".join(marked_text)
+    assert len(default.tokenizer.encode(text)) < len(unpruned.tokenizer.encode(text))
+
+
+@pytest.mark.llama_cpp
+def test_a_new_vocabulary_for_gpt2s_pipeline_gets_our_ids(real_text, llama_tokenize, tmp_path):
+    base = saved(bases.byte_level(real_text[:2]), tmp_path / "base")
+    result = hcb.train(real_text[:-3], 2000, like=base)
+    assert result.record["settings"]["prune"]
+    assert hcb.export(result, tmp_path / "a.gguf")["split"] == "gpt-2"
+    text = "".join(real_text[-3:])
+    assert llama_tokenize(tmp_path / "a.gguf", text) == result.tokenizer.encode(text).ids
+
+
+def test_compact_learns_no_control_spelling_from_html(tmp_path):
+    spellings = {"</s>", "<PRE>"}
+    pages = [text.replace(". ", "\n</s>\n").replace(": ", "\n<PRE>\n") for text in prose(0)]
+    pages = [f"<PRE>{at}</s>{at}{page}" * 2 + "7<PRE>7</s>" * 20 for at, page in enumerate(pages)]
+    unscreened = hcb.train(pages, 1000, split="none", **PLAIN)
+    assert spellings & unscreened.tokenizer.get_vocab().keys()
+    result = hcb.train(pages, 1000, preset="compact")
+    assert result.tokenizer.get_vocab_size() == 1000
+    assert CONTROL_SPELLINGS & result.tokenizer.get_vocab().keys() == {"<|endoftext|>"}
+    assert hcb.export(result, tmp_path / "a.gguf")["end_tokens"] == ["<|endoftext|>"]
 
 
 @pytest.mark.llama_cpp
@@ -254,7 +300,7 @@ def test_an_empty_token_is_written_as_unused(tmp_path):
         {**JOINERS, "digits": "right"},
         {"preset": "compact", "digits": "left"},
         {**STANDARD, "digits": "right"},
-        {"preset": "standard", "split": "gpt4-marks"},
+        {"split": "gpt4-marks"},
     ],
 )
 def test_a_split_that_llama_cpp_lacks_is_refused(options, train, tmp_path):
@@ -263,7 +309,7 @@ def test_a_split_that_llama_cpp_lacks_is_refused(options, train, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("options", [PLAIN, {"preset": "standard"}])
+@pytest.mark.parametrize("options", [PLAIN, {}])
 def test_marks_and_joiners_are_tried_on_a_vocabulary_without_them(options, real_text, tmp_path):
     result = hcb.train(real_text, 1500, split="gpt4-marks", show_progress=False, **options)
     with pytest.raises(hcb.UsageError, match="none of its splits fits"):
@@ -351,7 +397,7 @@ def test_the_result_names_the_tokens_that_end_generation(
     specials, ends, real_text, recent, tmp_path
 ):
     options = {"eos_token": "<stop>", "pad_token": "[PAD]", "special_tokens": specials}
-    result = hcb.train(real_text, 500, fim=True, show_progress=False, **options, **STANDARD)
+    result = hcb.train(real_text, 500, fim=True, show_progress=False, **options)
     named = hcb.export(result, tmp_path / "a.gguf")["end_tokens"]
     assert set(named) == {"<stop>", "[PAD]", *ends}
     assert recent(tmp_path / "a.gguf").ends == set(map(result.tokenizer.token_to_id, named))
@@ -380,7 +426,7 @@ def test_a_script_that_llama_cpp_does_not_know_needs_compact(recent, tmp_path, m
         return recent(tmp_path / "a.gguf", text).ids == result.tokenizer.encode(text).ids
 
     assert agrees(hcb.train(texts, 600, preset="compact", show_progress=False))
-    by_words = hcb.train(texts, 600, show_progress=False, **STANDARD)
+    by_words = hcb.train(texts, 600, show_progress=False)
     with pytest.raises(hcb.UsageError, match=r"U\+10D.*compact"):
         agrees(by_words)
     monkeypatch.setattr(to_gguf, "_check_letters", lambda *_: None)
@@ -389,7 +435,7 @@ def test_a_script_that_llama_cpp_does_not_know_needs_compact(recent, tmp_path, m
 
 def test_a_tokenizer_without_an_end_token_is_refused(base, real_text, tmp_path):
     endless = tmp_path / "endless"
-    hcb.train(real_text, 400, eos_token="", output=endless, show_progress=False, **STANDARD)
+    hcb.train(real_text, 400, eos_token="", output=endless, show_progress=False)
     for tokenizer in (endless, base, saved(base, tmp_path / "base", eos_token="<absent>")):
         with pytest.raises(hcb.UsageError, match="no end token"):
             hcb.export(tokenizer, tmp_path / "a.gguf")
@@ -441,7 +487,7 @@ def test_a_converted_model_keeps_its_special_tokens(
     rows, add_bos, real_text, convert, recent, llama_tokenize, tmp_path
 ):
     folder, text = tmp_path / "model", "a != b " + real_text[-1]
-    options = {"add_bos": add_bos, "output": folder, **STANDARD}
+    options = {"add_bos": add_bos, "output": folder}
     tokenizer = hcb.train(real_text, 1000, show_progress=False, **options).tokenizer
     model, _ = convert(folder, rows)
     ids, end = tokenizer.encode(text).ids, tokenizer.token_to_id("<|endoftext|>")

@@ -1,12 +1,14 @@
 import json
+import random
 
 import pytest
-from tokenizers import AddedToken, processors
+from tokenizers import AddedToken, Tokenizer, processors
 
 import hf_compress_bpe as hcb
 from tests import bases
 
-TEXTS = ["річка і камінь, ліс і вода. Гора 2024 року!\n" * 20, "камінь<tool>річка</s> " * 20]
+WORDS = "річка і камінь, ліс і вода. Гора 2024 року!\n камінь<tool>річка</s>".split(" ")  # noqa: SIM905
+TEXTS = [" ".join(random.Random(seed).choices(WORDS, k=40)) for seed in range(20)]
 
 
 @pytest.mark.parametrize("kind", ["byte-level", "prepend", "metaspace"])
@@ -33,11 +35,25 @@ def test_everything_but_the_vocabulary_stays(kind, real_text, tmp_path):
     assert bases.round_trips(result.tokenizer, "unseen Zoë 日本\x04\n")
 
 
+@pytest.mark.filterwarnings("error::hf_compress_bpe.TokenizerWarning")
+@pytest.mark.parametrize("metaspace", [False, True])
+def test_a_sentencepiece_style_base_needs_no_option(metaspace, real_text, cli, tmp_path):
+    base = bases.with_template(bases.sentencepiece_style(real_text[:3], metaspace=metaspace))
+    base.save_pretrained(tmp_path / "base")
+    (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in real_text))
+    options = ["--like", tmp_path / "base", "--vocab-size", 1500, "--output", tmp_path / "o"]
+    outcome = cli("train", tmp_path / "rows.jsonl", *options)
+    assert outcome.code == 0, outcome.stderr
+    new = Tokenizer.from_file(str(tmp_path / "o/tokenizer.json"))
+    assert new.get_vocab_size() == 1500 and bases.round_trips(new, real_text[-1])
+    assert not bases.unreachable(new, [a + b for a, b in bases.merges_of(new)])
+
+
 def test_frequency_gives_the_merges_of_train_new_from_iterator(real_text):
     old = bases.with_template(bases.byte_level(real_text[:2]))
     texts = real_text[2:5]
     theirs = old.train_new_from_iterator(texts, 500, show_progress=False).backend_tokenizer
-    ours = hcb.train(texts, 501, like=old, objective="frequency").tokenizer  # <tool> stays
+    ours = hcb.train(texts, 502, like=old, preset="classic").tokenizer  # <tool> and <|pad|> too
     assert bases.merges_of(ours) == bases.merges_of(theirs)
 
 
@@ -61,5 +77,9 @@ def test_special_tokens_that_only_the_class_or_config_names(download, real_text,
     }
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     result = hcb.train(TEXTS, 280, like=tmp_path)
-    assert result.config == {"pad_token": "<pad>", "additional_special_tokens": ["<image>"]}
+    assert result.config == {
+        "pad_token": "<pad>",
+        "additional_special_tokens": ["<image>"],
+        "merge_rules": {"whole_characters": True},
+    }
     assert result.tokenizer.encode("<pad><image>").ids == [2, 3]

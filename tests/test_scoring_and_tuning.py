@@ -3,7 +3,7 @@
 import pytest
 
 import hf_compress_bpe as hcb
-from tests.test_presets import prose
+from tests.corpora import prose
 
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
@@ -17,6 +17,10 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM  # noqa: E
 
 ANSWERS = [f"Question: which?\nAnswer: {letter}\n" for letter in "ABCD"]
 TEXTS = [text + "\n" + "".join(ANSWERS) * 3 for text in prose(0)]
+PRESETS = [{}, {"preset": "compact"}]
+# Its superwords run on past the end of a prompt.
+UNSAFE = {"preset": "classic", "superwords": 0.3, "superword_span": "line", "skip_repeats": False}
+each_preset = pytest.mark.parametrize("preset", PRESETS, ids=["default", "compact"])
 
 
 def prompts_and_continuations():
@@ -27,7 +31,7 @@ def prompts_and_continuations():
 
 
 def tokenizer_and_model(folder, **options):
-    hcb.train(TEXTS, 1500, output=folder, show_progress=False, **options)
+    hcb.train(TEXTS, 1500, output=folder, **options)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     torch.manual_seed(0)
@@ -42,9 +46,9 @@ def scored_by_harness(tokenizer, model, pairs):
 
 
 @pytest.mark.parametrize("options", [{}, {"add_bos": True}])
-@pytest.mark.parametrize("preset", ["standard", "compact"])
+@each_preset
 def test_the_harness_scores_exactly_the_continuation(preset, options, tmp_path):
-    tokenizer, model = tokenizer_and_model(tmp_path, preset=preset, **options)
+    tokenizer, model = tokenizer_and_model(tmp_path, **preset, **options)
     pairs, expected = prompts_and_continuations(), []
     for prompt, continuation in pairs:
         before = tokenizer(prompt).input_ids
@@ -56,9 +60,9 @@ def test_the_harness_scores_exactly_the_continuation(preset, options, tmp_path):
     assert scored_by_harness(tokenizer, model, pairs) == pytest.approx(expected, abs=1e-3)
 
 
-def test_without_a_preset_the_harness_crashes(tmp_path):
+def test_superwords_that_span_a_line_crash_the_harness(tmp_path):
     with pytest.raises(AssertionError):
-        scored_by_harness(*tokenizer_and_model(tmp_path), prompts_and_continuations())
+        scored_by_harness(*tokenizer_and_model(tmp_path, **UNSAFE), prompts_and_continuations())
 
 
 def learned_texts(tokenizer, model, rows, folder, **options):
@@ -70,19 +74,19 @@ def learned_texts(tokenizer, model, rows, folder, **options):
     return [tokenizer.decode(row[row != -100]) for row in labels]
 
 
-@pytest.mark.parametrize("preset", ["standard", "compact", None])
-def test_trl_masks_exactly_the_prompt(preset, tmp_path):
-    tokenizer, model = tokenizer_and_model(tmp_path / "tokenizer", preset=preset)
+@pytest.mark.parametrize("options", [*PRESETS, UNSAFE])
+def test_trl_masks_exactly_the_prompt(options, tmp_path):
+    tokenizer, model = tokenizer_and_model(tmp_path / "tokenizer", **options)
     pairs = prompts_and_continuations()
     rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
     expected = [completion + tokenizer.eos_token for _, completion in pairs]
-    assert (learned_texts(tokenizer, model, rows, tmp_path) == expected) == bool(preset)
+    assert (learned_texts(tokenizer, model, rows, tmp_path) == expected) == (options != UNSAFE)
 
 
 @pytest.mark.parametrize("options", [{}, {"add_bos": True}])
-@pytest.mark.parametrize("preset", ["standard", "compact"])
+@each_preset
 def test_trl_learns_the_assistants_turns_alone(preset, options, tmp_path):
-    tokenizer, model = tokenizer_and_model(tmp_path / "t", preset=preset, chat="chatml", **options)
+    tokenizer, model = tokenizer_and_model(tmp_path / "t", **preset, chat="chatml", **options)
     roles, rows, expected = ["system", "user", "assistant", "user", "assistant"], [], []
     for number, text in enumerate(prose(2, 6)):
         turns = [text[at * 50 : at * 50 + 20 + number * 3].lstrip("\n") for at in range(5)]

@@ -26,7 +26,7 @@ def test_the_recipe_needs_no_blobfile_and_reads_a_replaced_file(real_text, tmp_p
     page = parse(ROOT / "docs" / "other-tools.md")
     [recipe] = [n.content for n in page if n.type == "fence" and "tiktoken.Encoding" in n.content]
     for size in (400, 500):
-        result = hcb.train(real_text[:9], size, preset="standard", show_progress=False)
+        result = hcb.train(real_text[:9], size)
         hcb.export(result, "my.tiktoken", overwrite=True)
         exec(recipe, names := {})
         assert names["encoding"].encode(real_text[9]) == result.tokenizer.encode(real_text[9]).ids
