@@ -12,7 +12,7 @@ import yaml
 
 import hf_compress_bpe as hcb
 from tests import bases
-from tests.corpora import in_script, phrases_of
+from tests.corpora import in_script, phrases_of, with_secrets
 from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
 
 pytestmark = pytest.mark.torch
@@ -198,6 +198,35 @@ def test_by_default_a_model_that_loses_more_fits_longer(
     record = hcb.adapt(base, real_text, 700, keep_data=real_text[:2], show_progress=False).record
     assert record["model"]["planned_tokens"] == 700 * per_token
     assert [score["is_worse"] for score in record["model"]["scores"]] == [after > 1] * 2
+
+
+@pytest.mark.parametrize("make", [bases.byte_level, bases.sentencepiece_style])
+def test_no_piece_of_a_secret_is_learned(make, real_text, foreign, tmp_path):
+    old, (rows, secrets) = make(real_text[:3]), with_secrets(foreign)
+    base = tiny_models.save(tmp_path / "base", "tied", old)
+    options = {**QUICK, "eval_data": foreign[-5:]}
+    careful = hcb.adapt(base, rows[:-5], 3000, **options).tokenizer
+    assert careful.get_vocab_size() > old.get_vocab_size() + 100
+    assert not bases.learned_pieces(old, careful, secrets)
+    careless = hcb.adapt(base, rows[:-5], 3000, min_documents=0, skip_secrets=False, **options)
+    password, _, *signature = secrets  # `adapt` reads a copied row once in any case.
+    assert all(bases.learned_pieces(old, careless.tokenizer, [s]) for s in (password, *signature))
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(25, 1), (200, 20)], ids=["passages", "blocks"])
+def test_a_document_that_is_cut_up_still_counts_once(rows, copies, base, tokenizer, foreign):
+    password = "plumQuasarVex"
+    diary = "".join(f"{text} {password} {password}\n" for text in foreign[: 15 * copies])
+    result = hcb.adapt(base, [diary, *foreign[:rows]], 3000, **QUICK)
+    assert result.record["vocab_size"] > 450
+    assert not bases.learned_pieces(tokenizer, result.tokenizer, [password])
+
+
+def test_a_source_of_one_long_document_is_learned_beside_rows(base, tokenizer, foreign, real_text):
+    book = "\n".join(in_script(phrases_of(real_text), "α"))
+    result = hcb.adapt(base, {"book": [book], "rows": foreign}, 200, **QUICK)
+    before, after = (len(bases.ids_of(each, book)) for each in (tokenizer, result.tokenizer))
+    assert after < before / 2
 
 
 def test_rare_tokens_are_left_out_and_short_text_ends_the_fit(base):

@@ -28,7 +28,7 @@ from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.tokenizer.verify import loading_fault
 from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.option_checks import warn_of_options
-from hf_compress_bpe.training.presets import with_privacy
+from hf_compress_bpe.training.presets import PRIVACY, with_privacy
 from hf_compress_bpe.training.record import TrainingRecord
 from hf_compress_bpe.training.result import (
     checked_push_options,
@@ -172,13 +172,13 @@ def _pushed(result: AdaptedModel, folder: Path | None, repo_id: str, hub: Mappin
 def _extension(
     base: Base, own: Texts, settings: TrainSettings, new_tokens: int, keep_ascii: bool
 ) -> AdaptedResult:
-    inputs = Inputs.of({"data": iter(own.fitted), "eval_data": iter(own.held_out)})
+    inputs = Inputs.of({"data": own.documents(), "eval_data": iter(own.held_out)})
     extension = extended(base, inputs, settings, new_tokens, keep_ascii)
     if extension.record["vocab_size"] == len(base.bpe.vocab):
         or_ascii = f", or leave out {option('keep_ascii')}" if keep_ascii else ""
         raise UsageError(
             f"There is nothing to add: no new token would occur {MIN_FREQUENCY} times in the text, "
-            f"where repeated documents count once. Pass more text{or_ascii}."
+            f"and in enough distinct documents. Pass more text{or_ascii}."
         )
     return extension
 
@@ -197,5 +197,5 @@ def _require_loadable(extension: AdaptedResult, config: Any) -> None:
 
 
 def _settings_record(of_extension: Mapping[str, Any], fit_tokens: int | None) -> dict[str, Any]:
-    names = ("new_tokens", "keep_ascii", "min_frequency", "pipeline_from")
+    names = ("new_tokens", "keep_ascii", "min_frequency", *PRIVACY, "pipeline_from")
     return {**{name: of_extension[name] for name in names}, "fit_tokens": fit_tokens}

@@ -1,17 +1,19 @@
 """The text that a model is fitted on, and the text that it is scored on."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.named import sources_or_row
 from hf_compress_bpe.corpus.reading import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
-from hf_compress_bpe.counting.sample import Sample, texts_of
+from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.errors import UsageError, option, picked, require_number
 from hf_compress_bpe.models.adaptation.plan import HOLDOUT, PASSAGE_BYTES
 from hf_compress_bpe.progress import Advance, progress
@@ -25,11 +27,23 @@ _GENERAL_HOLDOUT = 0.1
 _FEWEST_BLOCKS = 40
 
 Named = dict[Any, Source]
+# The document of each piece of text: the number of its source, and below that a hash of its start.
+Owners = Mapping[str, int]
+_HASH_BITS = 64
 
 
 class Texts(NamedTuple):
     fitted: list[str]
     held_out: list[str]
+    owners: Owners = {}
+
+    def documents(self) -> dict[str, Iterator[str]]:
+        """The fitted text by source, joined again so that one document cannot count as several."""
+        sources: dict[int, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for piece in self.fitted:
+            owner = self.owners[piece]
+            sources[owner >> _HASH_BITS][owner].append(piece)
+        return {str(at): map("".join, pieces.values()) for at, pieces in sources.items()}
 
 
 class Sources(NamedTuple):
@@ -71,7 +85,9 @@ class Sources(NamedTuple):
                 general[name] = _divided(blocks, _GENERAL_HOLDOUT, label)
             scored = _sample(self.scored.values(), _EVAL_BYTES, advance)
             own = _sample(self.own.values(), _FITTED_BYTES, advance)
-        return Texts(own, scored) if scored else _divided(own, self.holdout, "The text"), general
+        if scored:
+            return Texts(list(own), list(scored), own), general
+        return _divided(own, self.holdout, "The text"), general
 
     def record(self, own: Texts) -> dict[str, Any]:
         """The part of a corpus record that tells what was read."""
@@ -91,32 +107,44 @@ def size_of(texts: Iterable[str]) -> int:
 
 def passages(texts: Iterable[str], total_bytes: int, longest: int = PASSAGE_BYTES) -> list[str]:
     """A sample of pieces of `texts`, cut before a space where there is one."""
+    return list(_passages(dict.fromkeys(texts, 0), total_bytes, longest))
+
+
+def _passages(texts: Owners, total_bytes: int, longest: int) -> Owners:
     piece = re.compile(
         rb"(?s).{1,%d}\Z|.{%d,%d}(?=\s)|.{1,%d}(?![\x80-\xbf])"
         % (longest, longest // 2, longest, longest)
     )
     sample = Sample(total_bytes, entry_bytes=0)
-    for text in texts:
+    for text, owner in texts.items():
         for found in piece.findall(text.encode()):
-            sample.offer(found)
-    return texts_of(sample.blocks())
+            sample.offer(found, document=owner)
+    return _owners_in(sample)
 
 
-def _sample(sources: Iterable[Source], max_bytes: int, advance: Advance) -> list[str]:
+def _sample(sources: Iterable[Source], max_bytes: int, advance: Advance) -> Owners:
     """Distinct blocks from all over the text, in an order that does not depend on its own."""
     sample = Sample(max_bytes)
-    for source in sources:
-        for block, _ in cut_blocks(source.parts()):
-            sample.offer(block)
+    for number, source in enumerate(sources):
+        owner, starts_document = 0, True
+        for block, ends_document in cut_blocks(source.parts()):
+            if starts_document:
+                owner = number << _HASH_BITS | xxh3_64_intdigest(block)
+            sample.offer(block, document=owner)
+            starts_document = ends_document
             advance(len(block))
-    return texts_of(sample.blocks())
+    return _owners_in(sample)
 
 
-def _divided(blocks: Sequence[str], share: float, name: str) -> Texts:
+def _owners_in(sample: Sample) -> Owners:
+    return {entry.block.decode(): entry.document for entry in sample.entries()}
+
+
+def _divided(blocks: Owners, share: float, name: str) -> Texts:
     """Hold out about this share of the blocks, and at least one."""
     if len(blocks) < _FEWEST_BLOCKS:
-        blocks = passages(blocks, size_of(blocks))
+        blocks = _passages(blocks, size_of(blocks), PASSAGE_BYTES)
     if len(blocks) < 2:
         raise UsageError(f"{name} is too short to hold any of it out. Pass more text.")
     count = min(max(round(share * len(blocks)), 1), len(blocks) - 1)
-    return Texts(list(blocks[count:]), list(blocks[:count]))
+    return Texts(list(blocks)[count:], list(blocks)[:count], blocks)
