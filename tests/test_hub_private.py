@@ -2,7 +2,9 @@
 
 import json
 import shlex
+import shutil
 
+import datasets
 import pytest
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
@@ -35,10 +37,10 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def data_set(hub, texts, *, private):
+def data_set(hub, texts, *, private, name="me/mail"):
     rows = "".join(json.dumps({"text": text}) + "\n" for text in texts)
-    hub.add_dataset("me/mail", {"train.jsonl": rows}, private=private)
-    return "hf://datasets/me/mail"
+    hub.add_dataset(name, {"train.jsonl": rows}, private=private)
+    return f"hf://datasets/{name}"
 
 
 @pytest.mark.parametrize("secret", [ADDRESS, KEY])
@@ -116,6 +118,59 @@ def test_a_new_repository_is_as_private_as_the_data_set(hub, texts, tmp_path, pr
     hcb.train(address, 300, output=tmp_path / "out", push_to_hub="me/at-once", **QUICK)
     hcb.push(tmp_path / "out", "later")
     assert [hub.repo(name).private for name in ("me/at-once", "me/later")] == [private] * 2
+
+
+def objects_from(name, folder):
+    """What users make of a data set before they train on it."""
+    whole, streams = (datasets.load_dataset(name, streaming=each) for each in (False, True))
+    stored, stream = whole["train"], streams["train"]
+    local = datasets.Dataset.from_dict({"text": ["some local text"]})
+    stored.save_to_disk(folder)
+    files = f"hf://datasets/{name}/train.jsonl"
+    return {
+        "splits": whole,
+        "streamed splits": streams,
+        "changed": stored.map(lambda row: row).filter(bool).shuffle(0).select(range(5)),
+        "changed stream": stream.map(lambda row: row).filter(bool).shuffle(0).take(5),
+        "in memory": stored.map(lambda row: row, keep_in_memory=True),
+        "column": stored["text"],
+        "streamed column": stream["text"],
+        "made a stream": stored.to_iterable_dataset(),
+        "joined": datasets.concatenate_datasets([local, stored]),
+        "interleaved": datasets.interleave_datasets([local.to_iterable_dataset(), stream]),
+        "streamed files": datasets.load_dataset("json", data_files=files, streaming=True),
+        "in a list": [local, stored],
+        "saved": folder,
+    }
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_new_repository_is_as_private_as_a_datasets_object(hub, texts, tmp_path, private):
+    address = data_set(hub, texts, private=private, name="me/OurMail")
+    for number, (kind, data) in enumerate(objects_from("me/OurMail", tmp_path / "saved").items()):
+        result = hcb.train(data, 300, push_to_hub=f"me/t{number}", **QUICK)
+        assert result.record["corpus"].get("hub_sources") == [address], kind
+        assert hub.repo(f"me/t{number}").private == private, kind
+
+
+def test_an_object_stays_private_after_the_downloads_are_deleted(hub, texts, tmp_path):
+    data_set(hub, texts, private=True)
+    data = datasets.load_dataset("me/mail")
+    shutil.rmtree(tmp_path / "hf-home" / "hub")
+    hcb.count(data, output=tmp_path / "a.parquet")
+    hcb.train(tmp_path / "a.parquet", 300, push_to_hub="me/t")
+    assert hub.repo("me/t").private
+
+
+def test_a_local_object_has_no_source(hub, texts, tmp_path):
+    address = data_set(hub, texts, private=True)
+    datasets.load_dataset("me/mail")
+    (file := tmp_path / "a___b.txt").write_text("".join(texts))
+    loaded = [
+        datasets.load_dataset("text", data_files=str(file), streaming=s) for s in (False, True)
+    ]
+    for data in (*loaded, datasets.Dataset.from_dict({"text": [address, *texts]})):
+        assert "hub_sources" not in hcb.train(data, 300, **QUICK).record["corpus"]
 
 
 def test_privacy_follows_shards_and_each_local_step(hub, texts, tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, choose_column, weigh_columns
+from hf_compress_bpe.corpus.origins import hub_origins
 from hf_compress_bpe.corpus.reading import Part, Reading, refusal
 from hf_compress_bpe.corpus.rows import Rows
 
@@ -45,6 +46,7 @@ def is_table(value: object) -> bool:
 def read_object(data: Any, name: str, reading: Reading) -> Iterator[Part]:
     is_tabular = is_table(data) or isinstance(data, Column | Mapping)
     reading.current.format = "table" if is_tabular else "iterable"
+    reading.account.hub_sources |= hub_origins(data)
     return Rows(name, "row", reading).parts(enumerate(_rows(data, name, reading)))
 
 
