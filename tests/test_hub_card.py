@@ -1,8 +1,13 @@
+import json
+from pathlib import Path
+
 import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
+import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.card import render_card
+from tests.corpora import prose
 
 RECORD = {
     "package_version": "0.1.0",
@@ -47,6 +52,32 @@ def test_card_claims_nothing_that_was_not_measured_or_recorded():
     assert "No text was held out" in card
     assert "Classic BPE" not in card and "span several words" not in card
     assert "no training record" in render_card("me/t", 1000, {})
+
+
+@pytest.mark.parametrize(
+    ("letters", "options", "preset", "split", "within_words"),
+    [
+        ("etaoinshrdlu", {}, "standard", "gpt4", True),
+        ("कमलनरािीेु", {}, "standard", "gpt4-joiners", True),
+        ("etaoinshrdlu", {"objective": "frequency"}, "classic", "gpt4-marks", True),
+        ("etaoinshrdlu", {"preset": "classic", "split": "none"}, "classic", "none", False),
+        ("etaoinshrdlu", {"preset": "classic", "superwords": 0.2}, "classic", "gpt4-marks", False),
+    ],
+)
+def test_card_describes_what_was_trained(letters, options, preset, split, within_words):
+    card = render_card("me/t", 500, hcb.train(prose(0, 20, letters), 500, **options).record)
+    assert f"the `{preset}` preset." in card and f"| `split` | `{split}` |" in card
+    assert ("No token spans words" in card) == within_words
+    assert ("span several words" in card) == ("superwords" in options)
+    assert "recommend" not in card and "fewest" not in card
+
+
+@pytest.mark.parametrize("release", ["d04dcc1", "9f09d06"])
+def test_card_of_a_stored_record_names_no_preset_that_it_lacked(release):
+    path = Path(__file__).parent / "stored/data" / release / "trained/training_record.json"
+    card = render_card("me/t", 500, json.loads(path.read_bytes()))
+    assert "span several words" in card
+    assert "start from the" not in card and "No token" not in card
 
 
 @pytest.mark.parametrize(("operation", "limit"), [("extend", "resized"), ("shrink", "id_map.json")])
