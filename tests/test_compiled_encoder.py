@@ -26,15 +26,17 @@ def on_any_text(monkeypatch):
     monkeypatch.setattr(switching, "MIN_BYTES", 0)
 
 
-@pytest.mark.parametrize("preset", ["standard", "compact", None])
-def test_trained_tokenizers(real_text, preset):
-    plain = load_encoder(hcb.train(iter(real_text[:15]), 2000, preset=preset, show_progress=False))
+@pytest.mark.parametrize(
+    "options", [{}, {"preset": "compact"}, {"preset": "classic", "superwords": 0.1}]
+)
+def test_trained_tokenizers(real_text, options):
+    plain = load_encoder(hcb.train(iter(real_text[:15]), 2000, show_progress=False, **options))
     texts = ["", *PROBES, *real_text[-4:], "", "a<|endoftext|>b", " " * 3000, ""]
     fast = accelerated(plain)
     for _ in range(2):  # The second time, every word is in the cache.
         assert fast.encode_batch(texts, threads=2).rows() == plain.encode(texts)
     assert fast._compiled and fast._decodes
-    assert bool(fast._compiled._early_merges) == (preset != "standard")
+    assert bool(fast._compiled._early_merges) == bool(options)
     assert fast.encode_batch([]).rows() == [] and fast.encode_batch([""]).rows() == [[]]
     every_id = plain.encode_batch(["a", "a"])._replace(
         ids=np.random.default_rng(0).permutation(2000), lengths=np.array([1, 1999])
