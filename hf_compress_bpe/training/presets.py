@@ -71,6 +71,8 @@ def with_preset(keywords: Mapping[str, Any], counted: Mapping[str, Any] = {}) ->
         )
     if not all(map(_is_zero, as_list(given.get("superwords", chosen["superwords"])))):
         chosen.update(_WITH_SUPERWORDS)
+        # Repeats are found by cutting at sentences' ends, which the span of a line is to cross.
+        chosen["skip_repeats"] = given.get("superword_span") != "line"
     if given.get("split_regex") is not None or given.get("like") is not None:
         del chosen["split"]
     elif counted and "split" not in given:
