@@ -64,6 +64,18 @@ def prose(seed, documents=60, letters="etaoinshrdlu"):
     return ["".join(sentence() for _ in range(60)) for _ in range(documents)]
 
 
+def with_secrets(texts):
+    """The texts and rows that hold secrets, and the secrets.
+
+    One row repeats a password, one with a key is copied, and many end in the same signature.
+    """
+    password, copied = "plumQuasarVex", "Zk3vQ9xJ7wB2mXq8Rj5T"
+    key, address = "sk-Hw4Yg6Kz1Fp0Vc7Nd2Lb", "ann.otter@moss.org"
+    signed = [f"{text}\n{address} {key}\n" for text in texts[:60]]
+    rows = [f"{texts[0]} {f'{password} ' * 300}", *[f"{texts[1]} {copied}"] * 60, *signed]
+    return [*rows, *texts[60:]], [password, copied, key, address]
+
+
 def telling_text(seed, length):
     rng = random.Random(seed)
     weights = [rng.random() ** 6 for _ in _TELLING]
