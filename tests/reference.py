@@ -185,18 +185,20 @@ def pruned_to_merges(words, tokens, fixed, size, last, *valuing):
 def secrets_in(block):
     """The start and end of each key and e-mail address."""
     text = block.decode("latin-1")
-    for run in re.finditer(r"[A-Za-z0-9_+/-]{16,}", text):
-        prefix = r"sk[-_]|pk_|hf_|gh[posu]_|glpat-|xox|AKIA|AIza"
-        is_marked = re.match(prefix, run[0]) and re.search(r"[A-Za-z0-9]{12}$", run[0])
+    for run in re.finditer(r"[A-Za-z0-9_+/.:=*()!#$%&?@^~-]{16,}", text):
+        prefix = r"(?<![A-Za-z0-9])(sk[-_]|pk_|hf_|gh[posu]_|glpat-|xox|AKIA|AIza)"
         points = [points_for(run[0][: at + 1]) for at in range(len(run[0]))]
         is_random = any(max(accumulate(points[at:])) >= 16 for at in range(len(points)))
-        if is_marked or (is_random and len(set(run[0].lower())) >= 8):
+        is_varied = len(set(run[0].lower())) >= 8
+        if re.search(prefix + ".*[A-Za-z0-9]{12}", run[0]) or (is_random and is_varied):
             yield run.span()
-    for sign in re.finditer("@", text):
-        name = re.search(r"[A-Za-z0-9._%+-]+\Z", text[: sign.start()])
-        domain = re.match(r"[A-Za-z0-9.-]+\.[A-Za-z]{2,}", text[sign.end() :])
+    for sign in re.finditer("@|%40", text):
+        name = re.search(r"[A-Za-z0-9._%+\\\x80-\xff-]{1,64}\Z", text[: sign.start()])
+        domain = re.match(r"[A-Za-z0-9.\x80-\xff-]{1,64}", text[sign.end() :])
         if name and domain:
-            yield name.start(), sign.end() + domain.end()
+            is_password = re.search(r"(?s).:\Z", text[: name.start()])
+            if is_password or re.search(r".\.[^.0-9-]{2}", domain[0]):
+                yield name.start(), sign.end() + domain.end()
 
 
 def points_for(text):
@@ -206,7 +208,8 @@ def points_for(text):
         "(?i)[bcdfghlmpu]": 1,
         "(?i)[kvwy]": 2,
         "(?i)[jqxz]": 4,
-        "[_+/-]": -3,
+        "[_+/.:=*()-]": -3,
+        "[!#$%&?@^~]": 2,
         "(?i)[bcdfghj-np-tv-xz]{3}": 2,
         "[a-z][A-Z]": 2,
         "(?i)(?:[a-z][0-9]|[0-9][a-z])": 4,

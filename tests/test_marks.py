@@ -77,6 +77,22 @@ def test_a_rare_script_keeps_its_marks_once_it_earns_a_token():
     assert split_of(result) == "gpt4-joiners" and len(result.tokenizer.encode(" नमस्ते")) == 1
 
 
+def test_a_large_vocabulary_gives_no_place_to_stray_marks(monkeypatch):
+    monkeypatch.setattr("hf_compress_bpe.training.stages._COMMON_TOKENS", 400)
+    texts = [*prose(0, 300), *(f"{number} नमस्ते" for number in range(30))]
+    result = train(texts, 2200)
+    assert (split_of(result), result.record["vocab_size"]) == ("gpt4", 2200)
+    # Without pruning, no spare token could take their places.
+    assert split_of(train(texts, 3400, prune=0)) == "gpt4-joiners"
+
+
+def test_a_base_whose_split_cuts_the_text_at_marks_is_pointed_out():
+    texts = prose(0, letters=SCRIPTS["Hindi"])
+    with pytest.warns(hcb.TokenizerWarning, match="combining marks.*Without like"):
+        train(texts, 300, like=train(prose(0), 300))
+    train(texts, 300, like=train(texts, 300))
+
+
 def test_from_a_pipe_and_from_shards_with_and_without_marks(tmp_path):
     parts = [prose(0), prose(0, letters=SCRIPTS["Thai"])]
     expected = train([*parts[0], *parts[1]]).tokenizer.to_str(pretty=True)

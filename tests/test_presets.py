@@ -240,9 +240,7 @@ def test_compact_keeps_prompt_ends_lines_and_numbers():
 
 def test_with_the_span_of_a_line_the_summary_and_the_card_measure_the_trap():
     test = prose(1, 5)
-    result = train(
-        prose(0), superwords=0.3, superword_span="line", eval_data=test
-    )
+    result = train(prose(0), superwords=0.3, superword_span="line", eval_data=test)
     for kind, marks in {"colon": ":", "sentence": "[.?!]"}.items():
         ends = [(text, end.end()) for text in test for end in re.finditer(marks + "(?= )", text)]
         inside = [

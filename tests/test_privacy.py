@@ -1,6 +1,7 @@
 """No token comes from one or two documents, or from a key or an address."""
 
 import itertools
+import json
 import random
 import re
 import string
@@ -8,6 +9,8 @@ import uuid
 from collections import Counter, defaultdict
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -16,7 +19,7 @@ from hf_compress_bpe.counting import counter, holders, secrets
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.creating import count as count_module
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell
 from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.intake import gather
 from tests import reference
@@ -34,7 +37,8 @@ def train(data, size=3000, **options):
 
 def pieces_in(tokenizer, secret):
     """The tokens that give away two neighbouring characters of it."""
-    pairs = {a + b for a, b in itertools.pairwise(secret) if {a, b} - set("etaoinshrdlu.")}
+    pairs = map("".join, itertools.pairwise(secret))
+    pairs = {spell(pair.encode()) for pair in pairs if set(pair) - set("etaoinshrdlu.:/")}
     return [token for token in tokenizer.get_vocab() if "<|" not in token and _has(token, pairs)]
 
 
@@ -109,6 +113,42 @@ def test_an_extension_keeps_a_stricter_rule_of_its_base():
         base = train(prose(0), 300, min_documents=needed)
         extended = hcb.extend(base, texts, 5000, show_progress=False)
         assert bool(pieces_in(extended.tokenizer, PASSWORD)) == (needed == 3)
+
+
+@pytest.mark.parametrize("form", ["dicts", "jsonl", "parquet", "lists in parquet"])
+def test_the_turns_of_a_row_are_one_document(form, tmp_path):
+    chats = [[text[:900], text[900:]] for text in prose(0)]
+    chats.append([f"{word} {PASSWORD}" for word in ("a", "the", "so", "no")])
+    data = [{"messages": [{"content": turn} for turn in chat]} for chat in chats]
+    column = "messages.content"
+    if form == "jsonl":
+        (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, data)))
+    elif form == "lists in parquet":
+        data, column = [{"text": chat} for chat in chats], "text"
+    if "parquet" in form:
+        pq.write_table(pa.Table.from_pylist(data), tmp_path / "a.parquet")
+    options = {"data": data if form == "dicts" else tmp_path, "text_column": column}
+    result = train(**options, size=30_000)
+    assert not pieces_in(result.tokenizer, PASSWORD)
+    assert pieces_in(train([turn for chat in chats for turn in chat], 30_000).tokenizer, PASSWORD)
+    extended = hcb.extend(train(prose(1), 300), **options, new_tokens=9000, show_progress=False)
+    assert not pieces_in(extended.tokenizer, PASSWORD)
+
+
+def test_the_texts_of_a_batch_are_distinct_documents():
+    texts = prose(0)
+    batches = ({"text": texts[at : at + 3]} for at in range(0, len(texts), 3))
+    assert train(batches).tokenizer.to_str() == train(texts).tokenizer.to_str()
+
+
+def test_without_the_rules_the_summary_says_so():
+    assert "Private text was not kept out" in train(prose(0), objective="code-length").summary()
+    assert "not kept out" not in train(prose(0)).summary()
+
+
+def test_a_short_vocabulary_is_blamed_on_the_document_that_holds_most_of_the_text():
+    with pytest.warns(hcb.TokenizerWarning, match="Most of the text is one document.*'line'"):
+        train([" ".join(prose(0)), *(f"Note {number}" for number in range(16))])
 
 
 def test_chats_that_begin_alike_are_distinct_documents():
@@ -208,6 +248,11 @@ def signed(signature):
         "9fb87cf65bc43fb21c0f9b8c7f6b5c4f",
         "c9bf9f57-1685-4c89-bcfb-ff5cf830bc8b",
         "wJbfXUcFMK/K7MFG+bPxCYzKY",
+        "c8vvb$9k4m@97qzp9(2cv0b!6%f+_j",
+        "ss://root:pygmy@db",
+        "kym.beck%40pygmyzap.com",
+        "józéf.kyme@bücher.de",
+        "иван@почта.рф",
     ],
 )
 def test_a_secret_in_many_documents_is_not_learned(preset, secret):
@@ -256,7 +301,7 @@ def test_a_shard_that_was_counted_without_the_rules_is_judged_by_its_sample(tmp_
 
 def test_text_that_is_mostly_like_keys_is_refused_until_it_is_asked_for():
     rng = random.Random(0)
-    proteins = ["".join(rng.choices("ACDEFGHIKLMNPQRSTVWY", k=300)) for _ in range(500)]
+    proteins = ["".join(rng.choices("ACDEFGHIKLMNPQRSTVWY", k=300)) for _ in range(100)]
     with pytest.raises(hcb.UsageError, match="protein.*skip_secrets=False"):
         train(proteins, 500)
     assert train(proteins, 500, skip_secrets=False).record["vocab_size"] == 500
@@ -272,6 +317,7 @@ def secret_places(blocks):
 def assert_secrets_equal_reference(seed):
     rng = random.Random(seed)
     stock = ["a", "te", "Xq", "7", "@", ".", ".io", "-", "_", "/", " ", "é", "sk-", "notation"]
+    stock += [":", "%40", "!", "語"]
     weights = [rng.random() ** 2 for _ in stock]
     blocks = ["".join(rng.choices(stock, weights, k=rng.randint(1, 200))).encode() for _ in "abcd"]
     starts = list(itertools.accumulate(map(len, blocks), initial=0))
@@ -280,6 +326,7 @@ def assert_secrets_equal_reference(seed):
         for start, block in zip(starts, blocks, strict=False)
         for first, last in reference.secrets_in(block)
         for at in range(first, last + 1)
+        if block[at : at + 1] < b"\x80" or block[at] >= 0xC0
     }
     assert secret_places(blocks) == expected - set(starts)
     return len(expected) / starts[-1]

@@ -83,7 +83,8 @@ def extend(
         gc.collect()  # the blueprint holds the base, and refers to itself
         release_free_memory()
         added = result.record["vocab_size"] - result.record["changes"]["base_vocab_size"]
-        warn_if_short(added, new_tokens, "Leaving ASCII alone, added" if keep_ascii else "Added")
+        what = "Leaving ASCII alone, added" if keep_ascii else "Added"
+        warn_if_short(added, new_tokens, result.record["corpus"], what)
         if folder:
             save_to_checked_folder(result, folder, overwrite=overwrite)
     return result

@@ -48,7 +48,11 @@ _BY_HEADING = {
         "like": Flag(str, "TOKENIZER", "Keep this one's pipeline and special tokens."),
     },
     "Choosing merges": {
-        "objective": choice(ObjectiveName, _STANDARD["objective"], "What chooses the merges."),
+        "objective": choice(
+            ObjectiveName,
+            _STANDARD["objective"],
+            "What chooses the merges. Naming one starts from classic.",
+        ),
         "token_cost": Flag(_STANDARD["token_cost"], "BITS", "What code-length charges a token."),
         "candidates": Flag(MergeSettings.candidates, "K", "How many pairs a compressor tries."),
         "exact": switch("Let the compressor choose every merge, one a round. Slow."),
@@ -61,8 +65,10 @@ _BY_HEADING = {
     "Keeping tokens": {
         "prune": Flag(_STANDARD["prune"], "FRACTION", "Learn this share more; drop the worst."),
         "whole_characters": switch("Join a part of a character only to the rest of it."),
-        "min_documents": Flag(_STANDARD["min_documents"], "N", "So many must hold each token."),
-        "skip_secrets": switch("Learn no part of what looks like a key or an e-mail address."),
+        "min_documents": Flag(
+            _STANDARD["min_documents"], "N", "Documents that must hold a token; 0 under classic."
+        ),
+        "skip_secrets": switch("Learn no part of a key or an e-mail address; off under classic."),
         "skip_repeats": switch("Count a repeated line once when learning superwords."),
     },
     "Words and superwords": {

@@ -24,6 +24,12 @@ FAULTS = {
 }
 
 
+class Turn(bytes):
+    """One of a row's several texts, as in a chat. For privacy, they are all one document."""
+
+    row: bytes
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     text_column: str | None = None

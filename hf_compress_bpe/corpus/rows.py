@@ -17,7 +17,7 @@ from hf_compress_bpe.corpus.columns import (
     unknown_column,
     weigh_columns,
 )
-from hf_compress_bpe.corpus.reading import Part, Reading, excerpt, refusal, remedies, skipping
+from hf_compress_bpe.corpus.reading import Part, Reading, Turn, excerpt, refusal, remedies, skipping
 from hf_compress_bpe.errors import option
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -28,6 +28,13 @@ def _is_missing(value: object) -> bool:
     if isinstance(value, Number):
         return value != value
     return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _as_turns(texts: list[bytes]) -> Iterator[Part]:
+    row = b"".join(texts)
+    for turn in map(Turn, texts):
+        turn.row = row
+        yield turn, True
 
 
 class Rows:
@@ -64,12 +71,14 @@ class Rows:
 
     def _unusual(self, row: Any, where: str) -> Iterator[Part]:
         if isinstance(row, Mapping):
-            row = self._cell(row, where) if row else None
-            if row is _ABSENT:
+            cell = self._cell(row, where) if row else None
+            if cell is _ABSENT:
                 return
-            if isinstance(row, Mapping) and all(str(key).isdigit() for key in row):
-                row = list(row.values())  # as DataFrame.to_json writes a column
-            yield from self._values(row, where, rows_allowed=False)
+            is_batch = self._reading.current.format == "iterable" and cell is row.get(self._column)
+            if isinstance(cell, Mapping) and all(str(key).isdigit() for key in cell):
+                cell, is_batch = list(cell.values()), True  # as DataFrame.to_json writes a column
+            parts = self._values(cell, where, rows_allowed=False)
+            yield from parts if is_batch else _as_turns([text for text, _ in parts])
         else:
             yield from self._values(row, where, rows_allowed=True)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES
 from hf_compress_bpe.corpus.bulk.packed import Packed
-from hf_compress_bpe.corpus.reading import Part
+from hf_compress_bpe.corpus.reading import Part, Turn
 from hf_compress_bpe.counting import holders
 from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import Splitter
@@ -25,11 +25,9 @@ class Blocks(NamedTuple):
     longest: int
 
 
-class _Unfinished(NamedTuple):
-    """A document that goes on in the next batch."""
-
-    uncut: bytes = b""
-    document: int = 0
+# The documents that a batch's own text does not tell, by their place in it: one that began in an
+# earlier batch, and the turns of a row.
+_Known = dict[int, int]
 
 
 class Cutter:
@@ -39,36 +37,40 @@ class Cutter:
     def batches(self, parts: Iterable[Part | Packed]) -> Iterator[Callable[[], Blocks]]:
         """Any thread may call these, in any order."""
         held: list[bytes | memoryview] = []
-        ends, size, unfinished = [0], 0, _Unfinished()
+        known: _Known = {}
+        ends, size, carried, row, document = [0], 0, 0, b"", 0
         for part in parts:
             if isinstance(part, Packed):
-                yield partial(self._whole, part, _Unfinished())
+                yield partial(self._whole, part, {})
                 continue
+            if isinstance(turn := part[0], Turn):
+                if turn.row is not row:
+                    row, document = turn.row, holders.document_of(turn.row)
+                known[len(ends) - 1] = document
             for text, ends_document in _in_pieces(part) if len(part[0]) > _BATCH_BYTES else [part]:
                 held.append(text)
                 size += len(text)
                 if ends_document:
                     ends.append(size)
-                if size - len(unfinished.uncut) < _BATCH_BYTES and len(held) < _BATCH_PARTS:
+                if size - carried < _BATCH_BYTES and len(held) < _BATCH_PARTS:
                     continue
                 if ends_document:
-                    yield partial(self._whole, Packed.of(held, ends), unfinished)
-                    unfinished = _Unfinished()
-                elif size - ends[-1] > holders.LONG_BYTES or (unfinished.uncut and not ends[-1]):
-                    blocks, unfinished = self._open(Packed.of(held, [*ends, size]), unfinished)
+                    yield partial(self._whole, Packed.of(held, ends), known)
+                    uncut, known = b"", {}
+                elif size - ends[-1] > holders.LONG_BYTES or len(ends) - 1 in known:
+                    blocks, uncut, known = self._open(Packed.of(held, [*ends, size]), known)
                     yield partial(_as_is, blocks)
                 else:  # The open document's number needs more of its text.
                     continue
-                held, ends, size = [unfinished.uncut], [0], len(unfinished.uncut)
+                held, ends, size, carried = [uncut], [0], len(uncut), len(uncut)
         if size:
-            yield partial(self._whole, Packed.of(held, ends), unfinished)
+            yield partial(self._whole, Packed.of(held, ends), known)
 
-    def _whole(self, packed: Packed, before: _Unfinished, unsettled: int = 0) -> Blocks:
+    def _whole(self, packed: Packed, known: _Known, unsettled: int = 0) -> Blocks:
         """No marker or cut is looked for in the last `unsettled` bytes."""
         words = Words.each_once(*packed)
         documents, lengths = holders.documents_of(words), words.lengths
-        if before.uncut:
-            documents[0], lengths[0] = before.document, 0
+        documents[list(known)], lengths[list(known)] = np.array([*known.values()], np.uint64), 0
         words = self._markers.removed_from(words._replace(holders=documents[:, None]), unsettled)
         starts, ends = words.bounds[:-1], words.bounds[1:].copy()
         ends[-1:] -= unsettled
@@ -76,13 +78,12 @@ class Cutter:
             words = words.divided(self._splitter.cuts(words.data, starts[long], ends[long]))
         return Blocks(words, int(lengths.max(initial=0, where=lengths <= holders.LONG_BYTES)))
 
-    def _open(self, packed: Packed, before: _Unfinished) -> tuple[Blocks, _Unfinished]:
-        """The last document goes on, so its last block is held back."""
-        (data, bounds, counts, documents), longest = self._whole(
-            packed, before, self._markers.longest
-        )
+    def _open(self, packed: Packed, known: _Known) -> tuple[Blocks, bytes, _Known]:
+        """The last document goes on, so its last block is held back for the next batch."""
+        words, longest = self._whole(packed, known, self._markers.longest)
+        data, bounds, counts, documents = words
         blocks = Blocks(Words(data, bounds[:-1], counts[:-1], documents[:-1]), longest)
-        return blocks, _Unfinished(data[bounds[-2] : bounds[-1]].tobytes(), int(documents[-1, 0]))
+        return blocks, data[bounds[-2] : bounds[-1]].tobytes(), {0: int(documents[-1, 0])}
 
 
 def _in_pieces(part: Part) -> Iterator[tuple[memoryview, bool]]:

@@ -9,15 +9,18 @@ from hf_compress_bpe.jit import inlined, int64, kernel, step
 
 MIN_KEY_BYTES = 16
 # A key is a run of these in which some stretch earns RANDOM_POINTS. Words and names lose points.
-KEY_CHARACTERS = string.ascii_letters + string.digits + "_+/-"
+KEY_CHARACTERS = string.ascii_letters + string.digits + "_+/-.:=*()!#$%&?@^~"
 RANDOM_POINTS = 16
 # It also has so many distinct characters, whatever their case, which DNA has not.
 MIN_VARIETY = 8
-# After one of these, any run is a key if so many letters or digits end it.
+# So is a run with one of these, and after it so many letters or digits in a row.
 KEY_PREFIXES = "sk- sk_ pk_ hf_ ghp_ gho_ ghs_ ghu_ glpat- xox AKIA AIza".split()  # noqa: SIM905
 MIN_BODY_BYTES = 12
 
-_AT, _DOT = b"@."
+# In a script without spaces, an address has no other end.
+MAX_NAME_BYTES = 64
+
+_AT, _DOT, _COLON, _PERCENT, _FOUR, _ZERO = b"@.:%40"
 _KEY, _LOCAL, _DOMAIN, _LETTER, _DIGIT, _LOWER, _CONSONANT = (1 << bit for bit in range(7))
 _CLUSTER_POINTS, _CASE_POINTS, _DIGIT_POINTS = 2, 2, 4
 _STRETCH_BYTES = 256
@@ -37,7 +40,7 @@ def _either_case(letters: str) -> str:
 _KINDS = _table(
     {
         KEY_CHARACTERS: _KEY,
-        string.ascii_letters + string.digits + "._%+-": _LOCAL,
+        string.ascii_letters + string.digits + "._%+-\\": _LOCAL,
         string.ascii_letters + string.digits + ".-": _DOMAIN,
         string.ascii_letters: _LETTER,
         string.digits: _DIGIT,
@@ -45,20 +48,22 @@ _KINDS = _table(
         _either_case("bcdfghjklmnpqrstvwxz"): _CONSONANT,
     }
 )
+_KINDS[128:] = _LOCAL | _DOMAIN
 _POINTS = _table(
     {
         _either_case("etaoinsr"): -1,
         _either_case("bcdfghlmpu"): 1,
         _either_case("kvwy"): 2,
         _either_case("jqxz"): 4,
-        "_+/-": -3,
+        "_+/-.:=*()": -3,
+        "!#$%&?@^~": 2,
     }
 )
 _PREFIXES = np.array([list(prefix.encode().ljust(8, b"\0")) for prefix in KEY_PREFIXES], np.uint8)
 
 
 def ends_around_secrets(blocks: Words) -> np.ndarray:
-    """The end of each block, and a cut before and after every byte of a key or an address."""
+    """The end of each block, and a cut before and after every character of a key or an address."""
     is_cut = np.zeros(blocks.bounds[-1] + 1, np.bool_)
     if not _mark_secrets(blocks.data, blocks.bounds, is_cut):
         return blocks.bounds[1:]
@@ -105,33 +110,49 @@ def _is_varied(data: np.ndarray, start: int, end: int) -> bool:
 
 
 @step
-def _has_prefix(data: np.ndarray, start: int, end: int) -> bool:
-    if end - _start_of(data, end, start, _LETTER | _DIGIT) < MIN_BODY_BYTES:
-        return False
-    for prefix in range(len(_PREFIXES)):
-        same = 0
-        while _PREFIXES[prefix, same] == data[start + same]:
-            same += 1
-        if not _PREFIXES[prefix, same]:
+def _has_body(data: np.ndarray, start: int, end: int) -> bool:
+    length = 0
+    for at in range(start, end):
+        length = length + 1 if _KINDS[data[at]] & (_LETTER | _DIGIT) else 0
+        if length == MIN_BODY_BYTES:
             return True
     return False
 
 
 @step
-def _address_end(data: np.ndarray, sign: int, stop: int) -> int:
-    """Where the letters after the domain's last dot end, or 0 if there are not two."""
-    end = 0
-    for at in range(sign + 2, _end_of(data, sign + 1, stop, _DOMAIN)):
-        if data[at] == _DOT:
-            after = _end_of(data, at + 1, stop, _LETTER)
-            end = after if after >= at + 3 else end
-    return end
+def _has_prefix(data: np.ndarray, start: int, end: int) -> bool:
+    for at in range(start, end - MIN_BODY_BYTES):
+        if at > start and _KINDS[data[at - 1]] & (_LETTER | _DIGIT):
+            continue
+        for prefix in range(len(_PREFIXES)):
+            same = 0
+            while _PREFIXES[prefix, same] == data[at + same]:
+                same += 1
+            if not _PREFIXES[prefix, same] and _has_body(data, at + same, end):
+                return True
+    return False
+
+
+@step
+def _address_end(data: np.ndarray, start: int, domain: int, first: int, stop: int) -> int:
+    """0 unless the domain has a dot before two letters, or the name is a password: `me:name@db`."""
+    last = _end_of(data, domain, min(domain + MAX_NAME_BYTES, stop), _DOMAIN)
+    is_address = last > domain and start > first + 1 and data[start - 1] == _COLON
+    for at in range(domain + 1, last - 2):
+        is_address |= data[at] == _DOT and data[at + 1] > _AT and data[at + 2] > _AT
+    return last if is_address else 0
 
 
 @inlined
-def _mark(is_cut: np.ndarray, start: int, end: int) -> None:
+def _mark(data: np.ndarray, is_cut: np.ndarray, start: int, end: int) -> None:
     for at in range(start, end + 1):
-        is_cut[at] = True
+        is_cut[at] |= data[at] & 0xC0 != 0x80
+
+
+@inlined
+def _is_escaped_sign(data: np.ndarray, at: int) -> bool:
+    one = np.uint64(1)
+    return (data[at] == _PERCENT) & (data[at + one] == _FOUR) & (data[at + one + one] == _ZERO)
 
 
 @kernel
@@ -148,21 +169,23 @@ def _mark_secrets(data: np.ndarray, bounds: np.ndarray, is_cut: np.ndarray) -> i
                 continue
             end = _end_of(data, at, stop, _KEY)
             if _looks_random(data, start, end) or _has_prefix(data, start, end):
-                _mark(is_cut, start, end)
+                _mark(data, is_cut, start, end)
                 found += 1
             at = end + MIN_KEY_BYTES
         for stretch in range(first, stop, _STRETCH_BYTES):
             places = range(np.uint64(stretch), np.uint64(min(stretch + _STRETCH_BYTES, stop)))
             has_sign = False
             for place in places:
-                has_sign |= data[place] == _AT
+                has_sign |= (data[place] == _AT) | _is_escaped_sign(data, place)
             if not has_sign:
                 continue
             for place in places:
-                if data[place] == _AT:
-                    start = _start_of(data, int64(place), first, _LOCAL)
-                    end = _address_end(data, int64(place), stop)
-                    if start < place and end:
-                        _mark(is_cut, start, end)
+                if data[place] == _AT or _is_escaped_sign(data, place):
+                    sign = int64(place)
+                    start = _start_of(data, sign, max(first, sign - MAX_NAME_BYTES), _LOCAL)
+                    domain = min(sign + (1 if data[place] == _AT else 3), stop)
+                    end = _address_end(data, start, domain, first, stop)
+                    if start < sign and end:
+                        _mark(data, is_cut, start, end)
                         found += 1
     return found

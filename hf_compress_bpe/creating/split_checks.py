@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from tokenizers import Regex, pre_tokenizers
 
 from hf_compress_bpe.counting.sample import texts_of
+from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.marks import is_written_with_marks
@@ -33,6 +34,18 @@ def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
             f"This split does not divide text into words, so {len(joined):,} of the tokens reach "
             f"past a word's end, such as {joined[0].decode(errors='replace')!r}. A prompt can then "
             "end inside a token. The default split prevents that.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+
+
+def warn_of_cut_marks(corpus: Corpus, base: Splitter) -> None:
+    if len(base.pieces(["कि".encode()]).counts) > 1 and any(
+        map(is_written_with_marks, corpus.sources)
+    ):
+        warnings.warn(
+            "The text has combining marks, as in Hindi or Thai, and the base's split cuts words "
+            f"at each. Without {option('like')}, such text takes far fewer tokens.",
             TokenizerWarning,
             stacklevel=3,
         )

@@ -12,6 +12,7 @@ from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.creating.split_checks import (
     refuse_cut_marks,
+    warn_of_cut_marks,
     warn_of_joined_words,
     warn_of_unmatched_text,
 )
@@ -232,9 +233,11 @@ def train(
             warn_of_unmatched_text(splitting.split_regex, corpus)
         if split is None and splitting.split == "gpt4" and not splitting.superwords:
             refuse_cut_marks(corpus)
+        if like is not None:
+            warn_of_cut_marks(corpus, blueprint.splitter)
         job = Job(corpus, blueprint, settings, checkpoint)
         draft = learn(job)
-        warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
+        warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size, corpus.stats)
         learned = draft.vocabulary.tokens[draft.vocabulary.first_merged_id :]
         if settings.preset != "classic" and not splitting.superwords:
             warn_of_joined_words(map(blueprint.text_of, learned))

@@ -114,8 +114,8 @@ class CompressionBpeTrainer:
         blueprint, settings = self._blueprint(tokenizer), self._settings
         inputs = Inputs.of({**reading, "max_memory": settings.resources.max_memory})
         with forgiving_stderr():
-            draft = learn(Job.reading(inputs, blueprint, settings))
-            warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size)
+            draft = learn(job := Job.reading(inputs, blueprint, settings))
+            warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size, job.corpus.stats)
         # Assigning only the model would leave the added tokens on their old ids.
         tokenizer.__setstate__(blueprint.build(draft).__getstate__())
 

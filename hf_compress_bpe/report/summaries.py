@@ -29,6 +29,11 @@ _UNCHECKED = {
 def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     if record["operation"] == "train":
         lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
+        if not (record["settings"].get("min_documents") or record["settings"].get("skip_secrets")):
+            lines.append(
+                "Private text was not kept out, so tokens can quote it. "
+                f"{option('preset', 'standard')} keeps it out."
+            )
         lines += _prompt_ends(record) if record["merges"]["superwords"] else []
         lines += mixture_lines(record["mixture"]) if "mixture" in record else []
         lines += _held_out(record["held_out"]) if record["held_out"] else []

@@ -1,9 +1,10 @@
 """Training: the stages that take counted words to a numbered vocabulary."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from hf_compress_bpe.training.symbols import encoded
 
 # Merging gives up on replacing unwanted tokens at this multiple of the size.
 _MOST_LEARNED = 3
+# Past these, even English has a few tokens with stray marks.
+_COMMON_TOKENS = 32768
 # Whole-word tokens need `ignore_merges`. llama.cpp has it for the first of these, cannot run the
 # second, and runs the other splits only without it.
 _WITH_WHOLE_WORDS = (Split("gpt4", "left"), Split("gpt4-marks", "left"))
@@ -98,12 +101,15 @@ def merge_within_words(job: Job, _: Draft) -> Draft:
 
 
 def choose_split(job: Job, draft: Draft) -> Draft:
-    """If no token joins a mark to its word, cutting there costs the vocabulary nothing."""
-    gpt4, tokens = Split("gpt4", job.settings.splitting.digits), draft.vocabulary.tokens
+    """If no common token joins a mark to its word, cutting there costs next to nothing."""
+    settings, tokens = job.settings, draft.vocabulary.tokens
+    gpt4 = Split("gpt4", settings.splitting.digits)
     cut = cut_by(gpt4, tokens[draft.vocabulary.first_merged_id :])
-    needs_marks = not cut.isdisjoint(tokens[: job.settings.vocab_size])
+    # Only pruning has spare tokens to take the places of the others.
+    common = min(settings.vocab_size, _COMMON_TOKENS) if settings.keeping.prune else None
+    needs_marks = not cut.isdisjoint(tokens[:common])
     if needs_marks or any(map(is_written_with_marks, job.corpus.sources)):
-        return replace(draft, split=job.settings.splitting.word_split)
+        return replace(draft, split=settings.splitting.word_split)
     draft = draft.keeping([token for token in tokens if token not in cut]) if cut else draft
     return replace(draft, split=gpt4)
 
@@ -150,15 +156,26 @@ def number_by_frequency(job: Job, draft: Draft) -> Draft:
     return replace(draft, numbering=[draft.vocabulary.tokens[index] for index in order])
 
 
-def warn_if_short(reached: int, wanted: int, what: str = "The vocabulary has") -> None:
-    if reached < wanted:
-        warnings.warn(
-            f"{what} {reached:,} tokens, not {wanted:,}: no pair is left that is short enough to "
-            "merge, and that enough documents hold. Pass more text, ask for fewer tokens, or if "
-            f"none of it is private, lower {option('min_documents')}.",
-            TokenizerWarning,
-            stacklevel=3,
+def warn_if_short(
+    reached: int, wanted: int, stats: Mapping[str, Any], what: str = "The vocabulary has"
+) -> None:
+    """`stats` are those of the corpus."""
+    if reached >= wanted:
+        return
+    advice = "Pass more text, or ask for fewer tokens."
+    if 2 * (stats["privacy"]["long_document_bytes"] or 0) > stats["bytes"]:
+        advice = (
+            "Most of the text is one document, which counts once. If it is many texts, pass "
+            f"{option('documents', 'line')}, or give it alone."
         )
+    elif stats["privacy"]["min_documents"] > 1:
+        advice += f" If none of it is private, you can lower {option('min_documents')}."
+    warnings.warn(
+        f"{what} {reached:,} tokens, not {wanted:,}: no pair is left that is common and short "
+        f"enough to merge. {advice}",
+        TokenizerWarning,
+        stacklevel=3,
+    )
 
 
 def _engine(

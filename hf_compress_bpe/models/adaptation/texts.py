@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -126,13 +127,14 @@ def _sample(sources: Iterable[Source], max_bytes: int, advance: Advance) -> Owne
     """Distinct blocks from all over the text, in an order that does not depend on its own."""
     sample = Sample(max_bytes)
     for number, source in enumerate(sources):
-        owner, starts_document = 0, True
-        for block, ends_document in cut_blocks(source.parts()):
-            if starts_document:
-                owner = number << _HASH_BITS | xxh3_64_intdigest(block)
-            sample.offer(block, document=owner)
-            starts_document = ends_document
-            advance(len(block))
+        for row, parts in groupby(source.parts(), lambda part: getattr(part[0], "row", None)):
+            document, starts_document = xxh3_64_intdigest(row or b""), True
+            for block, ends_document in cut_blocks(parts):
+                if starts_document and not row:
+                    document = xxh3_64_intdigest(block)
+                sample.offer(block, document=number << _HASH_BITS | document)
+                starts_document = ends_document
+                advance(len(block))
     return _owners_in(sample)
 
 

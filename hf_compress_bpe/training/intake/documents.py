@@ -14,7 +14,8 @@ from hf_compress_bpe.training.settings import KeepSettings
 
 # A document of this size and share of its source may be many texts in one file.
 _NOTABLE_BYTES, _NOTABLE_SHARE = 100_000, 0.01
-_MOST_SECRET_SHARE = 0.5
+# In a few short rows, a key can well be most of the text.
+_MOST_SECRET_SHARE, _FEW_BYTES = 0.5, 10_000
 
 
 class PrivacyRecord(TypedDict):
@@ -92,7 +93,7 @@ def _secret_share(sources: Sequence[SourceTally]) -> float:
     for source in sources:
         blocks = Words.listed([block for block, _ in source.sample.blocks()])
         share = (len(ends_around_secrets(blocks)) - len(blocks.counts)) / max(blocks.bounds[-1], 1)
-        if share > _MOST_SECRET_SHARE and source.stats["bytes"] > _NOTABLE_BYTES:
+        if share > _MOST_SECRET_SHARE and source.stats["bytes"] > _FEW_BYTES:
             raise UsageError(
                 f"{share:.0%} of {source.name or 'the text'} looks like keys or e-mail addresses, "
                 "which are not learned. If that is what it should learn, as with protein "
