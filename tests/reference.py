@@ -185,13 +185,15 @@ def pruned_to_merges(words, tokens, fixed, size, last, *valuing):
 def secrets_in(block):
     """The start and end of each key and e-mail address."""
     text = block.decode("latin-1")
-    for run in re.finditer(r"[A-Za-z0-9_+/.:=*()!#$%&?@^~-]{16,}", text):
+    character = r"[A-Za-z0-9_+/.:=*()!#$%&?@^~-]"
+    for run in re.finditer(character + "{16,}", text):
         prefix = r"(?<![A-Za-z0-9])(sk[-_]|pk_|hf_|gh[posu]_|glpat-|xox|AKIA|AIza)"
         points = [points_for(run[0][: at + 1]) for at in range(len(run[0]))]
         is_random = any(max(accumulate(points[at:])) >= 16 for at in range(len(points)))
         is_varied = len(set(run[0].lower())) >= 8
         if re.search(prefix + ".*[A-Za-z0-9]{12}", run[0]) or (is_random and is_varied):
-            yield run.span()
+            rest = len(run[0]) >= 64 and re.match(f"(?s)..??{character}+", text[run.end() :])
+            yield run.start(), run.end() + (rest.end() if rest else 0)
     for sign in re.finditer("@|%40", text):
         name = re.search(r"[A-Za-z0-9._%+\\\x80-\xff-]{1,64}\Z", text[: sign.start()])
         domain = re.match(r"[A-Za-z0-9.\x80-\xff-]{1,64}", text[sign.end() :])

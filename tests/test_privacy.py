@@ -38,7 +38,7 @@ def train(data, size=3000, **options):
 def pieces_in(tokenizer, secret):
     """The tokens that give away two neighbouring characters of it."""
     pairs = map("".join, itertools.pairwise(secret))
-    pairs = {spell(pair.encode()) for pair in pairs if set(pair) - set("etaoinshrdlu.:/")}
+    pairs = {spell(pair.encode()) for pair in pairs if set(pair) - set("etaoinshrdlu.:/\r\n")}
     return [token for token in tokenizer.get_vocab() if "<|" not in token and _has(token, pairs)]
 
 
@@ -253,6 +253,7 @@ def signed(signature):
         "kym.beck%40pygmyzap.com",
         "józéf.kyme@bücher.de",
         "иван@почта.рф",
+        f"{KEY * 4}\r\npygmy=",
     ],
 )
 def test_a_secret_in_many_documents_is_not_learned(preset, secret):

@@ -11,12 +11,13 @@ MIN_KEY_BYTES = 16
 # A key is a run of these in which some stretch earns RANDOM_POINTS. Words and names lose points.
 KEY_CHARACTERS = string.ascii_letters + string.digits + "_+/-.:=*()!#$%&?@^~"
 RANDOM_POINTS = 16
-# It also has so many distinct characters, whatever their case, which DNA has not.
+# It needs so many distinct characters too, whatever their case, which rules out DNA.
 MIN_VARIETY = 8
-# So is a run with one of these, and after it so many letters or digits in a row.
+# A run is also a key if it has one of these, and after that so many letters or digits in a row.
 KEY_PREFIXES = "sk- sk_ pk_ hf_ ghp_ gho_ ghs_ ghu_ glpat- xox AKIA AIza".split()  # noqa: SIM905
 MIN_BODY_BYTES = 12
-
+# PEM has 64 characters to a line.
+FULL_LINE_BYTES = 64
 # In a script without spaces, an address has no other end.
 MAX_NAME_BYTES = 64
 
@@ -60,6 +61,8 @@ _POINTS = _table(
     }
 )
 _PREFIXES = np.array([list(prefix.encode().ljust(8, b"\0")) for prefix in KEY_PREFIXES], np.uint8)
+_STARTS_PREFIX = np.zeros((128, 128), np.bool_)
+_STARTS_PREFIX[_PREFIXES[:, 0], _PREFIXES[:, 1]] = True
 
 
 def ends_around_secrets(blocks: Words) -> np.ndarray:
@@ -122,6 +125,8 @@ def _has_body(data: np.ndarray, start: int, end: int) -> bool:
 @step
 def _has_prefix(data: np.ndarray, start: int, end: int) -> bool:
     for at in range(start, end - MIN_BODY_BYTES):
+        if not _STARTS_PREFIX[data[at], data[at + 1]]:
+            continue
         if at > start and _KINDS[data[at - 1]] & (_LETTER | _DIGIT):
             continue
         for prefix in range(len(_PREFIXES)):
@@ -131,6 +136,15 @@ def _has_prefix(data: np.ndarray, start: int, end: int) -> bool:
             if not _PREFIXES[prefix, same] and _has_body(data, at + same, end):
                 return True
     return False
+
+
+@step
+def _after_last_line(data: np.ndarray, start: int, end: int, stop: int) -> int:
+    """A key that fills its line goes on in the next, however little of it is left."""
+    for at in range(end + 1, min(end + 3, stop)):
+        if end - start >= FULL_LINE_BYTES and _KINDS[data[at]] & _KEY:
+            return _end_of(data, at, stop, _KEY)
+    return end
 
 
 @step
@@ -169,7 +183,7 @@ def _mark_secrets(data: np.ndarray, bounds: np.ndarray, is_cut: np.ndarray) -> i
                 continue
             end = _end_of(data, at, stop, _KEY)
             if _looks_random(data, start, end) or _has_prefix(data, start, end):
-                _mark(data, is_cut, start, end)
+                _mark(data, is_cut, start, _after_last_line(data, start, end, stop))
                 found += 1
             at = end + MIN_KEY_BYTES
         for stretch in range(first, stop, _STRETCH_BYTES):
