@@ -80,6 +80,6 @@ def test_special_tokens_that_only_the_class_or_config_names(download, real_text,
     assert result.config == {
         "pad_token": "<pad>",
         "additional_special_tokens": ["<image>"],
-        "merge_rules": {"whole_characters": True},
+        "merge_rules": {"whole_characters": True, "min_documents": 3},
     }
     assert result.tokenizer.encode("<pad><image>").ids == [2, 3]
