@@ -117,6 +117,9 @@ def add_candidates(state: State, first_pair: int) -> None:
         pair = state.pairs[index]
         if pair.count < totals.threshold or not _is_allowed(state, index):
             continue
+        # Most that will be refused have few places. Finding each as the best would take a search.
+        if pair.size < state.holders.shape[1] and drop_if_too_few_hold(state, index):
+            continue
         number = totals.candidates
         totals.candidates += 1
         candidate = state.candidates[number]
@@ -159,7 +162,7 @@ def _after_losing(state: State, index: int) -> None:
 
 
 @step
-def _best_pair(state: State) -> tuple[int, float]:
+def _best_candidate(state: State) -> tuple[int, float]:
     totals, heap, stack = state.totals[0], state.heap, state.search_stack
     while totals.heap_size:
         top = int64(heap[0].candidate)
@@ -179,7 +182,7 @@ def _best_pair(state: State) -> tuple[int, float]:
         if state.pairs[entry.pair].count >= totals.threshold:
             exact = score(state, int64(entry.pair), boolean(False))
             if _outranks(exact, entry.order, best_score, best_order):
-                best, best_score, best_order = int64(entry.pair), exact, entry.order
+                best, best_score, best_order = int64(entry.candidate), exact, entry.order
         stack[depth], stack[depth + 1] = 2 * index + 1, 2 * index + 2
         depth += 2
     return best, best_score
@@ -224,14 +227,16 @@ def merge_best_pairs(state: State, vocab_size: int) -> int:
     totals = state.totals[0]
     work = 0
     while totals.tokens < vocab_size and work < _WORK_PER_CALL:
-        pair, pair_score = _best_pair(state)
-        if pair == NONE or (
+        best, pair_score = _best_candidate(state)
+        if best == NONE or (
             totals.threshold > totals.min_count
             and pair_score <= best_possible_score(state, totals.threshold - 1)
         ):
             return NEEDS_CANDIDATES
+        pair = int64(state.candidates[best].pair)
         work += state.pairs[pair].size + _WORK_PER_MERGE
         if drop_if_too_few_hold(state, pair):
+            _renew(state, best)  # Left in the heap, it would slow every later search.
             continue
         if not merge_pair(state, pair, pair_score):
             return NEEDS_ROOM
