@@ -66,7 +66,8 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         line += "" if chosen == merges["total"] else ", code-length the rest"
     yield line + "."
     if settings["split"] and not settings["superwords"]:
-        yield f"Split: {settings['split']}{_SPLITS.get(settings['split'], '')}."
+        remark = _SPLITS.get(settings["split"], "") if settings["digits"] == "left" else ""
+        yield f"Split: {settings['split']}{remark}."
     if merges.get("whole_word_tokens"):
         yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
     if morphemes := record.get("morphemes"):
