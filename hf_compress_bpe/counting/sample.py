@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
 
+from hf_compress_bpe.counting.holders import part_of
+
 # What Python spends on each entry, so that very short documents cannot outgrow the budget.
 ENTRY_BYTES = 160
 
@@ -20,6 +22,10 @@ class Entry(NamedTuple):
     document: int
     # The weight of the block's source.
     multiplier: int
+
+    @property
+    def holder(self) -> int:
+        return self.document | part_of(self.block)
 
 
 class Sample:

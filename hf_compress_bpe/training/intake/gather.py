@@ -7,7 +7,6 @@ from typing import Any
 
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.counting.holders import part_of
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
@@ -115,7 +114,7 @@ class Intake:
             [(e.block, e.weight * single[e.multiplier] // e.multiplier) for e in sample],
             unit * (_SAMPLE_STEPS if by_weight else 1),
             [single[entry.multiplier] for entry in sample],
-            [entry.document | part_of(entry.block) for entry in sample],
+            [entry.holder for entry in sample],
             rule,
             [block for block, _ in validation],
             *self._held_out(),

@@ -13,7 +13,7 @@ from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counter import WordCounter
 from hf_compress_bpe.counting.cutting import Cutter
-from hf_compress_bpe.counting.holders import EVERYWHERE, part_of
+from hf_compress_bpe.counting.holders import EVERYWHERE
 from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample
 from hf_compress_bpe.counting.shards import read_shard
 from hf_compress_bpe.counting.splitters import Splitter
@@ -245,7 +245,7 @@ def _reading(
 
 
 def _holders_in(sample: Iterable[Entry]) -> dict[bytes, int]:
-    return {entry.block: entry.document | part_of(entry.block) for entry in sample}
+    return {entry.block: entry.holder for entry in sample}
 
 
 def _split_again(words: Words, splitter: Splitter) -> Words:

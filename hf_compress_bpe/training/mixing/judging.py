@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.counting.holders import part_of
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
@@ -60,7 +59,7 @@ def _held_without(blocks: Mapping[bytes, int], source: Counted, counting: Counti
     is_sampled = source.sample_bytes + ENTRY_BYTES * len(entries) >= SUPERWORD_SAMPLE_BYTES
     if is_sampled or not settings.keeping.holders:
         return source
-    holders = {entry.block: entry.document | part_of(entry.block) for entry in entries}
+    holders = {entry.block: entry.holder for entry in entries}
     words = counted(
         [(entry.block, entry.weight) for entry in entries],
         counting.splitter,
