@@ -14,11 +14,11 @@ from transformers import AutoModelForCausalLM
 import hf_compress_bpe as hcb
 from benchmarks.harness import argument_parser, print_table, read_corpus
 from benchmarks.model_scores import PYTHIA, SMOLLM2, bits_per_byte, excerpts
-from hf_compress_bpe.models.adaptation import fitting, gradients, rows
-from hf_compress_bpe.models.adaptation.plan import Plan
-from hf_compress_bpe.models.adaptation.reader import Reader
-from hf_compress_bpe.models.adaptation.windows import mixed_windows
-from hf_compress_bpe.models.embeddings import old_pieces
+from hf_compress_bpe.adapting.model import fitting, gradients, rows
+from hf_compress_bpe.adapting.model.embeddings import old_pieces
+from hf_compress_bpe.adapting.model.plan import Plan
+from hf_compress_bpe.adapting.model.reader import Reader
+from hf_compress_bpe.adapting.model.windows import mixed_windows
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 

@@ -64,7 +64,7 @@ def write_forms(text: Path, folder: Path) -> dict[str, Path]:
 def run_child() -> None:
     """The command line, which also says how long counting took."""
     from hf_compress_bpe.cli.main import main
-    from hf_compress_bpe.training.intake.tally import Tally
+    from hf_compress_bpe.counting.tally import Tally
 
     read = Tally.read
 

@@ -50,9 +50,9 @@ def time_entropy(corpora: Path, count: int, folder: Path, only: str | None) -> N
 
 
 def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
-    from hf_compress_bpe.measures.encoders import load_encoder
-    from hf_compress_bpe.measures.scoring import Scorer
-    from hf_compress_bpe.measures.settings import MetricSettings
+    from hf_compress_bpe.scores.scoring import Scorer
+    from hf_compress_bpe.scores.settings import MetricSettings
+    from hf_compress_bpe.tokenizer.encoders import load_encoder
 
     scorer = Scorer(["conditional_entropy"], MetricSettings())
     stats = scorer.add_documents(texts, load_encoder(TOKENIZER), None)
@@ -61,7 +61,7 @@ def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def run_child(method: str, file: str) -> None:
     import hf_compress_bpe as hcb
-    from hf_compress_bpe.measures.ngrams import count_orders
+    from hf_compress_bpe.scores.ngrams import count_orders
     from tests.reference_metrics import conditional_entropy
 
     with np.load(file) as arrays:

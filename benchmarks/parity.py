@@ -17,7 +17,7 @@ from tokenizers import Tokenizer, models, trainers
 import hf_compress_bpe as hcb
 from benchmarks.balance import token_count
 from benchmarks.harness import argument_parser, print_table
-from hf_compress_bpe.measures.parity import gini
+from hf_compress_bpe.scores.parity import gini
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.splits import Split
 

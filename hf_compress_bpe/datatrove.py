@@ -11,11 +11,11 @@ from hf_compress_bpe.corpus.bulk.crew import Crew
 from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.reading import OnError, Part, ReadOptions
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.creating.count import count_into, shard_counting
+from hf_compress_bpe.counting.sources import WeightedSource
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
-from hf_compress_bpe.training.intake.sources import WeightedSource
+from hf_compress_bpe.training.count import count_into, shard_counting
 from hf_compress_bpe.training.presets import PresetName
 from hf_compress_bpe.training.settings import END_TOKEN
 

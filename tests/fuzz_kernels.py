@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.compiled_encoder.bpe import CompiledBpe
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.encoding.bpe import CompiledBpe
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE
 from tests import (
     fuzz_bulk,

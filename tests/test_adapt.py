@@ -18,6 +18,7 @@ from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
+from hf_compress_bpe.adapting.model.adaptation import devices, run  # noqa: E402
 from safetensors.torch import load_file  # noqa: E402
 from transformers import (  # noqa: E402
     AutoModelForCausalLM,
@@ -26,8 +27,7 @@ from transformers import (  # noqa: E402
     LlamaConfig,
 )
 
-from hf_compress_bpe.models.adaptation import devices, run  # noqa: E402
-from hf_compress_bpe.models.adaptation.plan import Plan  # noqa: E402
+from hf_compress_bpe.adapting.model.plan import Plan  # noqa: E402
 from tests import tiny_models  # noqa: E402
 
 QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}

@@ -5,11 +5,12 @@ import pytest
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
-from hf_compress_bpe.models.adaptation import fitting  # noqa: E402
-from hf_compress_bpe.models.adaptation.gradients import row_gradients  # noqa: E402
-from hf_compress_bpe.models.adaptation.reader import Reader  # noqa: E402
-from hf_compress_bpe.models.adaptation.rows import NewRows, Outputs  # noqa: E402
-from hf_compress_bpe.models.adaptation.self_written import chat_opening, self_written  # noqa: E402
+from hf_compress_bpe.adapting.model.adaptation import fitting  # noqa: E402
+
+from hf_compress_bpe.adapting.model.gradients import row_gradients  # noqa: E402
+from hf_compress_bpe.adapting.model.reader import Reader  # noqa: E402
+from hf_compress_bpe.adapting.model.rows import NewRows, Outputs  # noqa: E402
+from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written  # noqa: E402
 from tests import bases, tiny_models  # noqa: E402
 
 ROWS = slice(20, 28)

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.adapting.model.texts import passages
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.hub.record import public_record
-from hf_compress_bpe.models.adaptation.texts import passages
-from hf_compress_bpe.report.summaries import summarize
+from hf_compress_bpe.training.summary import summarize
 
 STORED = Path(__file__).parent / "stored/data/9f09d06/adapted/training_record.json"
 

@@ -12,13 +12,13 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.auditing import files
-from hf_compress_bpe.measures import reading, stats
-from hf_compress_bpe.measures.encoders import load_encoder
-from hf_compress_bpe.measures.health.inventory import Inventory
-from hf_compress_bpe.measures.health.reachability import unreachable_tokens
-from hf_compress_bpe.measures.health.shapes import private_tokens
-from hf_compress_bpe.measures.prompt_ends import prompt_ends_of
+from hf_compress_bpe.scores import reading, stats
+from hf_compress_bpe.scores.health.inventory import Inventory
+from hf_compress_bpe.scores.health.reachability import unreachable_tokens
+from hf_compress_bpe.scores.health.shapes import private_tokens
+from hf_compress_bpe.scores.prompt_ends import prompt_ends_of
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import NONE, Split
 from tests import bases
 from tests import reference_audit as reference

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.compiled_encoder import cache, switching
-from hf_compress_bpe.compiled_encoder.bpe import CompiledBpe
-from hf_compress_bpe.compiled_encoder.switching import accelerated
-from hf_compress_bpe.measures.encoders import load_encoder
+from hf_compress_bpe.encoding import cache, switching
+from hf_compress_bpe.encoding.bpe import CompiledBpe
+from hf_compress_bpe.encoding.switching import accelerated
 from hf_compress_bpe.studies.texts import EvalText
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import GPT2, NONE
 from hf_compress_bpe.tokenizer.verify import PROBES
 from tests import bases

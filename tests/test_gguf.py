@@ -17,7 +17,7 @@ import pytest
 from tokenizers import normalizers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.tokenizer import to_gguf
+from hf_compress_bpe.exporting import to_gguf
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.bytelevel import spell
 from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, END_SPELLINGS

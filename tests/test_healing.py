@@ -3,7 +3,7 @@ import random
 import pytest
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.models.healing import back_up
+from hf_compress_bpe.adapting.model.healing import back_up
 from tests import bases
 
 

@@ -9,7 +9,7 @@ from huggingface_hub import SpaceCard
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.bundle import bundle_metric
-from hf_compress_bpe.measures.metric_folders import METRICS, metric_folder
+from hf_compress_bpe.scores.metric_folders import METRICS, metric_folder
 from tests.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
 from tests.fake_hub_server import DROP_REPLY, Refusal, rate_limit
 from tests.test_hub_push import save_tokenizer

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.measures import reading, stats
-from hf_compress_bpe.measures.encoders import Encoder
 from hf_compress_bpe.report.tables import flatten
+from hf_compress_bpe.scores import reading, stats
+from hf_compress_bpe.tokenizer.encoders import Encoder
 from tests import reference_metrics as reference
 
 

@@ -4,8 +4,8 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.measures.encoders import load_encoder
-from hf_compress_bpe.measures.segments import segment
+from hf_compress_bpe.scores.segments import segment
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from tests.reference_metrics import trained_tokenizer
 

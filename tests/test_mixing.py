@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.card import render_card
-from hf_compress_bpe.measures.parity import gini
+from hf_compress_bpe.scores.parity import gini
 from hf_compress_bpe.training.mixing import judging, levelling
 from tests.corpora import in_script, phrases_of
 from tests.reading import jsonl

@@ -9,10 +9,10 @@ import pytest
 from transformers import AutoTokenizer
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.counting import gather
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.tokenizer.bytelevel import unspell
-from hf_compress_bpe.training.intake import gather
 from tests.corpora import prose, telling_text
 from tests.test_export import load_export
 

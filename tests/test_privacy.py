@@ -15,13 +15,12 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.counting import counter, holders, secrets
+from hf_compress_bpe.counting import counter, gather, holders, secrets
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.creating import count as count_module
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell
 from hf_compress_bpe.tokenizer.splits import Split
-from hf_compress_bpe.training.intake import gather
+from hf_compress_bpe.training import count as count_module
 from tests import reference
 from tests.corpora import prose, random_documents
 
@@ -290,7 +289,7 @@ def test_a_shard_that_was_counted_without_the_rules_is_judged_by_its_sample(tmp_
     result = train(tmp_path / "a.parquet")
     assert result.tokenizer.to_str() == train(texts).tokenizer.to_str() and not unchecked(result)
 
-    for module in ("creating.count", "training.intake.tally"):
+    for module in ("training.count", "counting.tally"):
         monkeypatch.setattr(f"hf_compress_bpe.{module}.SUPERWORD_SAMPLE_BYTES", 100_000)
     hcb.count(texts, tmp_path / "b.parquet", **off)
     hcb.count(tmp_path / "b.parquet", tmp_path / "total.parquet", **options)

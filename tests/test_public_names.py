@@ -14,8 +14,8 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.datatrove import CountWords
-from hf_compress_bpe.measures.scoring import ACCUMULATORS
-from hf_compress_bpe.measures.settings import MetricName
+from hf_compress_bpe.scores.scoring import ACCUMULATORS
+from hf_compress_bpe.scores.settings import MetricName
 from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
 
 ROOT = Path(__file__).parent.parent
@@ -91,7 +91,7 @@ def test_the_literals_list_the_tables():
 
 def test_a_study_stays_a_function_when_its_folder_is_imported_first():
     script = (
-        "import hf_compress_bpe.studies.size.rules\n"
+        "import hf_compress_bpe.studies.vocab_size.rules\n"
         "from hf_compress_bpe.studies import size\n"
         "print(type(size).__name__)"
     )

@@ -13,7 +13,7 @@ import pytest
 import hf_compress_bpe as hcb
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.measures.scoring import Scorer
+from hf_compress_bpe.scores.scoring import Scorer
 from tests.reading import jsonl
 
 # Unlike ru_maxrss, VmHWM does not start from the peak of the process that forked.
@@ -82,7 +82,7 @@ def test_measure_refuses_before_it_has_scored_much(corpora, name, monkeypatch):
     scored = []
     monkeypatch.setattr(Scorer, "add_text", lambda _, batch: scored.append(sum(batch.sizes)))
     # Small parts make the need grow with the text, as it does for a corpus far larger than this.
-    monkeypatch.setattr("hf_compress_bpe.measures.conditional.PART_POSITIONS", 1000)
+    monkeypatch.setattr("hf_compress_bpe.scores.conditional.PART_POSITIONS", 1000)
     with pytest.raises(UsageError, match="Conditional entropy .* about"):
         hcb.measure(trained, folder / name, metrics="conditional_entropy", max_memory="50MB")
     assert sum(scored) < size / 3

@@ -16,11 +16,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.counting import counted, gather
 from hf_compress_bpe.counting.shards import METADATA_KEY, read_shard, shard_header
-from hf_compress_bpe.creating import count as count_module
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import Split
-from hf_compress_bpe.training.intake import counted, gather
+from hf_compress_bpe.training import count as count_module
 from tests.corpora import random_documents
 
 

@@ -6,8 +6,8 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.measures import scoring
-from hf_compress_bpe.measures.accumulator import Accumulator
+from hf_compress_bpe.scores import scoring
+from hf_compress_bpe.scores.accumulator import Accumulator
 from hf_compress_bpe.training import objectives, stages
 from tests import reference_metrics
 

@@ -9,9 +9,9 @@ from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.studies.defaults import FAMILIES
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.result import StudyResult
-from hf_compress_bpe.studies.scale import families
-from hf_compress_bpe.studies.scale.families import Family, train_peer
-from hf_compress_bpe.studies.scale.report import enough_text
+from hf_compress_bpe.studies.training_size import families
+from hf_compress_bpe.studies.training_size.families import Family, train_peer
+from hf_compress_bpe.studies.training_size.report import enough_text
 
 CHINESE = ["".join(chr(0x4E00 + n * 37 % 700) + "。"[: n % 9 == 0] for n in range(1500))]
 SMALL = {"characters": [500, 5000], "vocab_sizes": [300], "eval_bytes": 2000, "families": ["bpe"]}

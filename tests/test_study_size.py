@@ -8,11 +8,11 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
+from hf_compress_bpe.counting import gather
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.studies.size import sweep as size_sweep
-from hf_compress_bpe.studies.size.rules import Goal
+from hf_compress_bpe.studies.vocab_size import sweep as size_sweep
+from hf_compress_bpe.studies.vocab_size.rules import Goal
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.intake import gather
 from tests.corpora import in_script, phrases_of
 from tests.reading import jsonl
 

@@ -81,7 +81,7 @@ def test_any_string_round_trips(default_result, text):
 def test_files_do_not_depend_on_threads_or_order(real_text, tmp_path, options, monkeypatch):
     monkeypatch.setattr("hf_compress_bpe.counting.cutting._BATCH_BYTES", 20_000)
     monkeypatch.setattr("hf_compress_bpe.merging.encoder._SYMBOLS_PER_TASK", 20_000)
-    monkeypatch.setattr("hf_compress_bpe.training.intake.gather.SUPERWORD_SAMPLE_BYTES", 200_000)
+    monkeypatch.setattr("hf_compress_bpe.counting.gather.SUPERWORD_SAMPLE_BYTES", 200_000)
     saved = []
     for threads in (1, 2, 5):
         texts = random.Random(threads).sample(real_text, len(real_text))

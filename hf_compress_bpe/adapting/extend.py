@@ -9,11 +9,11 @@ from hf_compress_bpe.adapting.base import Base, load_base
 from hf_compress_bpe.adapting.extension import Extension
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.errors import require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import unreachable
-from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.presets import with_privacy

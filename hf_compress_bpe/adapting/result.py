@@ -7,11 +7,11 @@ from typing import Any, Literal
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.base import Base
+from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE, json_bytes
 from hf_compress_bpe.tokenizer.verify import verify_folder
-from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.record import (
     Tokenized,
     TrainingRecord,

@@ -9,13 +9,13 @@ from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, token
 from hf_compress_bpe.adapting.keeping import best_tokens, required_tokens
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.counting.gather import gather
+from hf_compress_bpe.counting.sources import Inputs
+from hf_compress_bpe.counting.tally import Counting
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.training.blueprint import require_room
-from hf_compress_bpe.training.intake.gather import gather
-from hf_compress_bpe.training.intake.sources import Inputs
-from hf_compress_bpe.training.intake.tally import Counting
 from hf_compress_bpe.training.option_checks import warn_of_options
 from hf_compress_bpe.training.result import save_to_checked_folder
 from hf_compress_bpe.training.settings import TrainSettings

@@ -8,19 +8,19 @@ from typing import Any
 from hf_compress_bpe.auditing import files
 from hf_compress_bpe.auditing.findings import Finding, findings
 from hf_compress_bpe.auditing.report import audit_page, audit_text
-from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.encoding.switching import accelerated
 from hf_compress_bpe.errors import UsageError, option, picked, require_int, require_switches
-from hf_compress_bpe.measures.encoders import Encoder, load_encoder
-from hf_compress_bpe.measures.health.checks import all_checks, vocabulary_checks
-from hf_compress_bpe.measures.health.inventory import Inventory, Tokens
-from hf_compress_bpe.measures.health.usage import Usage
-from hf_compress_bpe.measures.outputs import check_outputs
-from hf_compress_bpe.measures.reading import read_batches
-from hf_compress_bpe.measures.stats import TokenCounter
 from hf_compress_bpe.progress import forgiving_stderr, progress
+from hf_compress_bpe.report.outputs import check_outputs
+from hf_compress_bpe.scores.health.checks import all_checks, vocabulary_checks
+from hf_compress_bpe.scores.health.inventory import Inventory, Tokens
+from hf_compress_bpe.scores.health.usage import Usage
+from hf_compress_bpe.scores.reading import read_batches
+from hf_compress_bpe.scores.stats import TokenCounter
+from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
 from hf_compress_bpe.tokenizer.loading import (
     LoadedTokenizer,
     SlowTokenizerError,

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.measures.encoders import Encoder, FastEncoder
-from hf_compress_bpe.measures.health.inventory import Inventory
-from hf_compress_bpe.measures.segments import segment
+from hf_compress_bpe.exporting.probes import Obstacle
+from hf_compress_bpe.exporting.to_gguf import config_with_roles, fitting_runtime, writer_calls
+from hf_compress_bpe.exporting.to_tiktoken import tiktoken_parts
+from hf_compress_bpe.scores.health.inventory import Inventory
+from hf_compress_bpe.scores.segments import segment
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
+from hf_compress_bpe.tokenizer.encoders import Encoder, FastEncoder
 from hf_compress_bpe.tokenizer.folder import token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
-from hf_compress_bpe.tokenizer.probes import Obstacle
-from hf_compress_bpe.tokenizer.to_gguf import config_with_roles, fitting_runtime, writer_calls
-from hf_compress_bpe.tokenizer.to_tiktoken import tiktoken_parts
 from hf_compress_bpe.tokenizer.verify import differing_texts, find_difference
 
 _MARKER = re.compile(

@@ -6,13 +6,13 @@ from typing import Any, Literal, TypedDict, get_args
 
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
-from hf_compress_bpe.measures.health.shapes import (
+from hf_compress_bpe.scores.health.shapes import (
     LONG_ABOVE_BYTES,
     LONG_ABOVE_CHARACTERS,
     PRIVATE_KINDS,
 )
-from hf_compress_bpe.measures.health.usage import BARELY_USED_BELOW
-from hf_compress_bpe.measures.prompt_ends import MIN_PLACES
+from hf_compress_bpe.scores.health.usage import BARELY_USED_BELOW
+from hf_compress_bpe.scores.prompt_ends import MIN_PLACES
 
 Severity = Literal["serious", "warning", "note"]
 Checks = Mapping[str, Any]

@@ -14,8 +14,8 @@ from hf_compress_bpe.cli.arguments import (
 )
 from hf_compress_bpe.cli.flag import Flag, Repeated, choice, left_open, switch
 from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
-from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.scores.settings import COMPRESSOR_LEVELS
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 from hf_compress_bpe.training import settings
 from hf_compress_bpe.training.objectives import ObjectiveName

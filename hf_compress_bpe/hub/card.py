@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from hf_compress_bpe.display import human_bytes, printable
-from hf_compress_bpe.measures.prompt_ends import PLACE_LABELS
+from hf_compress_bpe.scores.prompt_ends import PLACE_LABELS
 
 SPARE_CARD_FILE = "TOKENIZER_CARD.md"
 _PARTS = ("settings", "corpus", "merges", "mixture", "morphemes", "changes", "held_out")

@@ -8,9 +8,9 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
-from hf_compress_bpe.measures.encoders import load_encoder
-from hf_compress_bpe.measures.health.inventory import Inventory
-from hf_compress_bpe.measures.health.shapes import PRIVATE_KINDS, private_tokens
+from hf_compress_bpe.scores.health.inventory import Inventory
+from hf_compress_bpe.scores.health.shapes import PRIVATE_KINDS, private_tokens
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 
 # A stock phrase looks the same, and `compact` is meant to learn those.

@@ -11,9 +11,9 @@ from hf_compress_bpe.hub.bundle import BUNDLED_PREFIX, bundle_metric
 from hf_compress_bpe.hub.metadata import Metadata, join_card, scalar, split_card, value_of
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.hub.repository import Repository
-from hf_compress_bpe.measures.metric_folders import metric_folder
-from hf_compress_bpe.measures.settings import MetricName
 from hf_compress_bpe.progress import say
+from hf_compress_bpe.scores.metric_folders import metric_folder
+from hf_compress_bpe.scores.settings import MetricName
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
 SPARE_CARD_FILE = "METRIC_CARD.md"

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.measures.segments import Segment, visible
 from hf_compress_bpe.report.plots import Plot
 from hf_compress_bpe.report.tables import Table
+from hf_compress_bpe.scores.segments import Segment, visible
 
 
 class Alert(NamedTuple):

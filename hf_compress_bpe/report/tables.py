@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.measures.stats import Row
+from hf_compress_bpe.scores.stats import Row
 
 WINNER_MARK = "←"
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -11,9 +11,9 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.report.tables import to_csv
+from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.result import FORMAT_VERSION, StudyResult
 from hf_compress_bpe.tokenizer.locks import working_on
 from hf_compress_bpe.tokenizer.saving import (

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.measures.stats import Row
 from hf_compress_bpe.report.page import Alert, Section, render_page
 from hf_compress_bpe.report.tables import Table, to_text
+from hf_compress_bpe.scores.stats import Row
 
 FORMAT_VERSION = 1
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from hf_compress_bpe.compiled_encoder.switching import accelerated
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.measures.encoders import Encoder
-from hf_compress_bpe.measures.reading import text_batches
-from hf_compress_bpe.measures.scoring import Scorer, compared_metrics
-from hf_compress_bpe.measures.settings import MetricSettings
-from hf_compress_bpe.measures.stats import Row, TextBatch
+from hf_compress_bpe.encoding.switching import accelerated
 from hf_compress_bpe.progress import progress
+from hf_compress_bpe.scores.reading import text_batches
+from hf_compress_bpe.scores.scoring import Scorer, compared_metrics
+from hf_compress_bpe.scores.settings import MetricSettings
+from hf_compress_bpe.scores.stats import Row, TextBatch
 from hf_compress_bpe.studies.journal import digest
+from hf_compress_bpe.tokenizer.encoders import Encoder
 
 # Counting n-grams takes up to 200 bytes a token, and this is far more text than a curve needs.
 MAX_EVAL_BYTES = 100_000_000

@@ -10,6 +10,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, processors
 from tokenizers.pre_tokenizers import PreTokenizer
 
 from hf_compress_bpe.counting.splitters import Splitter, splitter_for
+from hf_compress_bpe.counting.tally import Counting
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences
@@ -17,7 +18,6 @@ from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
 from hf_compress_bpe.tokenizer.splits import regex_pre_tokenizer
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.intake.tally import Counting
 from hf_compress_bpe.training.morphemes import Morphemes
 from hf_compress_bpe.training.settings import SpecialTokens, SplitSettings, TrainSettings
 from hf_compress_bpe.training.special_tokens import own_specials

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter
-from hf_compress_bpe.measures.health.marks import NOTABLE_SHARE_OF_MARKS, share_of_marks
+from hf_compress_bpe.scores.health.marks import NOTABLE_SHARE_OF_MARKS, share_of_marks
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.splits import Split
-from hf_compress_bpe.training.intake.counted import SourceTally
 
 
 def is_written_with_marks(source: SourceTally) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from hf_compress_bpe.errors import require_choice
-from hf_compress_bpe.measures.settings import COMPRESSOR_LEVELS
+from hf_compress_bpe.scores.settings import COMPRESSOR_LEVELS
 
 if TYPE_CHECKING:
     from hf_compress_bpe.merging.engine import Engine
@@ -50,10 +50,10 @@ def _compressor(
     """Takes the pairs that most shrink the validation stream. Code length does the rest."""
 
     def merge(engine: Engine, validation: Sequences, job: Job, advance: Advance) -> None:
-        from hf_compress_bpe.measures.streams import id_type
         from hf_compress_bpe.merging.choosers import ExactChooser, FastChooser
         from hf_compress_bpe.merging.probing import Compressor, Prober
         from hf_compress_bpe.merging.stream import Stream
+        from hf_compress_bpe.scores.streams import id_type
 
         merging = job.settings.merging
         compressor = Compressor(name, size_under(merging), id_type(job.settings.vocab_size))

@@ -7,17 +7,17 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.corpus.account import ReadAs
+from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.document_rule import PrivacyRecord
+from hf_compress_bpe.counting.gather import Corpus
+from hf_compress_bpe.counting.held_out import HeldOutSource
 from hf_compress_bpe.counting.sample import Sample, texts_of
-from hf_compress_bpe.measures.encoders import load_encoder
-from hf_compress_bpe.measures.prompt_ends import Shares, prompt_ends_of
-from hf_compress_bpe.measures.stats import ratio
-from hf_compress_bpe.measures.streams import gzip_size
 from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.scores.prompt_ends import Shares, prompt_ends_of
+from hf_compress_bpe.scores.stats import ratio
+from hf_compress_bpe.scores.streams import gzip_size
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.intake.counted import SourceTally
-from hf_compress_bpe.training.intake.documents import PrivacyRecord
-from hf_compress_bpe.training.intake.gather import Corpus
-from hf_compress_bpe.training.intake.held_out import HeldOutSource
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord
 from hf_compress_bpe.training.morphemes import MorphemesRecord
 

@@ -12,7 +12,6 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, option, require_switches
 from hf_compress_bpe.progress import forgiving_stderr
-from hf_compress_bpe.report.summaries import summarize
 from hf_compress_bpe.tokenizer.folder import (
     MODEL_CONFIG_FILE,
     TRACE_FILE,
@@ -26,6 +25,7 @@ from hf_compress_bpe.tokenizer.model_ids import changed_meaning
 from hf_compress_bpe.tokenizer.saving import check_folder, output_path, write_folder
 from hf_compress_bpe.tokenizer.verify import too_few_rows, verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
+from hf_compress_bpe.training.summary import summarize
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast

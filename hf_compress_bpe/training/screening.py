@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from unicodedata import category
 
-from hf_compress_bpe.measures.health.shapes import looks_secret
+from hf_compress_bpe.scores.health.shapes import looks_secret
 from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS
 from hf_compress_bpe.training.settings import TrainSettings
 

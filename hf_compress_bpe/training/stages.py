@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from hf_compress_bpe.counting.gather import Corpus, gather
+from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.errors import TokenizerWarning, option
 from hf_compress_bpe.memory import release_free_memory
@@ -18,8 +20,6 @@ from hf_compress_bpe.progress import Advance, progress
 from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint, require_room
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.intake.gather import Corpus, gather
-from hf_compress_bpe.training.intake.sources import Inputs
 from hf_compress_bpe.training.marks import cut_by, is_written_with_marks
 from hf_compress_bpe.training.presets import AUTO
 from hf_compress_bpe.training.pruning import pruned

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.splitters import Buffers, ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.intake.gather import Corpus
 from hf_compress_bpe.training.settings import TrainSettings
 from hf_compress_bpe.training.symbols import counted, encoded
 

@@ -9,13 +9,13 @@ from hf_compress_bpe.corpus.bulk.packed import bounds_of
 from hf_compress_bpe.counting.counter import HolderOf
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.counting.tally import word_counter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.tokenizer.bytelevel import spell, unspell
-from hf_compress_bpe.training.intake.tally import word_counter
 from hf_compress_bpe.training.settings import KEEP_ALL, KeepSettings
 
 

@@ -2,7 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.scores.module import TokenizerModule
 
 DESCRIPTION = "The share of a vocabulary's capacity, log2 of its size, that token entropy fills."
 INPUTS = """

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from hf_compress_bpe.measures.widget import build_app
+from hf_compress_bpe.scores.widget import build_app
 
 if __name__ == "__main__":
     build_app(Path(__file__).with_name("conditional_entropy.py")).launch()

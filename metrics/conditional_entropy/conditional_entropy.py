@@ -2,7 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.scores.module import TokenizerModule
 
 DESCRIPTION = "Entropy of a token given those before it, with checks for undersampling."
 INPUTS = """

@@ -2,9 +2,9 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.module import TokenizerModule
-from hf_compress_bpe.measures.parity import add_parity, checked_reference, language_columns
-from hf_compress_bpe.measures.scoring import Scorer
+from hf_compress_bpe.scores.module import TokenizerModule
+from hf_compress_bpe.scores.parity import add_parity, checked_reference, language_columns
+from hf_compress_bpe.scores.scoring import Scorer
 
 DESCRIPTION = (
     "The token cost of aligned texts against a reference language, and its Gini coefficient."

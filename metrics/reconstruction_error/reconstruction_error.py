@@ -2,7 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.scores.module import TokenizerModule
 
 DESCRIPTION = "The share of characters that a tokenizer loses, and how stable its prompts are."
 INPUTS = """

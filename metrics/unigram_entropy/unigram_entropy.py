@@ -2,7 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.scores.module import TokenizerModule
 
 DESCRIPTION = (
     "Shannon and Rényi entropy of token frequencies, in bits per token, byte and character."

@@ -2,7 +2,7 @@
 
 import evaluate
 
-from hf_compress_bpe.measures.module import TokenizerModule
+from hf_compress_bpe.scores.module import TokenizerModule
 
 DESCRIPTION = "Unused, broken and private-looking tokens, and where prompts can end."
 INPUTS = """

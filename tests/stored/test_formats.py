@@ -15,7 +15,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.counting.shards import shard_header
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.hub.record import public_record
-from hf_compress_bpe.report.summaries import summarize
+from hf_compress_bpe.training.summary import summarize
 from tests.fake_hub import hub_fixture  # noqa: F401
 from tests.stored.write_data import BASE, DATA, HELD_OUT, OTHER, STUDIES, TRAIN, gzip_size
 

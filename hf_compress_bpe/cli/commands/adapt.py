@@ -4,10 +4,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.adapting.model.plan import HOLDOUT, LEAST_FIT_TOKENS, MOST_FIT_TOKENS
 from hf_compress_bpe.cli.arguments import Output, Paths, as_sources
 from hf_compress_bpe.cli.flag import Flag, Printed, switch, takes
 from hf_compress_bpe.cli.train_flags import PUSHING, READING, RUNNING, TRAIN_FLAGS, of_train
-from hf_compress_bpe.models.adaptation.plan import HOLDOUT, LEAST_FIT_TOKENS, MOST_FIT_TOKENS
 
 _FLAGS = {
     "fit_tokens": Flag(

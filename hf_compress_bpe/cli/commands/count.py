@@ -19,7 +19,7 @@ def command(
     **keywords: Any,
 ) -> Printed:
     """Count words into a shard that train can read."""
-    from hf_compress_bpe.report.summaries import corpus_lines
+    from hf_compress_bpe.training.summary import corpus_lines
 
     stats = hcb.count(as_data(inputs), output, **keywords)
     return "\n".join([*corpus_lines(stats), f"Saved to {output}"]), stats

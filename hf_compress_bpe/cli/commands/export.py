@@ -25,7 +25,7 @@ def command(
 
 
 def _of_tiktoken(written: dict[str, Any], output: Path) -> str:
-    from hf_compress_bpe.tokenizer.to_tiktoken import settings_path
+    from hf_compress_bpe.exporting.to_tiktoken import settings_path
 
     return (
         f"Wrote the ranks to {output}, and the regex and special tokens to "

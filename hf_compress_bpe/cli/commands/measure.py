@@ -7,7 +7,7 @@ from hf_compress_bpe.cli.arguments import as_data, as_data_sets, as_tokenizers
 from hf_compress_bpe.cli.flag import Flag, Repeated, print_result, switch, takes
 from hf_compress_bpe.cli.train_flags import READING, of_train
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.measures.settings import FurtherMetric, MetricSettings
+from hf_compress_bpe.scores.settings import FurtherMetric, MetricSettings
 
 _TOKENIZERS_HELP = (
     "Folders, tokenizer.json files, Hub names (NAME@REVISION) or tiktoken:NAME, "
@@ -43,11 +43,11 @@ def command(
     **keywords: Any,
 ) -> None:
     """Compare tokenizers on data sets."""
-    from hf_compress_bpe.measures.stats import FORMAT_VERSION
-    from hf_compress_bpe.measuring.measure import run_measurement
-    from hf_compress_bpe.report.comparison import comparison_text
-    from hf_compress_bpe.report.comparison_page import comparison_page
+    from hf_compress_bpe.comparing.measure import run_measurement
+    from hf_compress_bpe.comparing.page import comparison_page
+    from hf_compress_bpe.comparing.summary import comparison_text
     from hf_compress_bpe.report.tables import to_csv
+    from hf_compress_bpe.scores.stats import FORMAT_VERSION
     from hf_compress_bpe.tokenizer.saving import write_text
 
     csv, html, corpora = keywords.pop("csv"), keywords.pop("html"), as_data_sets(data)

@@ -7,7 +7,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.cli.arguments import Repo
 from hf_compress_bpe.cli.flag import Printed, switch, takes
 from hf_compress_bpe.cli.train_flags import PUSHING, of_train
-from hf_compress_bpe.measures.settings import MetricName
+from hf_compress_bpe.scores.settings import MetricName
 
 _FLAGS = of_train(PUSHING)
 _FLAGS["private"] = replace(_FLAGS["private"], help="Create the Space as private.")

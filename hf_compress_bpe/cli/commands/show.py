@@ -19,10 +19,10 @@ def command(
     **keywords: Any,
 ) -> Printed:
     """Show how a tokenizer divides a text."""
-    from hf_compress_bpe.measures.encoders import load_encoder
-    from hf_compress_bpe.measures.segments import segment, visible, vocabulary
-    from hf_compress_bpe.measures.stats import FORMAT_VERSION
     from hf_compress_bpe.report.tables import Table, to_text
+    from hf_compress_bpe.scores.segments import segment, visible, vocabulary
+    from hf_compress_bpe.scores.stats import FORMAT_VERSION
+    from hf_compress_bpe.tokenizer.encoders import load_encoder
 
     if keywords["list_vocabulary"] == (text is not None):
         raise UsageError("Pass either a text or --vocabulary.")

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.counted import Counted
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
+from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.measures.fitting import NOTABLE_OVERLAP
-from hf_compress_bpe.training.intake.counted import Counted
-from hf_compress_bpe.training.intake.tally import SUPERWORD_SAMPLE_BYTES, Counting
+from hf_compress_bpe.scores.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.mixing.shares import Name
 from hf_compress_bpe.training.symbols import counted
 

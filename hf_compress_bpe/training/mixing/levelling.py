@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from hf_compress_bpe.counting.counted import Counted
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.intake.counted import Counted
 from hf_compress_bpe.training.mixing.judging import ROUGH_BYTES, Texts, with_text_set_aside
 from hf_compress_bpe.training.mixing.outcome import Judged, Note, Outcome
 from hf_compress_bpe.training.mixing.plan import Plan, label

@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
+from hf_compress_bpe.counting.counted import Shelf
+from hf_compress_bpe.counting.gather import Corpus, Intake
+from hf_compress_bpe.counting.sources import Inputs, weighted
+from hf_compress_bpe.counting.tally import count_apart
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.intake.counted import Shelf
-from hf_compress_bpe.training.intake.gather import Corpus, Intake
-from hf_compress_bpe.training.intake.sources import Inputs, weighted
-from hf_compress_bpe.training.intake.tally import count_apart
 from hf_compress_bpe.training.mixing.judging import read_aligned, refuse_if_trained_on
 from hf_compress_bpe.training.mixing.levelling import levelled
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord, Outcome, mixture_record

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NotRequired, TypedDict
 
-from hf_compress_bpe.measures.parity import gini
+from hf_compress_bpe.scores.parity import gini
 from hf_compress_bpe.training.mixing.plan import Method, Plan
 from hf_compress_bpe.training.mixing.shares import BySource, Name, shares_of
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hf_compress_bpe.counting.sources import Inputs, named_source
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_number
-from hf_compress_bpe.training.intake.sources import Inputs, named_source
 from hf_compress_bpe.training.mixing.shares import BySource, Name
 
 Method = Literal["share", "balance", "parity"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from hf_compress_bpe.training.intake.sources import MAX_WEIGHT, WEIGHT_STEPS
+from hf_compress_bpe.counting.sources import MAX_WEIGHT, WEIGHT_STEPS
 
 Name = str | None
 BySource = Mapping[Name, float]

@@ -9,15 +9,15 @@ from functools import cache
 import numpy as np
 
 from hf_compress_bpe.corpus.bulk.packed import bounds_of
+from hf_compress_bpe.counting.counted import Counted
+from hf_compress_bpe.counting.gather import gather
+from hf_compress_bpe.counting.sources import Inputs, weighted
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.progress import Advance
 from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.intake.counted import Counted
-from hf_compress_bpe.training.intake.gather import gather
-from hf_compress_bpe.training.intake.sources import Inputs, weighted
 from hf_compress_bpe.training.mixing.shares import BySource, Name, allowed_weight
 from hf_compress_bpe.training.settings import TrainSettings
 from hf_compress_bpe.training.stages import Job, learn

@@ -1,0 +1,28 @@
+"""The `evaluate` modules that come with the package."""
+
+from typing import Any
+
+from hf_compress_bpe.errors import require_choice
+from hf_compress_bpe.scores.metric_folders import metric_folder
+from hf_compress_bpe.scores.settings import MetricName
+
+
+def load_metric(name: MetricName, **options: Any) -> Any:
+    """Load one of the `evaluate` modules without the network.
+
+    Args:
+        name: The metric. Its `inputs_description` tells what `compute` takes and returns.
+        options: Those of `evaluate.load`.
+
+    >>> load_metric("unigram_entropy").compute(data=[[0, 1, 2, 3]])["unigram_entropy"]
+    2.0
+    """
+    script = metric_folder(name) / f"{name}.py"
+    require_choice("module_type", options.get("module_type") or "metric", ["metric"])
+    import evaluate
+
+    from hf_compress_bpe.encoding.switching import accelerated
+
+    module = evaluate.load(str(script), **options)
+    module.accelerate = accelerated
+    return module

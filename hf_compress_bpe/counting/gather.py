@@ -1,0 +1,203 @@
+"""From sources to the words and samples that merging works on."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hf_compress_bpe.corpus.account import account_record
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.document_rule import DocumentRule, privacy_record
+from hf_compress_bpe.counting.held_out import HeldOut, HeldOutSource
+from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
+from hf_compress_bpe.counting.selection import Selection, keep_commonest
+from hf_compress_bpe.counting.sifting import Withheld
+from hf_compress_bpe.counting.sources import Inputs, WeightedSource
+from hf_compress_bpe.counting.tally import (
+    SUPERWORD_SAMPLE_BYTES,
+    Counting,
+    Tally,
+)
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.jit import announce_compiling, interruptibly
+from hf_compress_bpe.scores.fitting import NOTABLE_OVERLAP
+
+# A validation stream that comes out of the training text takes at most this share of it.
+_MAX_VALIDATION_SHARE = 0.2
+_MAX_WEIGHTED_BYTES = 2.0**62
+# Weights in a sample drawn by weight are rounded to this many steps.
+_SAMPLE_STEPS = 16
+_ONLY_MARKERS = "The evaluation or validation text is all special tokens. Pass real text."
+
+
+@dataclass(frozen=True)
+class Corpus:
+    selection: Selection
+    # What one occurrence at weight 1 adds to a count.
+    unit: int
+    sample: list[WeightedBlock]
+    # The same for the sample's weights.
+    sample_unit: int
+    # For each block of the sample, its weight had it occurred once.
+    single_weights: list[int]
+    # For each, its holder.
+    holders: list[int]
+    rule: DocumentRule
+    validation: list[bytes]
+    held_out: list[str]
+    # Empty unless the held-out text has several sources.
+    held_out_sources: list[HeldOutSource]
+    # The counts of the record, and what was read as what.
+    stats: dict[str, Any]
+    sources: list[SourceTally]
+
+
+def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> Corpus:
+    return Intake(inputs, counting).corpus(inputs.sources, keep_sample=keep_sample)
+
+
+class Intake:
+    """Reads the text to score on first, so that a fault in it stops the run early."""
+
+    def __init__(self, inputs: Inputs, counting: Counting) -> None:
+        self._inputs, self._counting, settings = inputs, counting, counting.settings
+        if settings.holdout and inputs.eval_sources:
+            raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
+        if inputs.validation_source and not settings.merging.method.uses_stream:
+            raise UsageError(
+                f"{option('validation_data')} applies only to a compressor. "
+                f"Did you mean {option('eval_data')}?"
+            )
+        if settings.show_progress:
+            announce_compiling()
+        self._given = _read_held_out(inputs.eval_sources, counting)
+        stream = _stream_sample(settings.merging.validation_bytes)
+        self._validation = _sample_of(inputs.validation_source, counting, stream)
+        self.withheld = Withheld(unseen={block for block, _ in self._given.blocks()})
+
+    def corpus(self, sources: Sequence[WeightedSource], *, keep_sample: bool = False) -> Corpus:
+        """The sample is kept only if a stage needs it, or with `keep_sample`."""
+        settings, unit = self._counting.settings, sources[0].unit
+        merging, keeping, validation = settings.merging, settings.keeping, self._validation
+        is_weighted = len({source.multiplier for source in sources}) > 1
+        keep_sample |= settings.needs_sample
+        tally = Tally(self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld)
+        with tally.counter:
+            tally.read(sources)
+            if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
+                raise UsageError("The weighted counts are too large to add up. Scale them down.")
+            sample = tally.sample.entries()
+            if merging.method.uses_stream and not validation:
+                text_bytes = tally.stats()["bytes"]
+                validation = _validation_blocks(tally.sample, merging.validation_bytes, text_bytes)
+                tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
+                taken = {block for block, _ in validation}
+                sample = [entry for entry in sample if entry.block not in taken]
+            room = settings.resources.max_symbols
+            selection = interruptibly(keep_commonest, tally.counter.totals(), room)
+
+        if not len(selection.words.counts):
+            raise UsageError(
+                "No text is left to train on: all of it is held out, special tokens, or dropped by "
+                "the pre-tokenizer. Pass more text."
+            )
+        single = {source.multiplier: source.multiplier for source in sources}
+        if by_weight := keeping.sample_by_weight and is_weighted and keep_sample:
+            # The more of a source is in the sample, the less each of its blocks must stand for.
+            scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
+            single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
+        rule = DocumentRule.of(keeping.holders, tally.sources)
+        return Corpus(
+            selection._replace(words=rule.applied_to(selection.words)),
+            unit,
+            [(e.block, e.weight * single[e.multiplier] // e.multiplier) for e in sample],
+            unit * (_SAMPLE_STEPS if by_weight else 1),
+            [single[entry.multiplier] for entry in sample],
+            [entry.holder for entry in sample],
+            rule,
+            [block for block, _ in validation],
+            *self._held_out(),
+            self._stats(tally) | {"privacy": privacy_record(rule, keeping, tally.sources)},
+            tally.sources,
+        )
+
+    def _held_out(self) -> tuple[list[str], list[HeldOutSource]]:
+        inputs, drawn = self._inputs, self.withheld.held_out
+        if inputs.eval_sources:
+            return texts_of(self._given.blocks()), self._given.by_source(inputs.eval_sources)
+        if (holdout := self._counting.settings.holdout) and not drawn.blocks():
+            message = (
+                f"The text is too short for {option('holdout', holdout)} to hold any of it out."
+            )
+            warnings.warn(message, TokenizerWarning, stacklevel=3)
+        return texts_of(drawn.blocks()), drawn.by_source(source.name for source in inputs.sources)
+
+    def _stats(self, tally: Tally) -> dict[str, Any]:
+        _, eval_sources, stream, aligned = self._inputs
+        accounts = [(source.name, source.account) for source in tally.sources]
+        accounts += [(_eval_label(name), source.account) for name, source in eval_sources.items()]
+        accounts += [("validation_data", stream.account)] if stream else []
+        accounts += [(f"parity {name}", source.account) for name, source in aligned.items()]
+        held_out_bytes = self.withheld.held_out_bytes
+        stats = {**tally.stats(), "held_out_bytes": held_out_bytes, **account_record(*accounts)}
+        seen = _share_trained_on(self._given.blocks(), self.withheld.unseen)
+        return stats | ({"held_out_seen_share": seen} if seen else {})
+
+
+def _read_held_out(sources: Mapping[str | None, Source], counting: Counting) -> HeldOut:
+    held_out = HeldOut()
+    for name, source in sources.items():
+        for block in counting.blocks(source.parts()):
+            held_out.offer(block, name)
+    if sources and not held_out.blocks():
+        raise UsageError(_ONLY_MARKERS)
+    return held_out
+
+
+def _eval_label(name: str | None) -> str:
+    return "eval_data" if name is None else f"eval_data {name}"
+
+
+def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> float:
+    """0 if it is too little to warn of."""
+    seen = sum(len(block) for block, _ in held_out if block not in unseen)
+    share = seen / max(sum(len(block) for block, _ in held_out), 1)
+    if share < NOTABLE_OVERLAP:
+        return 0.0
+    warnings.warn(
+        f"{share:.0%} of {option('eval_data')} is also training text, so the held-out figures are "
+        f"too good. Give it other text, or use {option('holdout', 0.02)} instead.",
+        TokenizerWarning,
+        stacklevel=3,
+    )
+    return round(share, 4)
+
+
+def _stream_sample(text_bytes: int) -> Sample:
+    """A stream is small, and its size is asked for in text, so entries are free."""
+    return Sample(text_bytes, entry_bytes=0)
+
+
+def _sample_of(source: Source | None, counting: Counting, sample: Sample) -> list[WeightedBlock]:
+    if source is None:
+        return []
+    for block in counting.blocks(source.parts()):
+        sample.offer(block)
+    if not (blocks := sample.blocks()):
+        raise UsageError(_ONLY_MARKERS)
+    return blocks
+
+
+def _validation_blocks(drawn: Sample, wanted_bytes: int, text_bytes: int) -> list[WeightedBlock]:
+    """The sample's blocks with the smallest hashes."""
+    sample = drawn.blocks()
+    if len(sample) < 2 and sum(len(block) for block, _ in sample) < wanted_bytes:
+        raise UsageError(
+            "The text is too short to hold a validation stream out of it. "
+            f"Pass more text, or give the stream with {option('validation_data')}."
+        )
+    first = _stream_sample(min(wanted_bytes, int(text_bytes * _MAX_VALIDATION_SHARE) + 1))
+    for block, weight in sample:
+        first.offer(block, weight)
+    return first.blocks()

@@ -1,0 +1,273 @@
+"""One pass over the sources: counting their words and keeping samples of their blocks."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
+from hf_compress_bpe.corpus.bulk.crew import Crew
+from hf_compress_bpe.corpus.bulk.packed import Packed
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.counted import Counted, Shelf, SourceTally
+from hf_compress_bpe.counting.counter import WordCounter
+from hf_compress_bpe.counting.cutting import Cutter
+from hf_compress_bpe.counting.holders import EVERYWHERE
+from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample
+from hf_compress_bpe.counting.shard_checks import check_shards, refuse_counted_markers
+from hf_compress_bpe.counting.shards import read_shard
+from hf_compress_bpe.counting.sifting import Sifter, Withheld
+from hf_compress_bpe.counting.sources import Content, Shards, WeightedSource, WordCounts
+from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.counting.words import NO_HOLDERS, Words
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.training.presets import PRIVACY
+from hf_compress_bpe.training.settings import KEEP_ALL, KeepSettings, TrainSettings
+
+SUPERWORD_SAMPLE_BYTES = 32_000_000
+_ENTRIES_PER_PLACE = 256
+_STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
+_PROGRESS_STEP_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Counting:
+    """How text becomes words."""
+
+    splitter: Splitter
+    markers: Sequence[str]
+    settings: TrainSettings
+
+    def identity(self) -> dict[str, Any]:
+        """What a shard must share with the run that reads it."""
+        return {
+            **self.settings.splitting.identity(),
+            "special_tokens": sorted(self.markers),
+            "damp": bool(self.settings.damp),
+            "skip_secrets": bool(self.settings.keeping.skip_secrets),
+            "min_documents": self.settings.keeping.holders,
+        }
+
+    def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
+        blocks = cut_blocks(split_at_markers(parts, self.markers), self.splitter.find_cut)
+        return (block for block, _ in blocks)
+
+
+def word_counter(
+    splitter: Splitter, resources: Resources, *, damp: bool, keeping: KeepSettings = KEEP_ALL
+) -> WordCounter:
+    return WordCounter(
+        splitter,
+        threads=resources.threads,
+        max_bytes=resources.counting_bytes,
+        damp=damp,
+        skip_secrets=keeping.skip_secrets,
+        holders=keeping.holders,
+    )
+
+
+class Tally:
+    """Use `counter` as a context manager around `read` and its `totals`."""
+
+    def __init__(
+        self, counting: Counting, sample_bytes: int, withheld: Withheld | None = None
+    ) -> None:
+        self._counting, settings = counting, counting.settings
+        self._withheld = withheld or Withheld()
+        self.counter = word_counter(
+            counting.splitter, settings.resources, damp=settings.damp, keeping=settings.keeping
+        )
+        self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
+        self.sources: list[SourceTally] = []
+
+    def read(self, sources: Sequence[WeightedSource], *, for_shard: bool = False) -> None:
+        with _reading(sources, self._counting, for_shard=for_shard) as advance:
+            for source in sources:
+                self.read_source(source, advance)
+
+    def read_source(self, source: WeightedSource, advance: Advance) -> None:
+        self.sources.append(SourceTally(source.name, source.weight))
+        sample_bytes = max(self.sample.max_bytes, self.sources[-1].sample.max_bytes)
+        holdout = self._counting.settings.holdout
+        self._sifter = Sifter(self.sources[-1], self._withheld, holdout, sample_bytes)
+        if isinstance(source.content, Source):
+            self._read_text(source.content, source.multiplier, advance)
+        elif isinstance(source.content, Shards):
+            self._read_shards(source.content, source.multiplier, advance)
+        elif isinstance(source.content, Counted):
+            self._read_counted(source.content, source.multiplier)
+        else:
+            self._read_word_counts(source.content, source.multiplier, advance)
+
+    def stats(self) -> dict[str, int]:
+        return {stat: sum(source.stats[stat] for source in self.sources) for stat in _STATS}
+
+    def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
+        """Sample the block. Returns False if it is held out."""
+        if not self._sifter.keeps(block):
+            return False
+        self.sample.offer(block, times * weight, document, weight)
+        self.sources[-1].sample.offer(block, times, document)
+        return True
+
+    def _read_text(self, source: Source, weight: int, advance: Advance) -> None:
+        cutter, lock = Cutter(self._counting.splitter, self._counting.markers), threading.Lock()
+
+        def count(parts: Iterable[Part | Packed]) -> None:
+            for cut in cutter.batches(_reported(parts, advance, lock)):
+                self.counter.add_made(partial(self._sifter.kept, cut), weight)
+
+        resources = self._counting.settings.resources
+        source.feed(Crew(count, self.counter.workers, resources.lanes, resources.parts_per_job))
+        self.counter.wait()
+        fits = fits_own = True
+        for block, times, document in self._sifter.shortlist.entries():
+            fits = fits and self.sample.offer(block, times * weight, document, weight)
+            fits_own = fits_own and self.sources[-1].sample.offer(block, times, document)
+        self.sources[-1].stats.update(vars(source.stats))
+        self.sources[-1].account = source.account
+
+    def _read_word_counts(self, counts: WordCounts, weight: int, advance: Advance) -> None:
+        blocks = (
+            (block, count * weight)
+            for word, count in counts.items()
+            for block in self._counting.blocks([(word, True)])
+            if self._keep(block, EVERYWHERE, weight, count)
+        )
+        self.counter.add_weighted_blocks(blocks, lambda _: EVERYWHERE)
+        self.sources[-1].add_holders([EVERYWHERE])
+        size = sum(len(word) * count for word, count in counts.items())
+        self.sources[-1].stats.update(documents=sum(counts.values()), bytes=size)
+        self.sources[-1].account.add("word counts", size)
+        advance(size)
+
+    def _read_shards(self, shards: Shards, weight: int, advance: Advance) -> None:
+        wanted, source = self._counting.identity(), self.sources[-1]
+        for path, header in shards.headers.items():
+            counted = header["counting"]
+            lacks = {name for name in PRIVACY if counted.get(name, 0) < wanted[name]}
+            sample = read_shard(path, partial(self._add_shard_words, counted, lacks, weight))
+            refuse_counted_markers(path, header, wanted, (entry.block for entry in sample))
+            for block, times, document, _ in sample:
+                self._keep(block, document, weight, times)
+            if lacks:
+                self._check_by_sample(sample, weight, recount="skip_secrets" in lacks)
+            documents = header.get("documents") or {"holders": [*_holders_in(sample).values()]}
+            source.add_holders(documents["holders"])
+            source.longest_document = max(source.longest_document, documents.get("longest", 0))
+            source.is_checked_by_sample |= documents.get("checked_by_sample", False)
+            source.stats.update(header["corpus"])
+            if "read" in header:
+                source.account.add_record(header["read"])
+            else:
+                source.account.add("shard", header["corpus"]["bytes"])
+            advance(header["corpus"]["bytes"])
+
+    def _add_shard_words(
+        self, counted: Mapping[str, Any], lacks: set[str], weight: int, words: Words
+    ) -> None:
+        if "min_documents" in lacks:
+            words = words._replace(holders=NO_HOLDERS)
+        if counted["split"] != self._counting.identity()["split"]:
+            words = _split_again(words, self._counting.splitter)
+        self.counter.add(words, weight)
+
+    def _check_by_sample(self, sample: list[Entry], weight: int, *, recount: bool) -> None:
+        """For a shard that was counted without the rules. A word outside it has no holder."""
+        blocks = [(entry.block, entry.weight * weight * recount) for entry in sample]
+        self.counter.add_weighted_blocks(blocks, _holders_in(sample).__getitem__)
+        if recount:
+            counting = self._counting
+            resources, damp = counting.settings.resources, counting.settings.damp
+            with word_counter(counting.splitter, resources, damp=damp) as with_secrets:
+                with_secrets.add_weighted_blocks(blocks)
+                for words in with_secrets.totals():
+                    self.counter.add(words, -1)
+        size = sum(len(entry.block) + ENTRY_BYTES for entry in sample)
+        self.sources[-1].is_checked_by_sample |= size >= SUPERWORD_SAMPLE_BYTES
+
+    def _read_counted(self, counted: Counted, weight: int) -> None:
+        for words in counted.words():
+            self.counter.add(words, weight)
+        taken_back = ((block, -times * weight) for block, times in counted.set_aside.items())
+        self.counter.add_weighted_blocks(taken_back)
+        for block, times, document, _ in counted.sample():
+            if not self.sample.offer(block, times * weight, document, weight):
+                break
+        self.sources[-1] = replace(counted.tally, weight=self.sources[-1].weight)
+
+
+def count_apart(
+    sources: Sequence[WeightedSource], counting: Counting, withheld: Withheld, shelf: Shelf
+) -> dict[str | None, Counted]:
+    """Read each source by itself, so that only one at a time takes memory."""
+    counted = {}
+    with _reading(sources, counting) as advance:
+        for source in sources:
+            tally, symbols = Tally(counting, SUPERWORD_SAMPLE_BYTES, withheld), 0
+            word_places: list[int] = []
+            with tally.counter:
+                tally.read_source(source._replace(multiplier=1, unit=1), advance)
+                for words in tally.counter.totals():
+                    word_places += map(shelf.put, words.in_chunks())
+                    symbols += len(words.content) + len(words.counts)
+            sample = tally.sample.entries()
+            starts = range(0, len(sample), _ENTRIES_PER_PLACE)
+            counted[source.name] = Counted(
+                tally.sources[0],
+                shelf,
+                word_places,
+                [shelf.put(sample[at : at + _ENTRIES_PER_PLACE]) for at in starts],
+                symbols,
+                sum(len(entry.block) for entry in sample),
+                source.is_word_counts,
+            )
+    return counted
+
+
+def _reading(
+    sources: Sequence[WeightedSource], counting: Counting, *, for_shard: bool = False
+) -> AbstractContextManager[Advance]:
+    """Checks all shards before any source is read, and then shows the progress."""
+    settings, contents = counting.settings, [source.content for source in sources]
+    for shards in (content for content in contents if isinstance(content, Shards)):
+        if settings.holdout:
+            raise UsageError(f"Text cannot be held out of count shards. Use {option('eval_data')}.")
+        check_shards(shards, counting.identity(), exactly=for_shard)
+    sizes = list(map(_expected_bytes, contents))
+    total = sum(filter(None, sizes)) if all(sizes) else None
+    show = settings.show_progress and not isinstance(contents[0], Counted)
+    return progress("Counting", total, "B", show=show)
+
+
+def _holders_in(sample: Iterable[Entry]) -> dict[bytes, int]:
+    return {entry.block: entry.holder for entry in sample}
+
+
+def _split_again(words: Words, splitter: Splitter) -> Words:
+    return words.divided(splitter.pieces(words.to_list()).bounds)
+
+
+def _expected_bytes(content: Content) -> int | None:
+    if isinstance(content, Shards):
+        return sum(header["corpus"]["bytes"] for header in content.headers.values())
+    return content.size_hint if isinstance(content, Source) else None
+
+
+def _reported(
+    parts: Iterable[Part | Packed], advance: Advance, lock: threading.Lock
+) -> Iterator[Part | Packed]:
+    unreported = 0
+    for part in parts:
+        unreported += part.size if isinstance(part, Packed) else len(part[0])
+        if unreported >= _PROGRESS_STEP_BYTES:
+            with lock:
+                advance(unreported)
+            unreported = 0
+        yield part
+    with lock:
+        advance(unreported)

@@ -1,1 +1,0 @@
-"""New tokenizers from text: `train`, `count` and the trainer class."""

@@ -1,1 +1,0 @@
-"""`adapt`: a pretrained model with more tokens, whose new rows are fitted to a corpus."""

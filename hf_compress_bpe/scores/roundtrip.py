@@ -1,0 +1,101 @@
+"""What encoding and then decoding does to a text."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from hf_compress_bpe.scores.accumulator import Accumulator
+from hf_compress_bpe.scores.prompts import PROMPT_SETTINGS, PromptCuts
+from hf_compress_bpe.scores.settings import MetricSettings
+from hf_compress_bpe.scores.stats import Row, TextBatch, TokenStats, ratio
+from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
+
+EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
+WINDOW = 4096
+_UNKNOWN_MARK = "\ud800"  # a lone surrogate, which no text holds
+
+
+@dataclass
+class _Failures:
+    characters: int = 0
+    documents: int = 0
+    in_this_document: bool = False
+
+
+class RoundTrips(Accumulator):
+    needs_text = True
+
+    def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
+        super().__init__(settings, threads)
+        self._failures: dict[Encoder, _Failures] = defaultdict(_Failures)
+        self._cuts = PromptCuts() if settings.cut_prompts else None
+
+    def add_text(self, batch: TextBatch) -> None:
+        if self._cuts:
+            self._cuts.add(batch.texts)
+
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:
+        failed, decoded = self._failures[encoder], encoder.decode_batch(encoded)
+        for text, back, ends in zip(batch.texts, decoded, batch.ends, strict=True):
+            if text != back:
+                failed.characters += min(_edits(encoder, text, back), len(text))
+                failed.in_this_document = True
+            if ends:
+                failed.documents += failed.in_this_document
+                failed.in_this_document = False
+
+    def scores(self, stats: TokenStats) -> Row:
+        encoder = stats.encoder
+        assert encoder, "texts come with a tokenizer"
+        failed = self._failures.pop(encoder)
+        unknown = 0 if encoder.unknown_id is None else int(stats.counts[encoder.unknown_id])
+        return {
+            "reconstruction_error": ratio(failed.characters, stats.characters),
+            "lossless": not failed.documents,
+            "failed_characters": failed.characters,
+            "failed_documents": failed.documents,
+            "unknown_token_rate": ratio(unknown, stats.tokens),
+            **(self._cuts.scores(encoder) if self._cuts else {}),
+        }
+
+    def signed(self, stats: TokenStats) -> dict[str, object]:
+        return dict(PROMPT_SETTINGS) if self._cuts else {}
+
+
+def _edits(encoder: Encoder, text: str, back: str) -> int:
+    # One character turned into `[UNK]` is one edit, not five.
+    if encoder.unknown_id is not None and (unknown := encoder.token_bytes(encoder.unknown_id)):
+        text, back = (each.replace(unknown.decode(), _UNKNOWN_MARK) for each in (text, back))
+    return edit_distance(text, back)
+
+
+def edit_distance(source: str, target: str) -> int:
+    """Levenshtein's. Long texts are aligned a window at a time, which can only overstate it."""
+    # Imported here, so that the other metrics load where rapidfuzz is not installed.
+    from rapidfuzz.distance import Levenshtein
+
+    total = at_source = at_target = 0
+    while min(len(source) - at_source, len(target) - at_target) > EXACT_CHARACTERS:
+        left = source[at_source : at_source + WINDOW]
+        if target.startswith(left, at_target):
+            at_source, at_target = at_source + WINDOW, at_target + WINDOW
+            continue
+        width = WINDOW * (len(target) - at_target) // (len(source) - at_source)
+        right = target[at_target : at_target + width]
+        cut_left, cut_right = _anchor(left, right)
+        total += Levenshtein.distance(left[:cut_left], right[:cut_right], score_hint=32)
+        at_source, at_target = at_source + cut_left, at_target + cut_right
+    return total + Levenshtein.distance(source[at_source:], target[at_target:], score_hint=32)
+
+
+def _anchor(left: str, right: str) -> tuple[int, int]:
+    """A point where the two agree, away from the windows' ends, which need not line up."""
+    from rapidfuzz.distance import Indel
+
+    blocks: Any = Indel.editops(left, right).as_matching_blocks()
+    middle = [block for block in blocks if block.a < WINDOW // 2 and block.a + block.size > 256]
+    if not middle:
+        return len(left) // 2, len(right) // 2
+    longest = max(middle, key=lambda block: block.size)
+    step = min(longest.size, WINDOW // 2)
+    return longest.a + step, longest.b + step

@@ -1,0 +1,151 @@
+"""Documents as token statistics: what every score is computed from."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_compress_bpe.errors import UsageError, require_int
+from hf_compress_bpe.scores.inputs import MAX_IDS, NO_DATA, check_id
+from hf_compress_bpe.scores.ngrams import count_ids
+from hf_compress_bpe.scores.streams import id_type
+from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
+
+FORMAT_VERSION = 1
+BATCH_BYTES = 2_000_000
+# With fewer tokens of text for each of the vocabulary, many are rare or missing by chance.
+ENOUGH_USES = 100
+
+# Scores by name.
+Row = dict[str, Any]
+
+
+class TextBatch(NamedTuple):
+    texts: Sequence[str]
+    sizes: Sequence[int]  # in UTF-8 bytes
+    ends: Sequence[bool]  # false where the next text goes on with the same document
+
+
+@dataclass(frozen=True)
+class TokenStats:
+    counts: np.ndarray  # by id
+    lengths: np.ndarray  # tokens in each document
+    ids: np.ndarray  # all documents end to end; empty unless kept
+    vocab_size: int | None
+    encoder: Encoder | None
+    bytes: int | None = None
+    characters: int | None = None
+    # For held-out figures: other text to fit on, and where the units of an interval end.
+    fit: "TokenStats | None" = None
+    unit_ends: np.ndarray | None = None
+
+    @property
+    def tokens(self) -> int:
+        return int(self.lengths.sum())
+
+    def per_byte(self, per_token: float | None) -> float | None:
+        return None if per_token is None else ratio(per_token * self.tokens, self.bytes)
+
+    def per_character(self, per_token: float | None) -> float | None:
+        return None if per_token is None else ratio(per_token * self.tokens, self.characters)
+
+    def length_scores(self) -> Row:
+        return {
+            "bytes_per_token": ratio(self.bytes, self.tokens),
+            "tokens_per_character": ratio(self.tokens, self.characters),
+        }
+
+    def describe(self, **settings: object) -> Row:
+        """The sample's size, and a signature of all that the scores depend on besides the text."""
+        encoder, settings = self.encoder, {"vocab_size": self.vocab_size, **settings}
+        source = {"tokenizer": encoder.name, "from": encoder.origin} if encoder else {}
+        signed = {"format_version": FORMAT_VERSION, **source, **settings}
+        return {
+            "documents": len(self.lengths),
+            "bytes": self.bytes,
+            "characters": self.characters,
+            "tokens": self.tokens,
+            "vocab_size": self.vocab_size,
+            "signature": "|".join(f"{k}:{v}" for k, v in signed.items() if v is not None),
+        }
+
+
+def ratio(amount: float | None, per: float | None) -> float | None:
+    return None if amount is None or not per else amount / per
+
+
+class TokenCounter:
+    """Tokenizes batch after batch, and keeps the counts."""
+
+    def __init__(self, encoder: Encoder, keep_ids: bool, threads: int | None) -> None:
+        self.encoder, self.tokens = encoder, 0
+        self._keep_ids, self._threads = keep_ids, threads
+        self._type = id_type(encoder.vocab_size)
+        self.counts = np.zeros(encoder.vocab_size, np.int64)
+        self._ids = bytearray()
+        self._document_ends = array("q", [0])
+        self._bytes = self._characters = 0
+
+    def add(self, batch: TextBatch) -> Encoded:
+        ids, lengths = self.encoder.encode_batch(batch.texts, self._threads)
+        ids, ends = ids.astype(self._type), np.cumsum(lengths)
+        self.counts += np.bincount(ids, minlength=len(self.counts))
+        self._document_ends.frombytes((self.tokens + ends[np.array(batch.ends)]).tobytes())
+        self.tokens += len(ids)
+        self._bytes += sum(batch.sizes)
+        self._characters += sum(map(len, batch.texts))
+        if self._keep_ids:
+            self._ids += ids.tobytes()
+        return Encoded(ids, lengths)
+
+    def finish(self) -> TokenStats:
+        if not self._bytes:
+            raise UsageError(NO_DATA)
+        return TokenStats(
+            self.counts,
+            np.diff(self._document_ends),
+            np.frombuffer(self._ids, self._type),
+            self.encoder.vocab_size,
+            self.encoder,
+            self._bytes,
+            self._characters,
+        )
+
+
+def batched(texts: Iterable[tuple[str, int, bool]]) -> Iterator[TextBatch]:
+    """From each text, its size and whether it ends its document."""
+    held, total = [], 0
+    for item in texts:
+        held.append(item)
+        total += item[1]
+        if total >= BATCH_BYTES:
+            yield TextBatch(*zip(*held, strict=True))
+            held, total = [], 0
+    if held:
+        yield TextBatch(*zip(*held, strict=True))
+
+
+def vocabulary_size(encoder: Encoder | None, vocab_size: int | None) -> int | None:
+    if vocab_size is not None:
+        vocab_size = require_int("vocab_size", vocab_size, 1, MAX_IDS)
+    if encoder and vocab_size not in (None, encoder.vocab_size):
+        raise UsageError(
+            f"vocab_size is {vocab_size:,}, but the tokenizer has {encoder.vocab_size:,} tokens, "
+            "special ones included. Leave vocab_size out."
+        )
+    return encoder.vocab_size if encoder else vocab_size
+
+
+def stats_of_ids(
+    rows: Sequence[Any], encoder: Encoder | None, vocab_size: int | None
+) -> TokenStats:
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    if not lengths.any():
+        raise UsageError(NO_DATA)
+    ids = np.concatenate(rows, dtype=np.int32, casting="unsafe")
+    row = int(np.searchsorted(np.cumsum(lengths), ids.argmax(), side="right"))
+    check_id(int(ids.max()), row, vocab_size)
+    counts = count_ids(ids)
+    return TokenStats(counts, lengths, ids.astype(id_type(len(counts))), vocab_size, encoder)

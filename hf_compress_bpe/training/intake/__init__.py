@@ -1,1 +1,0 @@
-"""From the user's data to counted words and samples."""

@@ -1,0 +1,61 @@
+"""Whether the run's split suits the text."""
+
+import re
+import warnings
+from collections.abc import Iterable
+
+from tokenizers import Regex, pre_tokenizers
+
+from hf_compress_bpe.counting.gather import Corpus
+from hf_compress_bpe.counting.sample import texts_of
+from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.training.marks import is_written_with_marks
+
+
+def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
+    remove_matches = pre_tokenizers.Split(Regex(pattern), behavior="removed")
+    for text in (t for source in corpus.sources for t in texts_of(source.sample.blocks())):
+        if gaps := remove_matches.pre_tokenize_str(text):
+            warnings.warn(
+                f"{option('split_regex')} does not match all of the text, such as "
+                f"{gaps[0][0][:20]!r}. Here such stretches become pieces of their own, but "
+                "tiktoken would drop them. "
+                r"End the pattern with |[\s\S] to match everything.",
+                TokenizerWarning,
+                stacklevel=3,
+            )
+            return
+
+
+def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
+    if joined := [token for token in tokens if re.search(rb"[!-~] ", token)]:
+        warnings.warn(
+            f"This split does not divide text into words, so {len(joined):,} of the tokens reach "
+            f"past a word's end, such as {joined[0].decode(errors='replace')!r}. A prompt can then "
+            "end inside a token. The default split prevents that.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+
+
+def warn_of_cut_marks(corpus: Corpus, base: Splitter) -> None:
+    if len(base.pieces(["कि".encode()]).counts) > 1 and any(
+        map(is_written_with_marks, corpus.sources)
+    ):
+        warnings.warn(
+            "The text has combining marks, as in Hindi or Thai, and the base's split cuts words "
+            f"at each. Without {option('like')}, such text takes far fewer tokens.",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+
+
+def refuse_cut_marks(corpus: Corpus) -> None:
+    """For shards with GPT-4's split, which `standard` took unasked when they were of version 2."""
+    for source in filter(is_written_with_marks, corpus.sources):
+        raise UsageError(
+            f"{source.name or 'The text'} has combining marks, as in Hindi or Thai, and the "
+            "shards were counted with GPT-4's split, which cuts words at each. Count again with "
+            f"the default split, or pass {option('split', 'gpt4')} and get far more tokens."
+        )

@@ -1,0 +1,198 @@
+"""A training record as a few lines for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hf_compress_bpe.adapting.model.summary import adaptation_lines, score_lines
+from hf_compress_bpe.corpus.account import account_lines
+from hf_compress_bpe.corpus.reading import FAULTS
+from hf_compress_bpe.display import human_bytes, printable
+from hf_compress_bpe.errors import option
+from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
+from hf_compress_bpe.training.mixing.summary import mixture_lines
+
+_SPLITS = {
+    "gpt4": ", which every llama.cpp runs",
+    "gpt4-joiners": ", which keeps combining marks in their words. Only a recent llama.cpp runs it",
+}
+_UNCHECKED = {
+    "tiny": "The text has fewer than {min_documents} distinct documents, so a token only had to "
+    "occur more than once.",
+    "parts": "Where documents are few or over 4 MB, their parts of about 20 KB stood in for them, "
+    "so one document can have supplied a token.",
+    "word counts": "Word counts come from no document, so their words were not checked.",
+    "sample": "Shards counted without these rules were judged by their sample alone: rare tokens "
+    "are missing, and a key outside it can be learned. Count them again.",
+}
+
+
+def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
+    if record["operation"] == "train":
+        lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
+        if not (record["settings"].get("min_documents") or record["settings"].get("skip_secrets")):
+            lines.append(
+                "Private text was not kept out, so tokens can quote it. "
+                f"{option('preset', 'standard')} keeps it out."
+            )
+        lines += _prompt_ends(record) if record["merges"]["superwords"] else []
+        lines += mixture_lines(record["mixture"]) if "mixture" in record else []
+        lines += _held_out(record["held_out"]) if record["held_out"] else []
+    elif record["operation"] == "adapt":
+        lines = [*adaptation_lines(record), *corpus_lines(record["corpus"]), *score_lines(record)]
+    else:
+        corpus = corpus_lines({**record["corpus"], "sources": ()})
+        lines = [_headline(record), *corpus, *_effects(record["changes"])]
+        lines += _by_source(record["held_out"] or {}, "base", "before", "after")
+    if seen := record["corpus"].get("held_out_seen_share"):
+        lines.append(f"{seen:.0%} of that text was also trained on, so it is not truly held out.")
+    if not record["held_out"]:
+        asking = f"{option('holdout', 0.02)} or {option('eval_data')}"
+        lines.append(f"No text was held out. For held-out figures, pass {asking}.")
+    return "\n".join(map(printable, lines))
+
+
+def _overview(record: Mapping[str, Any]) -> Iterator[str]:
+    settings, merges = record["settings"], record["merges"]
+    method = f"the {settings['objective']} objective"
+    if settings.get("preset"):
+        method = f"the {settings['preset']} preset and {method}"
+    yield f"Trained {record['vocab_size']:,} tokens with {method}."
+    line = f"Merges: {merges['total']:,}"
+    if merges["superwords"]:
+        line += f", the last {merges['superwords']:,} learned across words"
+    if "exact" in settings:
+        chosen = merges["chosen_by_compressor"]
+        line += f"; the compressor chose {chosen:,}"
+        line += "" if chosen == merges["total"] else ", code-length the rest"
+    yield line + "."
+    if settings["split"] and not settings["superwords"]:
+        remark = _SPLITS.get(settings["split"], "") if settings["digits"] == "left" else ""
+        yield f"Split: {settings['split']}{remark}."
+    if merges.get("whole_word_tokens"):
+        yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
+    if morphemes := record.get("morphemes"):
+        yield (
+            f"Morphemes: known for {morphemes['known_share']:.1%} of the words in the text, and "
+            f"{morphemes['divided_share']:.1%} are divided. Encoding does not see them."
+        )
+
+
+def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:
+    ends = record.get("prompt_ends", {})
+    kinds = [kind for kind in ("sentence", "colon") if ends.get(kind) is not None]
+    shares = " and ".join(f"{ends[kind]:.0%} of {kind} ends" for kind in kinds)
+    where = "held-out text" if record["held_out"] else "a sample of the training text"
+    if record["settings"]["superword_span"] == "sentence":
+        yield "A prompt can end safely at a colon or a sentence's end, but not mid-sentence."
+        if record["settings"]["digits"] == "left":
+            yield f"llama.cpp runs superwords only if trained with {option('digits', 'right')}."
+        return
+    if shares:
+        yield f"On {where}, {shares} lie inside a token."
+    yield (
+        "A prompt that ends inside a superword is scored wrongly by lm-evaluation-harness, or "
+        "crashes it, and TRL masks the wrong text. llama.cpp may give other ids. Before you "
+        f"pretrain, leave {option('superword_span')} out."
+    )
+
+
+def _roles(config: Mapping[str, Any]) -> Iterator[str]:
+    roles = ((role, config.get(f"{role}_token")) for role in ("bos", "eos", "pad"))
+    if named := [f"{role} {token}" for role, token in roles if isinstance(token, str)]:
+        yield f"Special tokens: {', '.join(named)}."
+
+
+def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
+    documents = f"{corpus['documents']:,} document{'' if corpus['documents'] == 1 else 's'}"
+    yield f"Read {human_bytes(corpus['bytes'])} in {documents}."
+    yield from account_lines(corpus)
+    yield from (f"{label}: {corpus[key]:,}." for key, label in FAULTS.items() if corpus.get(key))
+    yield from _privacy(corpus["privacy"]) if "privacy" in corpus else ()
+    if corpus.get("count_threshold") is not None:
+        yield (
+            f"To fit in memory, the rarest words (counted under {corpus['count_threshold']:g} "
+            "times, and some counted just that often) were left out: "
+            f"{corpus['left_out_share']:.2%} of the text."
+        )
+    for source in corpus.get("sources", ()):
+        if source["bytes_per_token"] is not None:
+            label = "Training text"
+            if len(corpus["sources"]) > 1 or source["name"]:
+                label += f" of {source['name'] or 'the unnamed inputs'}"
+                label += f" ({human_bytes(source['bytes'])}, weight {source['weight']:g})"
+            yield f"{label}: {source['bytes_per_token']:.2f} bytes per token, on a sample."
+
+
+def _privacy(privacy: Mapping[str, Any]) -> Iterator[str]:
+    if privacy["min_documents"] > 1 and "tiny" not in privacy["unchecked"]:
+        yield f"A token was learned only if {privacy['min_documents']} distinct documents hold it."
+    yield from (_UNCHECKED[name].format(**privacy) for name in privacy["unchecked"])
+    if size := privacy["long_document_bytes"]:
+        yield (
+            f"A document of {human_bytes(size)} counted as one. If it is many texts, pass "
+            f"{option('documents', 'line')}, or name it as a source of its own."
+        )
+    if share := privacy["secret_share"]:
+        yield f"What looks like a key or an e-mail address was left out: {max(share, 1e-4):.2%}."
+
+
+def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:
+    ours, classic = held_out["tokenizer"], held_out["classic_bpe"]
+    yield ""
+    title = f"Held-out text ({human_bytes(held_out['bytes'])})"
+    yield f"{title:<28}{'classic BPE':>12}{'this':>12}{'change':>9}"
+    for key, label, style in (
+        ("bytes_per_token", "bytes per token", ".2f"),
+        ("tokens", "tokens", ","),
+        ("gzip_bytes", "gzip size of the ids", ","),
+    ):
+        if classic[key] and ours[key]:
+            change = ours[key] / classic[key] - 1
+            yield f"  {label:<26}{classic[key]:>12{style}}{ours[key]:>12{style}}{change:>+9.1%}"
+    yield from _by_source(held_out, "classic_bpe", "classic BPE", "this")
+    if classic["vocab_size"] < ours["vocab_size"]:
+        yield (
+            f"Classic BPE ran out of pairs at {classic['vocab_size']:,} tokens, "
+            "so part of the change comes from a larger vocabulary."
+        )
+
+
+def _by_source(held_out: Mapping[str, Any], peer: str, *titles: str) -> Iterator[str]:
+    if "sources" in held_out:
+        yield "{:<28}{:>12}{:>12}{:>9}".format("Bytes per token, by source", *titles, "change")
+    for source in held_out.get("sources", ()):
+        name = source["name"] or "unnamed inputs"
+        theirs, ours = (source[key]["bytes_per_token"] for key in (peer, "tokenizer"))
+        if theirs and ours:
+            label = f"{name} ({human_bytes(source['bytes'])})"
+            yield f"  {label:<26}{theirs:>12.2f}{ours:>12.2f}{ours / theirs - 1:>+9.1%}"
+        else:
+            yield f"  {name}: too little of it is held out to tell."
+
+
+def _headline(record: Mapping[str, Any]) -> str:
+    changes = record["changes"]
+    sizes = (
+        f"{record['base'] or 'the tokenizer'} from {changes['base_vocab_size']:,} "
+        f"to {record['vocab_size']:,} tokens"
+    )
+    if record["operation"] == "shrink":
+        return f"Shrank {sizes}. Ids moved: {changes['ids_moved']:,} (see {ID_MAP_FILE})."
+    added = f"{changes['merges_added']:,} merges"
+    if changes["characters_added"]:
+        added += f" and {changes['characters_added']:,} characters or bytes that it lacked"
+    return (
+        f"Extended {sizes}, with {added}. Old ids moved: {changes['ids_moved']:,}. "
+        f"Unreachable new tokens: {changes['unreachable_new_tokens']:,}."
+    )
+
+
+def _effects(changes: Mapping[str, Any]) -> Iterator[str]:
+    failures = changes["training_new_round_trip_failures"]
+    yield f"New round-trip failures, on a sample of the training text: {failures:,}."
+    labels = {"training": "A sample of the training text", "held_out": "Held-out text"}
+    for key, label in labels.items():
+        before, after = (changes.get(f"{key}_bytes_per_token_{w}") for w in ("before", "after"))
+        if before and after:
+            change = after / before - 1
+            yield f"{label}: {before:.2f} -> {after:.2f} bytes per token ({change:+.1%})."
