@@ -62,7 +62,7 @@ def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
 def run_child(method: str, file: str) -> None:
     import hf_compress_bpe as hcb
     from hf_compress_bpe.scores.ngrams import count_orders
-    from tests.reference_metrics import conditional_entropy
+    from tests.support.reference_metrics import conditional_entropy
 
     with np.load(file) as arrays:
         ids, lengths = arrays["ids"], arrays["lengths"]

@@ -18,7 +18,7 @@ from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Merge, Vocabulary
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.training.symbols import to_sequences
-from tests.reference import model_of
+from tests.support.reference import model_of
 
 TRAINING_BYTES = 8_000_000
 SIZES = (1024, 8192, 32768)

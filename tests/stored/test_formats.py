@@ -16,8 +16,8 @@ from hf_compress_bpe.counting.shards import shard_header
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.training.summary import summarize
-from tests.fake_hub import hub_fixture  # noqa: F401
 from tests.stored.write_data import BASE, DATA, HELD_OUT, OTHER, STUDIES, TRAIN, gzip_size
+from tests.support.fake_hub import hub_fixture  # noqa: F401
 
 
 def read_json(path):

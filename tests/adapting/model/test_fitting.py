@@ -1,0 +1,75 @@
+"""The parts of `adapt`'s fitting, against plain autograd and plain arithmetic."""
+
+import pytest
+
+pytestmark = pytest.mark.torch
+torch = pytest.importorskip("torch")
+
+from hf_compress_bpe.adapting.model import fitting  # noqa: E402
+from hf_compress_bpe.adapting.model.gradients import row_gradients  # noqa: E402
+from hf_compress_bpe.adapting.model.reader import Reader  # noqa: E402
+from hf_compress_bpe.adapting.model.rows import NewRows, Outputs  # noqa: E402
+from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written  # noqa: E402
+from tests import bases, tiny_models  # noqa: E402
+
+ROWS = slice(20, 28)
+
+
+def random_ids(*shape):
+    return torch.randint(30, shape, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("kind", list(tiny_models.KINDS)[:5])
+def test_the_rows_gradients_are_autograds(kind):
+    model, ids = tiny_models.build(kind, 30), random_ids(3, 12)
+    (model(ids, labels=ids).loss * ids[:, 1:].numel()).backward()
+    reading, writing = model.get_input_embeddings().weight, model.get_output_embeddings().weight
+    expected = reading.grad[ROWS].clone(), writing.grad[ROWS].clone()
+    model.requires_grad_(False).zero_grad()
+    read, written = row_gradients(model, ROWS, ids[:, :-1], ids[:, 1:])
+    found = [read + written] * 2 if reading is writing else [read, written]
+    torch.testing.assert_close(found, list(expected), atol=1e-4, rtol=1e-4)
+    assert reading.grad is None
+
+
+def test_a_gradient_that_overflows_changes_nothing(monkeypatch):
+    model, pieces = tiny_models.build("untied", 30).requires_grad_(False), [[3, 4]] * 8
+    overflowed = torch.full((8, 16), torch.inf)
+    monkeypatch.setattr(fitting, "row_gradients", lambda *_: (overflowed, overflowed))
+    with torch.no_grad():
+        fitting.fit_rows(model, ROWS, pieces, random_ids(6, 9).split(2), lambda _: None)
+    weight = model.get_input_embeddings().weight
+    torch.testing.assert_close(weight[ROWS], weight[[3, 4]].mean(0).expand(8, -1))
+
+
+def test_a_piece_that_is_never_predicted_does_not_drag_its_token_down():
+    torch.manual_seed(0)
+    states, matrix = 10 + torch.randn(200, 16), 0.1 * torch.randn(30, 16)
+    matrix[0] -= 5
+    start = NewRows(matrix, slice(20, 22), [[0, 1], [2, 3]], Outputs(states, torch.arange(1, 20)))()
+    logits = (states @ matrix.T).mean(0)
+    assert logits[[0, 1]].mean() < -300
+    assert (states @ start[0]).mean() >= logits[1:20].min()
+    torch.testing.assert_close(start[1], matrix[[2, 3]].mean(0), atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("count", [5, 500])
+def test_shaping_levels_large_directions_and_leaves_small_ones(count):
+    torch.manual_seed(0)
+    states = torch.randn(count, 16) * torch.tensor([1000.0, *[1.0] * 15])
+    shaping = Outputs(states, torch.arange(3)).shaping()
+    assert (states @ shaping).square().mean(0).max() < 10
+    assert shaping.diagonal()[1:].min() > 0.5
+
+
+def test_a_chat_model_writes_half_of_its_texts_in_its_format(real_text):
+    tokenizer = bases.with_template(bases.byte_level(real_text[:1], 300))
+    model = tiny_models.build("tied", len(tokenizer))
+    model.generation_config.update(do_sample=True, top_k=1, eos_token_id=list(range(200)))
+    reader = Reader(tokenizer.backend_tokenizer, tokenizer.bos_token_id)
+    texts = self_written(model, reader, chat_opening(tokenizer), 8, 40, lambda _: None)
+    assert [text.startswith("user: ") for text in texts] == [False] * 4 + [True] * 4
+    assert len(set(texts)) == 8
+    assert min(map(len, texts)) > 25
+    tokenizer.chat_template = None
+    assert chat_opening(tokenizer) is None
