@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.bulk.crew import Crew
 from hf_compress_bpe.corpus.bulk.packed import Packed
-from hf_compress_bpe.corpus.reading import OnError, Part, ReadOptions
+from hf_compress_bpe.corpus.options import OnError, ReadOptions
+from hf_compress_bpe.corpus.reading import Part
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sources import WeightedSource
 from hf_compress_bpe.errors import UsageError

@@ -8,7 +8,7 @@ from typing import Any
 from hf_compress_bpe.adapting.base import Base, load_base
 from hf_compress_bpe.adapting.extension import Extension
 from hf_compress_bpe.adapting.result import AdaptedResult
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.errors import require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory

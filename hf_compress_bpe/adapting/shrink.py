@@ -8,7 +8,7 @@ from hf_compress_bpe.adapting.base import load_base
 from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, tokens_for
 from hf_compress_bpe.adapting.keeping import best_tokens, required_tokens
 from hf_compress_bpe.adapting.result import AdaptedResult
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.gather import gather
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.tally import Counting

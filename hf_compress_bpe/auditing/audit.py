@@ -9,7 +9,7 @@ from hf_compress_bpe.auditing import files
 from hf_compress_bpe.auditing.findings import Finding, findings
 from hf_compress_bpe.auditing.report import audit_page, audit_text
 from hf_compress_bpe.corpus.named import named_sources
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.encoding.switching import accelerated
 from hf_compress_bpe.errors import UsageError, option, picked, require_int, require_switches

@@ -13,7 +13,7 @@ from hf_compress_bpe.cli.arguments import (
     as_weights,
 )
 from hf_compress_bpe.cli.flag import Flag, Repeated, choice, left_open, switch
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
 from hf_compress_bpe.scores.settings import COMPRESSOR_LEVELS
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit

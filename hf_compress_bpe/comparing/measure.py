@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from hf_compress_bpe.corpus.named import named_sources, one_source
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.encoding.switching import accelerated
 from hf_compress_bpe.errors import UsageError, as_list, option, picked, require_choice, require_int
 from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, parse_size

@@ -1,6 +1,7 @@
 """How much the readers hold in memory at once."""
 
-from hf_compress_bpe.corpus.reading import ReadOptions, refusal
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import refusal
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import MIN_TRAINING_MEMORY, parse_size

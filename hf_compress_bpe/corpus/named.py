@@ -10,7 +10,8 @@ from typing import Any
 from hf_compress_bpe.corpus.columns import is_wordy, named_column, plain
 from hf_compress_bpe.corpus.inputs import holds_inputs
 from hf_compress_bpe.corpus.objects import Column, is_table
-from hf_compress_bpe.corpus.reading import ReadOptions, excerpt, refusal
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import excerpt, refusal
 from hf_compress_bpe.corpus.repeats import refuse_repeats
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.display import printable

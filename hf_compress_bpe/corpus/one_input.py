@@ -12,7 +12,8 @@ from hf_compress_bpe.corpus.folders import SavedDataset
 from hf_compress_bpe.corpus.formats import File
 from hf_compress_bpe.corpus.lookalikes import BYTES_INSPECTED, check_start
 from hf_compress_bpe.corpus.objects import InMemory, read_object, read_saved_dataset
-from hf_compress_bpe.corpus.reading import Current, Part, Reading, ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import Current, Part, Reading
 
 AS_TEXT = ("text", "source code")
 

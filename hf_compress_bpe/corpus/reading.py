@@ -4,19 +4,17 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 from hf_compress_bpe.corpus.account import Account, account_record
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 
 if TYPE_CHECKING:
     from hf_compress_bpe.corpus.bulk.crew import Crew
 
 Part = tuple[bytes, bool]  # valid UTF-8, and whether it ends its document
-Documents = Literal["file", "paragraph", "line"]
-OnError = Literal["stop", "replace", "skip"]
 FAULTS = {
     "empty_rows": "Empty rows skipped",
     "skipped": "Bad rows or files skipped",
@@ -28,20 +26,6 @@ class Turn(bytes):
     """One of a row's several texts, as in a chat. For privacy, they are all one document."""
 
     row: bytes
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    text_column: str | None = None
-    documents: Documents = "file"
-    on_error: OnError = "stop"
-    max_memory: str | int = DEFAULT_MAX_MEMORY  # which bounds the length of a row
-
-    def __post_init__(self) -> None:
-        require_choice("documents", self.documents, get_args(Documents))
-        require_choice("on_error", self.on_error, get_args(OnError))
-        if not isinstance(self.text_column, str | None):
-            raise UsageError(f"text_column must be a column's name; got {self.text_column!r}.")
 
 
 @dataclass

@@ -18,7 +18,8 @@ from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_in
 from hf_compress_bpe.corpus.inputs import Input, Resolver
 from hf_compress_bpe.corpus.objects import InMemory, is_table
 from hf_compress_bpe.corpus.one_input import AS_TEXT, read_input
-from hf_compress_bpe.corpus.reading import FAULTS, Part, Reading, ReadOptions, refusal
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import FAULTS, Part, Reading, refusal
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.progress import say
 

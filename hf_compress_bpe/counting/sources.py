@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source, sources_or_row
-from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.counted import Counted
 from hf_compress_bpe.counting.shards import shard_header

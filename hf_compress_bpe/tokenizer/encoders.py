@@ -4,7 +4,7 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -20,6 +20,26 @@ from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+# An Encoding takes many times the memory of its text, and about a kilobyte however short that is.
+_BATCH_CHARACTERS, _CHARACTERS_PER_TEXT = 1_000_000, 32
+
+
+def ids_of(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[list[int]]:
+    """Each text's ids, with no special tokens added."""
+    for batch in _batches(texts):
+        for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False):
+            yield encoding.ids
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += len(text) + _CHARACTERS_PER_TEXT
+        if size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 class Encoded(NamedTuple):
@@ -159,8 +179,7 @@ class FastEncoder(Encoder):
             raise UsageError(f"The tokenizer {name} has an empty vocabulary; train it first.")
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
-        encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
+        return list(ids_of(self.tokenizer, texts))
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return self.tokenizer.decode_batch(rows, skip_special_tokens=False)

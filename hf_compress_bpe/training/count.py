@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.account import account_record
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import refuse_inputs_among
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.counting.sources import Inputs, WeightedSource

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.like import blueprint_like
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.document_rule import DocumentRule
 from hf_compress_bpe.counting.gather import gather
 from hf_compress_bpe.counting.sources import Inputs

@@ -19,7 +19,8 @@ import pytest
 import zstandard
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.reading import ReadOptions, ReadStats
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import ReadStats
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
 

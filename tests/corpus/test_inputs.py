@@ -8,7 +8,8 @@ import pyarrow
 import pytest
 
 from hf_compress_bpe.corpus.inputs import as_inputs
-from hf_compress_bpe.corpus.reading import ReadOptions, ReadStats
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import ReadStats
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
 from tests.support.reading import write_fixture  # noqa: F401

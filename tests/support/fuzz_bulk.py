@@ -19,7 +19,7 @@ from hf_compress_bpe.corpus.blocks import cut_blocks, split_at_markers
 from hf_compress_bpe.corpus.bulk.crew import Crew
 from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.bulk.utf8 import valid_length
-from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting import cutting, holders
 from hf_compress_bpe.counting.sample import Sample

@@ -22,7 +22,7 @@ import pyarrow.parquet
 import zstandard
 
 from hf_compress_bpe.corpus import limits
-from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
 

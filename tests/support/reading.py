@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
 

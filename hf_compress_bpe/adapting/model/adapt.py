@@ -18,7 +18,7 @@ from hf_compress_bpe.adapting.model.plan import (
 from hf_compress_bpe.adapting.model.result import AdaptedModel
 from hf_compress_bpe.adapting.model.texts import Sources, Texts
 from hf_compress_bpe.adapting.result import AdaptedResult
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.errors import UsageError, import_extra, option, require_int
 from hf_compress_bpe.hub.sources import sources_record

@@ -13,7 +13,7 @@ from hf_compress_bpe.adapting.model.plan import HOLDOUT, PASSAGE_BYTES
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.named import sources_or_row
-from hf_compress_bpe.corpus.reading import ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.sources import Inputs

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.named import named_sources
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError, require_int
 from hf_compress_bpe.progress import forgiving_stderr, progress
@@ -71,7 +71,7 @@ def pretrained(
     specs = _named_specs(tokenizers, standard)
     require_int("eval_bytes", eval_bytes, 1, MAX_EVAL_BYTES)
     threads = None if threads is None else require_int("threads", threads)
-    options = ReadOptions(text_column, documents, on_error)
+    options = ReadOptions(text_column=text_column, documents=documents, on_error=on_error)
     domains = {} if data is None else named_sources(data, options, "data")
     names = list(languages) if isinstance(languages, Mapping) else []
     translations = {} if languages is None else named_sources(languages, options, "language", names)

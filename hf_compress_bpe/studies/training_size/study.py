@@ -9,7 +9,7 @@ from typing import Any
 import tokenizers
 
 from hf_compress_bpe.corpus.named import named_sources, one_source
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import (
     TokenizerWarning,
     UsageError,
@@ -81,7 +81,9 @@ def scale(
     limits = _checked_families(families, amounts[0])
     require_int("eval_bytes", eval_bytes, 1, MAX_EVAL_BYTES)
     resources = Resources.of(threads, max_memory)
-    options = ReadOptions(text_column, documents, on_error, max_memory)
+    options = ReadOptions(
+        text_column=text_column, documents=documents, on_error=on_error, max_memory=max_memory
+    )
     source = one_source(data, options)
     sources = {} if domains is None else named_sources(domains, options, "out-of-domain")
     if IN_DOMAIN in sources:

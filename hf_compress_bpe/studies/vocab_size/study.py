@@ -8,7 +8,7 @@ from itertools import groupby
 from os import PathLike
 from typing import Any
 
-from hf_compress_bpe.corpus.reading import Documents, OnError, ReadOptions
+from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.gather import Corpus, Intake
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.tally import Counting
