@@ -16,7 +16,7 @@ from tokenizers import Tokenizer
 
 import hf_compress_bpe as hcb
 from benchmarks.harness import argument_parser, print_table, read_corpus
-from hf_compress_bpe.corpus.segmentations import LETTERS
+from hf_compress_bpe.training.segmentations import LETTERS
 
 SETTINGS = {
     "classic BPE": {"preset": "classic", "split": "gpt4"},

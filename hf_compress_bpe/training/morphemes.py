@@ -12,15 +12,15 @@ from typing import Any, TypedDict
 import numpy as np
 
 from hf_compress_bpe.corpus.reading import excerpt
-from hf_compress_bpe.corpus.segmentations import (
+from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.training.segmentations import (
     LETTERS,
     Cuts,
     cuts_between,
     folded,
     read_segmentations,
 )
-from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 
 # From a word to its parts, or to None for one that it does not know.
 Segmenter = Callable[[str], Sequence[str] | None]

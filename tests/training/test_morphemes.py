@@ -13,8 +13,8 @@ import morfessor
 import pytest
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.corpus.segmentations import read_segmentations
 from hf_compress_bpe.hub.card import render_card
+from hf_compress_bpe.training.segmentations import read_segmentations
 from tests.support.reading import jsonl
 
 STEMS = ["ev", "göz", "çiçek", "şehir", "deniz", "kedi", "öğrenci", "gün", "köprü", "ülke"]

@@ -26,7 +26,7 @@ def command(
     **keywords: Any,
 ) -> None:
     """Train on Python's own source and compare the presets with classic BPE."""
-    from hf_compress_bpe.corpus.demo import standard_library_texts
+    from hf_compress_bpe.cli.demo_text import standard_library_texts
 
     texts = standard_library_texts()
 
