@@ -1,13 +1,27 @@
-"""Large arrays whose memory goes back to the system as soon as they are dropped."""
+"""Arrays for the kernels: packed byte strings, and large ones that are freed at once."""
 
 import mmap
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+# Kernels read up to 16 bytes past the start of the last word.
+PADDING = 16
 _HUGE_PAGE_BYTES = 1 << 21
+
+
+def padded(chunks: Iterable[bytes | memoryview]) -> np.ndarray:
+    return np.frombuffer(bytearray().join([*chunks, bytes(PADDING)]), np.uint8)
+
+
+def bounds_of(lengths: np.ndarray) -> np.ndarray:
+    """Where strings of these lengths start if they lie end to end, and where the last ends."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
 
 
 def mapped_zeros(length: int, dtype: DTypeLike) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from hf_compress_bpe.adapting.alphabet import implied_split
-from hf_compress_bpe.corpus.bulk.packed import bounds_of
+from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.splitters import Splitter, splitter_for
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.encoder import encode

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from xxhash import xxh3_64
 
-from hf_compress_bpe.corpus.bulk.packed import padded
+from hf_compress_bpe.arrays import padded
 from hf_compress_bpe.counting.holders import EVERYWHERE, PART_BITS, document_of
 from hf_compress_bpe.counting.sample import Entry
 from hf_compress_bpe.counting.words import Words

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.corpus.bulk.packed import bounds_of, padded
+from hf_compress_bpe.arrays import bounds_of, padded
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
 

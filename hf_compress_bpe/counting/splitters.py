@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from tokenizers import Tokenizer, models, trainers
 
-from hf_compress_bpe.arrays import mapped_zeros
+from hf_compress_bpe.arrays import mapped_zeros, padded
 from hf_compress_bpe.corpus.blocks import (
     CONTEXT_BYTES,
     CUT_PATTERNS,
@@ -19,7 +19,6 @@ from hf_compress_bpe.corpus.blocks import (
     cut_at_line_or_word,
     cut_blocks,
 )
-from hf_compress_bpe.corpus.bulk.packed import padded
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.damping import damped, words_of_blocks
 from hf_compress_bpe.counting.secrets import ends_around_secrets

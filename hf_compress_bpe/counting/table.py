@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.arrays import mapped_zeros
-from hf_compress_bpe.corpus.bulk.packed import PADDING
+from hf_compress_bpe.arrays import PADDING, mapped_zeros
 from hf_compress_bpe.counting.holders import add_holders
 from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
 from hf_compress_bpe.jit import int64, kernel, prefetch, step

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.corpus.bulk.packed import PADDING, bounds_of, padded
+from hf_compress_bpe.arrays import PADDING, bounds_of, padded
 from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes, store_eight_bytes
 
 _CHUNK_BYTES = 1 << 21

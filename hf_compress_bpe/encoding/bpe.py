@@ -9,7 +9,7 @@ from unicodedata import category
 import numpy as np
 from tokenizers import Tokenizer, pre_tokenizers
 
-from hf_compress_bpe.corpus.bulk.packed import bounds_of
+from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.lexicon import ABSENT, Lexicon
 from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hf_compress_bpe.corpus.bulk.packed import bounds_of
+from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.counter import HolderOf
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter

@@ -8,10 +8,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.arrays import bounds_of, padded
 from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.bulk.crew import Crew
 from hf_compress_bpe.corpus.bulk.json_kernel import UNUSUAL, Keys, take_texts
-from hf_compress_bpe.corpus.bulk.packed import Packed, bounds_of, padded
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.reading import Part, Reading
 from hf_compress_bpe.corpus.rows import Rows
 from hf_compress_bpe.corpus.streams import chunks_of, joined

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.arrays import padded
 from hf_compress_bpe.corpus.reading import Part
-
-# Kernels read up to 16 bytes past the start of the last word.
-PADDING = 16
 
 
 class Packed(NamedTuple):
@@ -28,16 +26,6 @@ class Packed(NamedTuple):
     @property
     def documents(self) -> int:
         return len(self.bounds) - 1
-
-
-def padded(chunks: Iterable[bytes | memoryview]) -> np.ndarray:
-    return np.frombuffer(bytearray().join([*chunks, bytes(PADDING)]), np.uint8)
-
-
-def bounds_of(lengths: np.ndarray) -> np.ndarray:
-    bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
-    return bounds
 
 
 def packed_lines(chunk: bytes) -> Iterator[Part | Packed]:

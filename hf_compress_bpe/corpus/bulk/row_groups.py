@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow
 
+from hf_compress_bpe.arrays import bounds_of, padded
 from hf_compress_bpe.corpus import limits
 from hf_compress_bpe.corpus.bulk.crew import Crew
-from hf_compress_bpe.corpus.bulk.packed import Packed, bounds_of, padded
+from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.bulk.utf8 import valid_length
 from hf_compress_bpe.corpus.objects import arrow_rows
 from hf_compress_bpe.corpus.reading import Part, Reading

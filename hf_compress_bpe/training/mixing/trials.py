@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from hf_compress_bpe.corpus.bulk.packed import bounds_of
+from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.counted import Counted
 from hf_compress_bpe.counting.gather import gather
 from hf_compress_bpe.counting.sources import Inputs, weighted
