@@ -3,22 +3,22 @@
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from dataclasses import KW_ONLY, dataclass
+from functools import wraps
+from typing import Annotated, Any, BinaryIO
 
 from hf_compress_bpe.corpus.bulk.crew import Crew
 from hf_compress_bpe.corpus.bulk.packed import Packed
-from hf_compress_bpe.corpus.options import OnError, ReadOptions
+from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.reading import Part
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sources import WeightedSource
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
-from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
+from hf_compress_bpe.options import Option, ShowProgress, described
 from hf_compress_bpe.training.count import count_into, shard_counting
-from hf_compress_bpe.training.presets import PresetName
-from hf_compress_bpe.training.settings import END_TOKEN
+from hf_compress_bpe.training.options import ShardOptions
 
 try:
     from datatrove.io import get_datafolder
@@ -30,50 +30,35 @@ except ModuleNotFoundError as error:
 
 __all__ = ["CountWords"]
 
-_NOT_OPTIONS = ("self", "__class__", "output_folder")
 _SHARD_NAME = re.compile(r"\d+-of-(\d+)\.parquet")
 
 
+@dataclass(frozen=True)
+class _StepOptions(ShardOptions):
+    output_folder: Annotated[Any, Option("Anything that datatrove takes as a folder.")]
+    _: KW_ONLY
+    threads: Annotated[int | None, Option("datatrove gives a task one core by default.", low=1)] = 1
+    show_progress: ShowProgress = False
+
+
 class CountWords(PipelineStep):
-    """The last step of a pipeline. Task 3 of 8 writes `00003-of-00008.parquet`.
+    """The last step of a pipeline. Task 3 of 8 writes `00003-of-00008.parquet`."""
 
-    Args:
-        output_folder: Anything that datatrove takes as a folder.
-        threads: The default is 1, since datatrove gives a task one core unless told otherwise.
-        preset, split, split_regex, digits, special_tokens, eos_token, damp, min_documents,
-            skip_secrets, on_error, max_memory: As for `count`.
-    """
-
+    __doc__ = described(__doc__, _StepOptions)
     name = "Count words"
     type = "TOKENIZER"
 
-    def __init__(
-        self,
-        output_folder: Any,
-        *,
-        preset: PresetName | None = None,
-        split: WordSplit | None = None,
-        split_regex: str | None = None,
-        digits: Digits | None = None,
-        special_tokens: Sequence[str] = (),
-        eos_token: str | None = END_TOKEN,
-        damp: bool | None = None,
-        min_documents: int | None = None,
-        skip_secrets: bool | None = None,
-        on_error: OnError = ReadOptions.on_error,
-        threads: int | None = 1,
-        max_memory: str | int = DEFAULT_MAX_MEMORY,
-    ) -> None:
-        # Plain values, since the step is pickled for the workers and logged as JSON.
-        keywords = {**locals(), "show_progress": False}
-        self._keywords = {k: v for k, v in keywords.items() if k not in _NOT_OPTIONS}
+    @wraps(_StepOptions.__init__, assigned=())  # type: ignore[misc]
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__()
-        if isinstance(output_folder, os.PathLike):
-            output_folder = os.fspath(output_folder)
-        self.output_folder = get_datafolder(output_folder)
-        self._options = ReadOptions(on_error=on_error)
+        given = _StepOptions(*arguments, **keywords)
+        folder = given.output_folder
+        self.output_folder = get_datafolder(
+            os.fspath(folder) if isinstance(folder, os.PathLike) else folder
+        )
+        self._options = given.part(ShardOptions)
         # A mistake should stop the job here, not in each of its tasks.
-        shard_counting(self._keywords)
+        shard_counting(self._options)
 
     def run(self, data: Iterable[Any] | None, rank: int = 0, world_size: int = 1) -> None:
         if data is None:
@@ -83,7 +68,7 @@ class CountWords(PipelineStep):
         source = WeightedSource(None, _TaskSource(data, self._options), multiplier=1, unit=1)
         with self.track_time("task"), self._publishing(name) as file:
             where, part = self.output_folder.resolve_paths(name), (rank, world_size)
-            stats = count_into(file, where, [source], shard_counting(self._keywords), part)
+            stats = count_into(file, where, [source], shard_counting(self._options), part)
         for label, value in stats.items():
             self.stat_update(label, value=value, unit="task")
 

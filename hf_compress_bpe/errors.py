@@ -1,22 +1,13 @@
-"""Telling users what to change: the errors, the checks that raise them, and the options' names."""
+"""Telling users what to change: the errors, and the options' names."""
 
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
 from importlib import import_module
-from numbers import Integral, Real
-from typing import Any, TypeVar
-
-Group = TypeVar("Group")
+from typing import Any
 
 # A flag that is repeated to give a list is named for one item.
 _REPEATED = {"special_tokens", "weights", "domains", "languages"}
-_SWITCHES = {
-    *("add_bos", "balance", "create_pr", "damp", "exact", "fim", "keep_ascii", "overwrite"),
-    *("private", "resume", "sample_by_weight", "show_progress", "skip_repeats", "standard"),
-    *("allow_private_tokens", "skip_secrets", "strict", "whole_characters"),
-}
 # Not a context variable, since threads that read and count must see it too.
 _on_command_line = False
 
@@ -96,55 +87,12 @@ def options(values: Mapping[str, object]) -> str:
     return " ".join(option(*each) for each in quoted.items())
 
 
-def picked(group: type[Group], keywords: Mapping[str, Any]) -> Group:
-    """The dataclass `group`, from those of a function's `keywords` that are its fields."""
-    names = {field.name for field in fields(group)}  # type: ignore[arg-type]
-    return group(**{name: value for name, value in keywords.items() if name in names})
-
-
-def require_int(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
-    """In each check, `name` is a keyword, or else a phrase that starts the message."""
-    if not isinstance(value, Integral) or int(value) < low or (high and int(value) > high):
-        allowed = f"from {low:,} to {high:,}" if high else f"of at least {low:,}"
-        raise _refusal(name, f"a whole number {allowed}", value)
-    return int(value)
-
-
-def require_number(name: str, value: Any, low: float, below: float | None = None) -> float:
-    if not isinstance(value, Real) or not low <= float(value) or (below and float(value) >= below):
-        allowed = f"at least {low:g}" + (f" and below {below:g}" if below else "")
-        raise _refusal(name, f"a number, {allowed}", value)
-    return float(value)
-
-
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """For choices that only a run knows. `name` is a keyword, or the message's first words."""
     if not isinstance(value, str) or value not in choices:
-        raise _refusal(name, f"one of {', '.join(choices)}", value)
-
-
-def require_ints(
-    name: str, values: Any, low: int = 1, high: int | None = None, each: str = ""
-) -> list[int]:
-    """One or more whole numbers, which may be written like `1e6`, sorted and without repeats."""
-    listed = [int(v) if isinstance(v, float) and v.is_integer() else v for v in as_list(values)]
-    if not listed:
-        raise UsageError(f"{option(name)} is empty; give at least one.")
-    return sorted(
-        {require_int(each or f"Each of {option(name)}", value, low, high) for value in listed}
-    )
-
-
-def require_switches(keywords: Mapping[str, Any]) -> None:
-    """A setting from a config file or the environment is often a string, and "false" is true."""
-    for name, value in keywords.items():
-        if name in _SWITCHES and value not in (True, False, None):
-            raise _refusal(name, "True or False", value)
+        subject = option(name) if name.isidentifier() else name
+        raise UsageError(f"{subject} must be one of {', '.join(choices)}; got {value!r}.")
 
 
 def as_list(value: Any) -> list:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
-def _refusal(name: str, allowed: str, value: object) -> UsageError:
-    subject = option(name) if name.isidentifier() else name
-    return UsageError(f"{subject} must be {allowed}; got {value!r}.")

@@ -8,9 +8,8 @@ import sys
 from dataclasses import dataclass, replace
 
 from hf_compress_bpe.display import human_bytes
-from hf_compress_bpe.errors import UsageError, option, require_int
+from hf_compress_bpe.errors import UsageError, option
 
-DEFAULT_MAX_MEMORY = "4GB"
 MIN_TRAINING_MEMORY = 800_000_000
 
 # The interpreter, numba while it compiles, the sample and read buffers.
@@ -46,7 +45,7 @@ class Resources:
 
     @classmethod
     def of(cls, threads: int | None, max_memory: str | int) -> "Resources":
-        threads = usable_cores() if threads is None else require_int("threads", threads)
+        threads = threads or usable_cores()
         size = parse_size(max_memory)
         if size < MIN_TRAINING_MEMORY:
             raise UsageError(

@@ -5,12 +5,12 @@ those files, so they import nothing slow.
 """
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields
 from enum import Enum
-from functools import cache, wraps
-from numbers import Integral, Real
-from types import UnionType
+from functools import wraps
+from os import PathLike
+from types import NoneType, UnionType
 from typing import (
     Annotated,
     Any,
@@ -24,7 +24,8 @@ from typing import (
     get_origin,
 )
 
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import UsageError, as_list, option
+from hf_compress_bpe.progress import forgiving_stderr
 
 Arguments = ParamSpec("Arguments")
 Given = TypeVar("Given", bound="Options")
@@ -35,8 +36,9 @@ Syntax = Literal[
     "path",  # FILE or DIR, with ~ expanded
     "file text",  # FILE, whose text is the value
     "texts",  # T, repeated
+    "names",  # A,B,..., repeated
     "numbers",  # N,N,...
-    "named numbers",  # NAME=N, repeated
+    "by name",  # NAME=N, repeated
     "limits",  # NAME[=N],...
     "inputs",  # INPUT, repeated: one source
     "sources",  # [NAME=]INPUT, repeated: those without a name are one source
@@ -69,39 +71,42 @@ class Option:
     below: float | None = None
     # What holds if it is left out, where the default itself does not show that.
     usual: str | None = None
-    # On the command line it comes by position; or as this flag; or, with False, not at all.
+    # Whether the command line takes it by position.
     positional: bool = False
-    flag: str | bool = True
+    # Whether the training record shows it. The record is published, so no path or secret may be.
+    recorded: bool = False
 
     def __repr__(self) -> str:
         return "..."  # It would crowd the signature in `help`.
 
     def checked(self, subject: str, value: Any, kind: Any) -> Any:
-        """`value`, if it is of this kind and within the bounds.
-
-        >>> Option("", low=1).checked("The size", 0, int)
-        Traceback (most recent call last):
-        hf_compress_bpe.errors.UsageError: The size must be a whole number of at least 1; got 0.
-        """
+        """`value`, if it is of this kind and within the bounds."""
+        if kind == Sequence[int]:
+            # A size may be written like 1e6.
+            numbers = [
+                int(n) if isinstance(n, float) and n.is_integer() else n for n in as_list(value)
+            ]
+            if not numbers:
+                raise UsageError(f"{subject} is empty; give at least one.")
+            return sorted({self.checked(f"Each of {subject}", number, int) for number in numbers})
         kinds = members(kind)
-        wanted = [self._described(each) for each in kinds if each not in (type(None), Callable)]
+        wanted = [self._described(each) for each in kinds if each not in (NoneType, Callable)]
         if None in wanted:  # Data, paths and tokenizers are checked where they are opened.
             return value
         # Sweeps often pass NumPy's numbers, which JSON cannot hold.
         value = value.item() if getattr(value, "shape", None) == () else value
         if not any(self._fits(value, each) for each in kinds):
-            allowed = " or ".join(filter(None, wanted))
-            raise UsageError(f"{subject} must be {allowed}; got {value!r}.")
-        return value
+            raise UsageError(f"{subject} must be {' or '.join(map(str, wanted))}; got {value!r}.")
+        return bool(value) if bool in kinds and isinstance(value, int) else value
 
     def _fits(self, value: Any, kind: Any) -> bool:
         if kind is bool:
             # A setting from a config file or the environment is often text, and "false" is true.
-            return value is None or (isinstance(value, Integral) and value in (0, 1))
+            return value is None or (isinstance(value, int) and value in (0, 1))
         if kind in (int, float):
             return (
-                isinstance(value, Integral if kind is int else Real)
-                and (self.low is None or value >= self.low)  # type: ignore[operator]
+                isinstance(value, int | kind)
+                and (self.low is None or value >= self.low)
                 and (self.high is None or value <= self.high)
                 and (self.below is None or value < self.below)
             )
@@ -111,17 +116,26 @@ class Option:
 
     def _described(self, kind: Any) -> str | None:
         if get_origin(kind) is Literal:
-            *others, last = get_args(kind)
-            return f"one of {', '.join(get_args(kind))}" if others else last
+            choices = get_args(kind)
+            return f"one of {', '.join(choices)}" if choices[1:] else choices[0]
         if kind is int and self.high is not None:
             return f"a whole number from {self.low:,} to {self.high:,}"
         if kind is int:
             return "a whole number" + ("" if self.low is None else f" of at least {self.low:,}")
         if kind is float:
-            bounds = {"at least": self.low, "at most": self.high, "below": self.below}
-            given = [f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None]
-            return ", ".join(["a number", " and ".join(given)]) if given else "a number"
+            below = "" if self.below is None else f" and below {self.below:g}"
+            return f"a number, at least {self.low:g}{below}"
         return {bool: "True or False", str: "text"}.get(kind)
+
+
+def checked(subject: str, value: Any, kind: Any, **bounds: Any) -> Any:
+    """For a value that is no option of its own, such as one weight among several.
+
+    >>> checked("The size", 0, int, low=1)
+    Traceback (most recent call last):
+    hf_compress_bpe.errors.UsageError: The size must be a whole number of at least 1; got 0.
+    """
+    return Option("", **bounds).checked(subject, value, kind)
 
 
 def members(kind: Any) -> list[Any]:
@@ -154,7 +168,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, kind, default, declaration, _ in declared(type(self)):
             value = getattr(self, name)
-            if value is None and default is OPEN and type(None) not in members(kind):
+            if value is None and default is OPEN and NoneType not in members(kind):
                 value = OPEN
             if value is not OPEN:
                 value = declaration.checked(option(name), value, kind)
@@ -171,14 +185,13 @@ class Options:
         return group(**self.values_of(group) | others)
 
 
-@cache
 def declared(options: type[Options]) -> list[Declared]:
     """A class's own options come first, and then those of its bases, in their order."""
     defaults = {field.name: field.default for field in fields(options)}
     found: dict[str, Declared] = {}
     for owner in options.__mro__:
         for name, hint in vars(owner).get("__annotations__", {}).items():
-            if name in defaults:
+            if name in defaults and get_origin(hint) is Annotated:
                 kind, declaration = get_args(hint)
                 heading = vars(owner).get("heading", "")
                 found.setdefault(name, Declared(name, kind, defaults[name], declaration, heading))
@@ -193,8 +206,10 @@ def takes(
     def decorate(run: Callable[[Given], Result]) -> Callable[Arguments, Result]:
         @wraps(run)
         def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            return run(options(*arguments, **keywords))
+            with forgiving_stderr():
+                return run(options(*arguments, **keywords))
 
+        # `help` and editors follow this to the signature.
         call.__wrapped__ = options  # type: ignore[assignment]
         call.__doc__ = described(run.__doc__, options)  # type: ignore[arg-type]
         return call
@@ -212,18 +227,28 @@ def described(docstring: str | None, options: type[Options]) -> str:
     return "\n".join([(docstring or "").rstrip(), "", "    Args:", *lines()])
 
 
-Overwrite = Annotated[bool, Option("Replace an earlier result.")]
-Threads = Annotated[
-    int | None, Option("Threads to use. The result is the same.", "N", low=1, usual="all cores")
+TokenizerName = Annotated[
+    Any, Option("A folder, a tokenizer.json or a Hub name.", "TOKENIZER", positional=True)
 ]
-MaxMemory = Annotated[Any, Option("The most memory to use, such as 1GB.", "SIZE")]
-ShowProgress = Annotated[bool, Option("Show progress on stderr.", flag="--quiet")]
+AnyTokenizer = Annotated[
+    Any,
+    Option(
+        "A folder, a tokenizer.json, a Hub name (NAME@REVISION) or tiktoken:NAME.",
+        "TOKENIZER",
+        positional=True,
+    ),
+]
+Output = Annotated[str | PathLike[str] | None, Option("The folder to save to.", "DIR", "path")]
+Overwrite = Annotated[bool, Option("Replace an earlier result.")]
+ShowProgress = Annotated[bool, Option("Show progress on stderr.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(Options):
     heading = "running"
 
-    threads: Threads = None
-    max_memory: MaxMemory = "4GB"
+    threads: Annotated[
+        int | None, Option("Threads to use. The result is the same.", low=1, usual="all cores")
+    ] = None
+    max_memory: Annotated[Any, Option("The most memory to use, such as 1GB.", "SIZE")] = "4GB"
     show_progress: ShowProgress = True

@@ -12,7 +12,7 @@ from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge, missing_joi
 from hf_compress_bpe.tokenizer.timestamps import refuse_new_tokens_among_timestamps
 from hf_compress_bpe.training.blueprint import Blueprint, Start
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.stages import Job
+from hf_compress_bpe.training.settings import Settings
 
 
 class Extension(Blueprint):
@@ -20,7 +20,7 @@ class Extension(Blueprint):
         refuse_new_tokens_among_timestamps(bpe)
         super().__init__(splitter_for_learning(bpe), list(bpe.added), (), (), self._appended)
         self._bpe, self._keep_ascii, self._threads = bpe, keep_ascii, threads
-        self.own_stages, self.text_of = [self._keep_the_best], bpe.bytes_of
+        self.text_of = bpe.bytes_of
 
     def start(self, words: Words, validation: Words) -> Start:
         """New merges rank after the old ones, so they see text exactly as the base leaves it.
@@ -38,14 +38,14 @@ class Extension(Blueprint):
         )
         return Start(tokens, training, stream, apart, extra=len(tokens) - bpe.size)
 
-    def _keep_the_best(self, job: Job, draft: Draft) -> Draft:
+    def finish(self, draft: Draft, settings: Settings, unit: int) -> Draft:
         """The characters that the base lacks compete with the merges for the new places."""
         vocabulary, old = draft.vocabulary, len(self._bpe.vocab)
         starting = vocabulary.tokens[: vocabulary.first_merged_id]
         uses = zip(starting[old:], draft.keeping(starting).counts[old:].tolist(), strict=True)
-        least = max(job.settings.merging.min_frequency * job.corpus.unit, 1)
+        least = max(settings.min_frequency * unit, 1)
         characters = {character: count for character, count in uses if count >= least}
-        places = job.settings.vocab_size - self._bpe.size
+        places = settings.vocab_size - self._bpe.size
         chosen, merges = share_places(self._bpe, vocabulary, characters, places)
         return draft.keeping([*starting[:old], *chosen, *map("".join, merges)])
 

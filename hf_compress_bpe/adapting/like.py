@@ -16,11 +16,11 @@ from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.timestamps import refuse_new_tokens_among_timestamps
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.settings import SpecialTokens
+from hf_compress_bpe.training.options import SpecialTokenOptions
 from hf_compress_bpe.training.special_tokens import further_specials
 
 
-def blueprint_like(tokenizer: Any, given: SpecialTokens, resources: Resources) -> Blueprint:
+def blueprint_like(tokenizer: Any, given: SpecialTokenOptions, resources: Resources) -> Blueprint:
     """Added tokens and fallback bytes take the first ids, in the order that the base has them."""
     bpe, config, *_ = load_base(tokenizer, "imitated", resources, kept_tokens=0)
     refuse_new_tokens_among_timestamps(bpe)

@@ -1,68 +1,45 @@
 """`shrink`: the tokens of an existing tokenizer that a corpus needs most."""
 
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
 from hf_compress_bpe.adapting.base import load_base
 from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, tokens_for
 from hf_compress_bpe.adapting.keeping import best_tokens, required_tokens
+from hf_compress_bpe.adapting.options import ShrinkOptions
 from hf_compress_bpe.adapting.result import AdaptedResult
-from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.counting.gather import gather
+from hf_compress_bpe.counting.options import NO_PRIVACY
 from hf_compress_bpe.counting.sources import Inputs
-from hf_compress_bpe.counting.tally import Counting
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, release_free_memory
-from hf_compress_bpe.progress import forgiving_stderr
-from hf_compress_bpe.training.blueprint import require_room
-from hf_compress_bpe.training.option_checks import warn_of_options
+from hf_compress_bpe.memory import release_free_memory
+from hf_compress_bpe.options import takes
+from hf_compress_bpe.training.blueprint import counting_for, require_room
+from hf_compress_bpe.training.options import TrainOptions
+from hf_compress_bpe.training.presets import without_preset
 from hf_compress_bpe.training.result import save_to_checked_folder
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.symbols import token_uses
 
 
-def shrink(
-    tokenizer: Any,
-    data: Any,
-    vocab_size: int,
-    *,
-    holdout: float = TrainSettings.holdout,
-    eval_data: Any = None,
-    text_column: str | None = None,
-    documents: Documents = ReadOptions.documents,
-    on_error: OnError = ReadOptions.on_error,
-    output: str | PathLike[str] | None = None,
-    overwrite: bool = False,
-    threads: int | None = None,
-    max_memory: str | int = DEFAULT_MAX_MEMORY,
-    show_progress: bool = True,
-) -> AdaptedResult:
+@takes(ShrinkOptions)
+def shrink(options: ShrinkOptions) -> AdaptedResult:
     """Keep the `vocab_size` tokens of a BPE tokenizer that serve `data` best.
 
     All bytes and added tokens stay, so any text still encodes without loss. Tokens keep their
     order but not their ids: `result.id_map` goes from the old to the new.
-
-    Args:
-        tokenizer: The base: a tokenizer object, a folder, a `tokenizer.json` or a Hub name.
-        data: Any text that `train` reads.
-        vocab_size: How many tokens to keep, the special ones too.
-        holdout, eval_data: As for `train`, but the comparison is with the base.
-        text_column, documents, on_error, output, overwrite, threads, max_memory, show_progress:
-            As for `train`.
     """
-    keywords = dict(locals())
-    settings, inputs = TrainSettings.of(keywords), Inputs.of(keywords)
-    warn_of_options(keywords, settings)
-    folder = inputs.checked_folder(output, overwrite=overwrite)
-    with forgiving_stderr():
-        result = _shrunk(tokenizer, inputs, settings)
-        if folder:
-            save_to_checked_folder(result, folder, overwrite=overwrite)
+    settings = Settings.of(without_preset(options.part(TrainOptions, **vars(NO_PRIVACY))))
+    inputs = Inputs.of(options.data, settings)
+    settings.warn_of_idle_options()
+    folder = inputs.checked_folder(options.output, overwrite=options.overwrite)
+    result = _shrunk(options.tokenizer, inputs, settings)
+    if folder:
+        save_to_checked_folder(result, folder, overwrite=options.overwrite)
     return result
 
 
-def _shrunk(tokenizer: Any, inputs: Inputs, settings: TrainSettings) -> AdaptedResult:
+def _shrunk(tokenizer: Any, inputs: Inputs, settings: Settings) -> AdaptedResult:
     """The base and the corpus end with this call, which leaves their memory for saving."""
     base = load_base(tokenizer, "shrunk", settings.resources, kept_tokens=settings.vocab_size)
     settings = replace(settings, resources=base.resources)
@@ -73,7 +50,7 @@ def _shrunk(tokenizer: Any, inputs: Inputs, settings: TrainSettings) -> AdaptedR
             f"{len(bpe.vocab):,} tokens. Ask for fewer, or use extend."
         )
     require_room(vocab_size, len(required_tokens(bpe)))
-    corpus = gather(inputs, Counting(splitter_of(bpe), list(bpe.added), settings))
+    corpus = gather(inputs, counting_for(splitter_of(bpe), list(bpe.added), settings))
     words = corpus.selection.words
     tokens = tokens_for(bpe, words)
     uses = token_uses(encode_words(bpe, words, tokens, settings.resources.threads), len(tokens))

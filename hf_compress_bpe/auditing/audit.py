@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from os import PathLike
 from typing import Any
 
 from hf_compress_bpe.auditing import files
 from hf_compress_bpe.auditing.findings import Finding, findings
+from hf_compress_bpe.auditing.options import AuditOptions
 from hf_compress_bpe.auditing.report import audit_page, audit_text
 from hf_compress_bpe.corpus.named import named_sources
-from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.encoding.switching import accelerated
-from hf_compress_bpe.errors import UsageError, option, picked, require_int, require_switches
-from hf_compress_bpe.progress import forgiving_stderr, progress
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.options import takes
+from hf_compress_bpe.progress import progress
 from hf_compress_bpe.report.outputs import check_outputs
 from hf_compress_bpe.scores.health.checks import all_checks, vocabulary_checks
 from hf_compress_bpe.scores.health.inventory import Inventory, Tokens
@@ -61,48 +61,21 @@ class AuditResult(dict[str, Any]):
         return self.summary()
 
 
-def audit(
-    tokenizer: Any,
-    data: Any = None,
-    *,
-    html: str | PathLike[str] | None = None,
-    overwrite: bool = False,
-    strict: bool = False,
-    text_column: str | None = None,
-    documents: Documents = ReadOptions.documents,
-    on_error: OnError = ReadOptions.on_error,
-    threads: int | None = None,
-    show_progress: bool = True,
-) -> AuditResult:
+@takes(AuditOptions)
+def audit(options: AuditOptions) -> AuditResult:
     """Find what is wrong with a tokenizer, before a model is trained on it.
 
-    Args:
-        tokenizer: Any that `measure` takes. A folder or Hub name allows the most checks.
-        data: The text that the model will train on, or a sample: any that `train` reads.
-        html: A file for the report as one page.
-        overwrite: Let the page replace a file that is not an earlier report.
-        strict: Raise UsageError if a finding is serious, after writing the page.
-        text_column, documents, on_error, threads, show_progress: As for `train`.
-
-    >>> from hf_compress_bpe import train
-    >>> result = train(["ann@moss.org"], 269, preset="classic", split="none", show_progress=False)
-    >>> report = audit(result, show_progress=False)
-    >>> report.passed, report.checks["email_tokens"]["examples"][0]
-    (False, 'ann@moss.org')
+    A folder or a Hub name allows the most checks.
     """
-    keywords = locals()
-    require_switches(keywords)
-    threads = None if threads is None else require_int("threads", threads)
-    sources = {} if data is None else named_sources(data, picked(ReadOptions, keywords), "data")
-    if data is not None and not sources:
+    sources = {} if options.data is None else named_sources(options.data, options, "data")
+    if options.data is not None and not sources:
         raise UsageError("data is empty; pass some text, or leave it out.")
-    page = None if html is None else output_path(html, "html")
-    check_outputs([page] if page else [], [tokenizer], sources.values(), overwrite=overwrite)
-    with forgiving_stderr():
-        result = _audited(tokenizer, sources, threads, show_progress)
-    if page:
+    pages = [] if options.html is None else [output_path(options.html, "html")]
+    check_outputs(pages, [options.tokenizer], sources.values(), overwrite=options.overwrite)
+    result = _audited(options.tokenizer, sources, options.threads, options.show_progress)
+    for page in pages:
         write_text(page, audit_page(result))
-    if strict and not result.passed:
+    if options.strict and not result.passed:
         serious = [each["summary"] for each in result.findings if each["severity"] == "serious"]
         raise UsageError(f"{result['tokenizer']} fails the audit. {' '.join(serious)}")
     return result

@@ -1,56 +1,19 @@
-"""The entry point: finds the commands, and turns a user's mistake into one message."""
+"""The entry point: runs a command, and turns a user's mistake into one message."""
 
 import atexit
 import gc
 import os
-import pkgutil
 import sys
 import warnings
-from importlib import import_module
-from typing import Annotated
 
-import typer
+import click
 
-from hf_compress_bpe.cli import commands
-from hf_compress_bpe.cli.flag import HeadedCommand
+from hf_compress_bpe.cli.commands import program
 from hf_compress_bpe.cli.streams import standard_streams
 from hf_compress_bpe.errors import UsageError, naming_flags
 from hf_compress_bpe.progress import say
-from hf_compress_bpe.version import __version__
 
 _INTERRUPTED = 130
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(__version__)
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Train, adapt, measure and publish compression-aware BPE tokenizers."""
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        callback=_root,
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = import_module(f"{commands.__name__}.{module.name}").command
-        name = module.name.replace("_", "-")
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name, cls=HeadedCommand)(command)
-    return app
 
 
 def main() -> None:
@@ -72,8 +35,15 @@ def run() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:
         with naming_flags():
-            # On Windows, typer would expand the * and $X in a regex or a special token.
-            build_app()(prog_name="hf-compress-bpe", windows_expand_args=False)
+            # On Windows, click would expand the * and $X in a regex or a special token.
+            sys.exit(
+                program(prog_name=program.name, standalone_mode=False, windows_expand_args=False)
+            )
+    except click.Abort:
+        sys.exit(_INTERRUPTED)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
     except (UsageError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(1)

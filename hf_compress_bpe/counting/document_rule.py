@@ -7,10 +7,10 @@ import numpy as np
 
 from hf_compress_bpe.counting import holders
 from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.options import PrivacyOptions
 from hf_compress_bpe.counting.secrets import ends_around_secrets
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.training.settings import KeepSettings
 
 # A document of this size and share of its source may be many texts in one file.
 _NOTABLE_BYTES, _NOTABLE_SHARE = 100_000, 0.01
@@ -57,7 +57,7 @@ class DocumentRule(NamedTuple):
 
 
 def privacy_record(
-    rule: DocumentRule, keeping: KeepSettings, sources: Sequence[SourceTally]
+    rule: DocumentRule, privacy: PrivacyOptions, sources: Sequence[SourceTally]
 ) -> PrivacyRecord:
     found = {
         "tiny": rule.is_tiny,
@@ -73,10 +73,10 @@ def privacy_record(
         and source.longest_document > max(_NOTABLE_BYTES, _NOTABLE_SHARE * source.stats["bytes"])
     ]
     return {
-        "min_documents": int(keeping.min_documents),
+        "min_documents": privacy.min_documents,
         "unchecked": [name for name, applies in found.items() if applies],
         "long_document_bytes": max(long, default=None),
-        "secret_share": _secret_share(sources) if keeping.skip_secrets else None,
+        "secret_share": _secret_share(sources) if privacy.skip_secrets else None,
     }
 
 

@@ -9,7 +9,7 @@ from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.document_rule import DocumentRule, privacy_record
-from hf_compress_bpe.counting.held_out import HeldOut, HeldOutSource
+from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP, HeldOut, HeldOutSource
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.counting.sifting import Withheld
@@ -21,7 +21,6 @@ from hf_compress_bpe.counting.tally import (
 )
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
-from hf_compress_bpe.scores.fitting import NOTABLE_OVERLAP
 
 # A validation stream that comes out of the training text takes at most this share of it.
 _MAX_VALIDATION_SHARE = 0.2
@@ -61,40 +60,40 @@ class Intake:
     """Reads the text to score on first, so that a fault in it stops the run early."""
 
     def __init__(self, inputs: Inputs, counting: Counting) -> None:
-        self._inputs, self._counting, settings = inputs, counting, counting.settings
-        if settings.holdout and inputs.eval_sources:
+        self._inputs, self._counting, options = inputs, counting, counting.options
+        if options.holdout and inputs.eval_sources:
             raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
-        if inputs.validation_source and not settings.merging.method.uses_stream:
+        if inputs.validation_source and not counting.validation_bytes:
             raise UsageError(
                 f"{option('validation_data')} applies only to a compressor. "
                 f"Did you mean {option('eval_data')}?"
             )
-        if settings.show_progress:
+        if options.show_progress:
             announce_compiling()
         self._given = _read_held_out(inputs.eval_sources, counting)
-        stream = _stream_sample(settings.merging.validation_bytes)
+        stream = _stream_sample(counting.validation_bytes)
         self._validation = _sample_of(inputs.validation_source, counting, stream)
         self.withheld = Withheld(unseen={block for block, _ in self._given.blocks()})
 
     def corpus(self, sources: Sequence[WeightedSource], *, keep_sample: bool = False) -> Corpus:
         """The sample is kept only if a stage needs it, or with `keep_sample`."""
-        settings, unit = self._counting.settings, sources[0].unit
-        merging, keeping, validation = settings.merging, settings.keeping, self._validation
+        counting, options = self._counting, self._counting.options
+        unit, validation = sources[0].unit, self._validation
         is_weighted = len({source.multiplier for source in sources}) > 1
-        keep_sample |= settings.needs_sample
+        keep_sample |= counting.needs_sample
         tally = Tally(self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld)
         with tally.counter:
             tally.read(sources)
             if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
                 raise UsageError("The weighted counts are too large to add up. Scale them down.")
             sample = tally.sample.entries()
-            if merging.method.uses_stream and not validation:
+            if counting.validation_bytes and not validation:
                 text_bytes = tally.stats()["bytes"]
-                validation = _validation_blocks(tally.sample, merging.validation_bytes, text_bytes)
+                validation = _validation_blocks(tally.sample, counting.validation_bytes, text_bytes)
                 tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
                 taken = {block for block, _ in validation}
                 sample = [entry for entry in sample if entry.block not in taken]
-            room = settings.resources.max_symbols
+            room = counting.resources.max_symbols
             selection = interruptibly(keep_commonest, tally.counter.totals(), room)
 
         if not len(selection.words.counts):
@@ -103,11 +102,11 @@ class Intake:
                 "the pre-tokenizer. Pass more text."
             )
         single = {source.multiplier: source.multiplier for source in sources}
-        if by_weight := keeping.sample_by_weight and is_weighted and keep_sample:
+        if by_weight := options.sample_by_weight and is_weighted and keep_sample:
             # The more of a source is in the sample, the less each of its blocks must stand for.
             scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
             single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
-        rule = DocumentRule.of(keeping.holders, tally.sources)
+        rule = DocumentRule.of(options.holders, tally.sources)
         return Corpus(
             selection._replace(words=rule.applied_to(selection.words)),
             unit,
@@ -118,7 +117,7 @@ class Intake:
             rule,
             [block for block, _ in validation],
             *self._held_out(),
-            self._stats(tally) | {"privacy": privacy_record(rule, keeping, tally.sources)},
+            self._stats(tally) | {"privacy": privacy_record(rule, options, tally.sources)},
             tally.sources,
         )
 
@@ -126,7 +125,7 @@ class Intake:
         inputs, drawn = self._inputs, self.withheld.held_out
         if inputs.eval_sources:
             return texts_of(self._given.blocks()), self._given.by_source(inputs.eval_sources)
-        if (holdout := self._counting.settings.holdout) and not drawn.blocks():
+        if (holdout := self._counting.options.holdout) and not drawn.blocks():
             message = (
                 f"The text is too short for {option('holdout', holdout)} to hold any of it out."
             )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock
 
 HELD_OUT_BYTES = 8_000_000
+# Some boilerplate is in any two samples of a corpus.
+NOTABLE_OVERLAP = 0.05
 # The pool of a large corpus may hold little or none of a small source.
 _MIN_SOURCE_BYTES = 250_000
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hf_compress_bpe.counting.options import PRIVACY
 from hf_compress_bpe.counting.sources import Shards
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
-from hf_compress_bpe.training.presets import PRIVACY
-from hf_compress_bpe.training.special_tokens import IMPLIED_TOKEN
+from hf_compress_bpe.tokenizer.special_tokens import IMPLIED_TOKEN
 
 # Under these splits and any digits, the words are so alike that one's can stand in for another's.
 _AKIN = {"gpt4", "gpt4-marks", "gpt4-joiners"}
@@ -21,7 +21,7 @@ def check_shards(shards: Shards, wanted: Mapping[str, Any], *, exactly: bool) ->
         counted = header["counting"]
         differing = {name for name, value in counted.items() if wanted.get(name) != value}
         # The sample makes up for a rule that the shard was counted without.
-        differing -= {"min_documents"} if counted.get("skip_secrets") else set(PRIVACY)
+        differing -= {"min_documents"} if counted.get("skip_secrets") else set(vars(PRIVACY))
         markers = set(counted["special_tokens"]) ^ set(wanted["special_tokens"])
         if all(map(IMPLIED_TOKEN.fullmatch, markers)):
             differing.discard("special_tokens")

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source, sources_or_row
-from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.counted import Counted
+from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.shards import shard_header
-from hf_compress_bpe.errors import UsageError, is_command_line, picked, require_number
-from hf_compress_bpe.tokenizer.folder import tokenizer_file_names
+from hf_compress_bpe.errors import UsageError, is_command_line
+from hf_compress_bpe.options import checked
+from hf_compress_bpe.tokenizer.folder import CHECKPOINT_FILE, tokenizer_file_names
 from hf_compress_bpe.tokenizer.saving import check_output, output_path
-from hf_compress_bpe.training.resuming import CHECKPOINT_FILE
 
 # Weights are rounded to thousandths, so that counts stay whole numbers.
 WEIGHT_STEPS = 1000
@@ -62,18 +62,16 @@ class Inputs(NamedTuple):
     aligned: Mapping[str, Source] = {}
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "Inputs":
-        """From a public function's keywords. A mistyped path fails here, before any work."""
-        options = picked(ReadOptions, keywords)
-        data, by_name = keywords["data"], _options_by_name(keywords)
+    def of(cls, data: Any, options: CountingOptions, stream: Any = None) -> "Inputs":
+        """`stream` is the validation text. A mistyped path fails here, before any work."""
+        by_name, scored = _options_by_name(options), options.eval_data
         names = [name for values in by_name.values() for name in values]
-        if keywords.get("balance") and isinstance(data, Mapping):
+        if options.balance and isinstance(data, Mapping):
             names += data
         named = named_sources(data, options, None, names)
         for keyword, values in by_name.items():
             _require_sources(_BY_NAME[keyword][0], values, named)
         contents = {name: _content(source) for name, source in named.items()}
-        scored, stream = keywords.get("eval_data"), keywords.get("validation_data")
         return cls(
             weighted(contents, by_name["weights"]),
             {} if scored is None else sources_or_row(scored, options),
@@ -117,7 +115,7 @@ class Inputs(NamedTuple):
 def weighted(contents: Mapping[Any, Content], weights: Mapping[Any, Any]) -> list[WeightedSource]:
     steps = dict.fromkeys(contents, WEIGHT_STEPS)
     for name, weight in weights.items():
-        require_number(f"The weight of {name!r}", weight, 1 / WEIGHT_STEPS, MAX_WEIGHT)
+        checked(f"The weight of {name!r}", weight, float, low=1 / WEIGHT_STEPS, below=MAX_WEIGHT)
         steps[name] = round(weight * WEIGHT_STEPS)
     common = math.gcd(WEIGHT_STEPS, *steps.values())
     return [
@@ -126,11 +124,11 @@ def weighted(contents: Mapping[Any, Content], weights: Mapping[Any, Any]) -> lis
     ]
 
 
-def _options_by_name(keywords: Mapping[str, Any]) -> dict[str, Mapping[Any, Any]]:
+def _options_by_name(options: CountingOptions) -> dict[str, Mapping[Any, Any]]:
     for keyword, (_, values) in _BY_NAME.items():
-        if not isinstance(given := keywords.get(keyword), Mapping | None):
+        if not isinstance(given := getattr(options, keyword), Mapping | None):
             raise UsageError(f"{keyword} must map names of sources to {values}; got {given!r}.")
-    return {keyword: keywords.get(keyword) or {} for keyword in _BY_NAME}
+    return {keyword: getattr(options, keyword) or {} for keyword in _BY_NAME}
 
 
 def _require_sources(what: str, names: Iterable[Any], named: Collection[Any]) -> None:

@@ -15,6 +15,7 @@ from hf_compress_bpe.counting.counted import Counted, Shelf, SourceTally
 from hf_compress_bpe.counting.counter import WordCounter
 from hf_compress_bpe.counting.cutting import Cutter
 from hf_compress_bpe.counting.holders import EVERYWHERE
+from hf_compress_bpe.counting.options import NO_PRIVACY, PRIVACY, CountingOptions, PrivacyOptions
 from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample
 from hf_compress_bpe.counting.shard_checks import check_shards, refuse_counted_markers
 from hf_compress_bpe.counting.shards import read_shard
@@ -25,8 +26,6 @@ from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.progress import Advance, progress
-from hf_compress_bpe.training.presets import PRIVACY
-from hf_compress_bpe.training.settings import KEEP_ALL, KeepSettings, TrainSettings
 
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 _ENTRIES_PER_PLACE = 256
@@ -40,16 +39,22 @@ class Counting:
 
     splitter: Splitter
     markers: Sequence[str]
-    settings: TrainSettings
+    options: CountingOptions
+    resources: Resources
+    # What decides the words: the split, or its regex, and the digits.
+    split: Mapping[str, Any]
+    # The size of the stream that a compressor tries merges on, if there is one.
+    validation_bytes: int = 0
+    needs_sample: bool = False
 
     def identity(self) -> dict[str, Any]:
         """What a shard must share with the run that reads it."""
         return {
-            **self.settings.splitting.identity(),
+            **self.split,
             "special_tokens": sorted(self.markers),
-            "damp": bool(self.settings.damp),
-            "skip_secrets": bool(self.settings.keeping.skip_secrets),
-            "min_documents": self.settings.keeping.holders,
+            "damp": self.options.damp,
+            "skip_secrets": self.options.skip_secrets,
+            "min_documents": self.options.holders,
         }
 
     def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
@@ -58,15 +63,15 @@ class Counting:
 
 
 def word_counter(
-    splitter: Splitter, resources: Resources, *, damp: bool, keeping: KeepSettings = KEEP_ALL
+    splitter: Splitter, resources: Resources, *, damp: bool, privacy: PrivacyOptions = NO_PRIVACY
 ) -> WordCounter:
     return WordCounter(
         splitter,
         threads=resources.threads,
         max_bytes=resources.counting_bytes,
         damp=damp,
-        skip_secrets=keeping.skip_secrets,
-        holders=keeping.holders,
+        skip_secrets=privacy.skip_secrets,
+        holders=privacy.holders,
     )
 
 
@@ -76,12 +81,12 @@ class Tally:
     def __init__(
         self, counting: Counting, sample_bytes: int, withheld: Withheld | None = None
     ) -> None:
-        self._counting, settings = counting, counting.settings
+        self._counting, options = counting, counting.options
         self._withheld = withheld or Withheld()
         self.counter = word_counter(
-            counting.splitter, settings.resources, damp=settings.damp, keeping=settings.keeping
+            counting.splitter, counting.resources, damp=options.damp, privacy=options
         )
-        self.sample = Sample(sample_bytes, by_weight=settings.keeping.sample_by_weight)
+        self.sample = Sample(sample_bytes, by_weight=options.sample_by_weight)
         self.sources: list[SourceTally] = []
 
     def read(self, sources: Sequence[WeightedSource], *, for_shard: bool = False) -> None:
@@ -92,7 +97,7 @@ class Tally:
     def read_source(self, source: WeightedSource, advance: Advance) -> None:
         self.sources.append(SourceTally(source.name, source.weight))
         sample_bytes = max(self.sample.max_bytes, self.sources[-1].sample.max_bytes)
-        holdout = self._counting.settings.holdout
+        holdout = self._counting.options.holdout
         self._sifter = Sifter(self.sources[-1], self._withheld, holdout, sample_bytes)
         if isinstance(source.content, Source):
             self._read_text(source.content, source.multiplier, advance)
@@ -121,7 +126,7 @@ class Tally:
             for cut in cutter.batches(_reported(parts, advance, lock)):
                 self.counter.add_made(partial(self._sifter.kept, cut), weight)
 
-        resources = self._counting.settings.resources
+        resources = self._counting.resources
         source.feed(Crew(count, self.counter.workers, resources.lanes, resources.parts_per_job))
         self.counter.wait()
         fits = fits_own = True
@@ -149,7 +154,7 @@ class Tally:
         wanted, source = self._counting.identity(), self.sources[-1]
         for path, header in shards.headers.items():
             counted = header["counting"]
-            lacks = {name for name in PRIVACY if counted.get(name, 0) < wanted[name]}
+            lacks = {name for name in vars(PRIVACY) if counted.get(name, 0) < wanted[name]}
             sample = read_shard(path, partial(self._add_shard_words, counted, lacks, weight))
             refuse_counted_markers(path, header, wanted, (entry.block for entry in sample))
             for block, times, document, _ in sample:
@@ -182,7 +187,7 @@ class Tally:
         self.counter.add_weighted_blocks(blocks, _holders_in(sample).__getitem__)
         if recount:
             counting = self._counting
-            resources, damp = counting.settings.resources, counting.settings.damp
+            resources, damp = counting.resources, counting.options.damp
             with word_counter(counting.splitter, resources, damp=damp) as with_secrets:
                 with_secrets.add_weighted_blocks(blocks)
                 for words in with_secrets.totals():
@@ -233,14 +238,14 @@ def _reading(
     sources: Sequence[WeightedSource], counting: Counting, *, for_shard: bool = False
 ) -> AbstractContextManager[Advance]:
     """Checks all shards before any source is read, and then shows the progress."""
-    settings, contents = counting.settings, [source.content for source in sources]
+    options, contents = counting.options, [source.content for source in sources]
     for shards in (content for content in contents if isinstance(content, Shards)):
-        if settings.holdout:
+        if options.holdout:
             raise UsageError(f"Text cannot be held out of count shards. Use {option('eval_data')}.")
         check_shards(shards, counting.identity(), exactly=for_shard)
     sizes = list(map(_expected_bytes, contents))
     total = sum(filter(None, sizes)) if all(sizes) else None
-    show = settings.show_progress and not isinstance(contents[0], Counted)
+    show = options.show_progress and not isinstance(contents[0], Counted)
     return progress("Counting", total, "B", show=show)
 
 

@@ -1,48 +1,33 @@
 """`export`: a tokenizer in another library's format, if it gives the same ids there."""
 
-import os
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from hf_compress_bpe.errors import UsageError, option, require_choice, require_switches
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.exporting.options import ExportFormat, ExportOptions
 from hf_compress_bpe.exporting.probes import Obstacle
 from hf_compress_bpe.exporting.to_gguf import config_with_roles, write_gguf
 from hf_compress_bpe.exporting.to_tiktoken import settings_path, write_tiktoken
+from hf_compress_bpe.options import takes
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.saving import check_output_file, files_of, output_path
 from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
 
-ExportFormat = Literal["tiktoken", "gguf"]
 
-
-def export(
-    tokenizer: Any,
-    output: str | os.PathLike[str],
-    *,
-    format: ExportFormat | None = None,
-    overwrite: bool = False,
-) -> dict[str, Any]:
+@takes(ExportOptions)
+def export(options: ExportOptions) -> dict[str, Any]:
     """Write a tokenizer for tiktoken or llama.cpp, or raise UsageError if its ids would change.
 
-    Args:
-        tokenizer: A result, a tokenizer object, a folder, a `tokenizer.json` or a Hub name.
-        output: The file. For tiktoken, the rest of the encoding goes to this name plus `.json`.
-        format: `"tiktoken"` for a rank file, or `"gguf"` for a llama.cpp vocabulary. By
-            default it is GGUF if `output` ends in `.gguf`, and otherwise tiktoken's.
-        overwrite: Replace earlier files.
-
-    Returns:
-        For tiktoken, that rest: `pat_str`, `special_tokens`, `vocab_size` and the rank file's
-        `sha256`. For llama.cpp: its `split`, the build that it `needs` if that is a recent one,
-        `vocab_size`, `end_tokens`, any `exceptions`, and the `converter_command` for a model.
+    For tiktoken, it returns the rest of the encoding: `pat_str`, `special_tokens`, `vocab_size`
+    and the rank file's `sha256`. For llama.cpp: its `split`, the build that it `needs` if that is
+    a recent one, `vocab_size`, `end_tokens`, any `exceptions`, and a model's `converter_command`.
     """
-    require_switches({"overwrite": overwrite})
-    path = output_path(output)
-    format = _format_of(path, format)
+    tokenizer, path = options.tokenizer, output_path(options.output)
+    format = _format_of(path, options.format)
     for each in (path, settings_path(path)) if format == "tiktoken" else (path,):
         if each.is_file() and each.resolve() in files_of(tokenizer):
             raise UsageError(f"The export would replace the tokenizer's {each}. Name another file.")
-        check_output_file(each, overwrite=overwrite)
+        check_output_file(each, overwrite=options.overwrite)
     loaded = load_as_trained(tokenizer)
     require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
     bpe = Anatomy(loaded.tokenizer)
@@ -59,8 +44,6 @@ def export(
 
 def _format_of(path: Path, given: ExportFormat | None) -> ExportFormat:
     formats: tuple[ExportFormat, ...] = get_args(ExportFormat)
-    if given is not None:
-        require_choice("format", given, formats)
     named = next((each for each in formats if path.name.lower().endswith(f".{each}")), None)
     if given and named and given != named:
         raise UsageError(

@@ -1,6 +1,5 @@
 """Pushing a saved tokenizer and its model card to the Hub."""
 
-import os
 import warnings
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,6 @@ from hf_compress_bpe.errors import (
     UsageError,
     is_command_line,
     option,
-    require_switches,
 )
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, render_card
 from hf_compress_bpe.hub.model_fit import (
@@ -20,11 +18,13 @@ from hf_compress_bpe.hub.model_fit import (
     refuse_to_replace_model,
     warn_of_local_model,
 )
+from hf_compress_bpe.hub.options import PushOptions, RepositoryOptions
 from hf_compress_bpe.hub.private_tokens import refuse_private_tokens
 from hf_compress_bpe.hub.readme import is_generated, place_card
 from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.hub.sources import bases_among, location_of, sources_in, without_sources
+from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import (
     CARD_FILE,
@@ -44,36 +44,15 @@ from hf_compress_bpe.tokenizer.folder import (
 from hf_compress_bpe.tokenizer.loading import read_pipeline
 
 
-def push(
-    folder: str | os.PathLike[str],
-    repo_id: str,
-    *,
-    private: bool | None = None,
-    revision: str | None = None,
-    create_pr: bool = False,
-    overwrite: bool = False,
-    allow_private_tokens: bool = False,
-    token: str | bool | None = None,
-) -> str:
+@takes(PushOptions)
+def push(options: PushOptions) -> str:
     """Upload a saved tokenizer with a model card, as one commit, and return the commit's URL.
 
-    Args:
-        folder: Where the tokenizer was saved. A model that `adapt` saved goes with it, and
-            all other files stay at home.
-        repo_id: `OWNER/NAME`, or `NAME` in your own account. It is created if it is missing.
-        private: Create the repository as private, and refuse one that is public. The default
-            does so if the tokenizer was made from a private data set or base on the Hub.
-        revision: The branch to commit to, which is created if it is missing, or `refs/pr/N`.
-        create_pr: Open a pull request with the commit.
-        overwrite: Replace a model that the repository holds, or change what that model's ids mean.
-        allow_private_tokens: Upload tokens that look like keys or e-mail addresses.
-        token: A write token. The default is `HF_TOKEN`, and then that of `hf auth login`.
+    A model that `adapt` saved goes with it, and all other files stay at home.
     """
-    require_switches(locals())
-    folder = Path(folder).expanduser().absolute()
-    repository = Repository(
-        repo_id, private=private, revision=revision, create_pr=create_pr, token=token
-    )
+    folder, private = Path(options.folder).expanduser().absolute(), options.private
+    overwrite, allow_private_tokens = options.overwrite, options.allow_private_tokens
+    repository = Repository(options.repo_id, **options.values_of(RepositoryOptions))
     files = _read_tokenizer_files(folder)
     tokenizer = read_pipeline(folder / TOKENIZER_FILE)
     record = {}
@@ -124,7 +103,7 @@ def push(
         say(f"{repository.repo_id} is private, since {hidden[0]} is not public.")
 
     size = tokenizer.get_vocab_size()
-    card = render_card(repository.repo_id, size, record, revision, with_model=bool(model))
+    card = render_card(repository.repo_id, size, record, options.revision, with_model=bool(model))
     files |= place_card(
         card, readme, repository.repo_id, spare_name=SPARE_CARD_FILE, replaces_model=bool(weights)
     )
@@ -152,7 +131,7 @@ def _warn_of_own_card(path: Path, subject: str) -> None:
             f"{path} is not uploaded, since it is not part of the {subject}. "
             "Send it with `hf upload` if it should be the model card; later pushes will keep it.",
             TokenizerWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

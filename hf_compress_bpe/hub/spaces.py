@@ -6,14 +6,15 @@ from pathlib import Path
 
 import jinja2
 
-from hf_compress_bpe.errors import UsageError, option, require_switches
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.hub.bundle import BUNDLED_PREFIX, bundle_metric
 from hf_compress_bpe.hub.metadata import Metadata, join_card, scalar, split_card, value_of
+from hf_compress_bpe.hub.options import PushMetricOptions, RepositoryOptions
 from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.hub.repository import Repository
+from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.scores.metric_folders import metric_folder
-from hf_compress_bpe.scores.settings import MetricName
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
 SPARE_CARD_FILE = "METRIC_CARD.md"
@@ -23,36 +24,16 @@ _GRADIO_KEYS = ("sdk_version", "python_version")
 _NEW_STATIC_PAGE_TEXT = "Welcome to your static Space!"
 
 
-def push_metric(
-    name: MetricName,
-    repo_id: str,
-    *,
-    private: bool | None = None,
-    revision: str | None = None,
-    create_pr: bool = False,
-    overwrite: bool = False,
-    token: str | bool | None = None,
-) -> str:
+@takes(PushMetricOptions)
+def push_metric(options: PushMetricOptions) -> str:
     """Publish a metric as a Space, in one commit, and return the commit's URL.
 
     People without this package can then load it with `evaluate.load(repo_id)`. A new Space
     runs a Gradio page if the account allows that, and is static otherwise.
-
-    Args:
-        name: The metric.
-        overwrite: Replace another app that the Space holds.
-        repo_id, private, revision, create_pr, token: As for `push`.
     """
-    require_switches(locals())
+    name, repo_id, overwrite = options.name, options.repo_id, options.overwrite
     folder = metric_folder(name)
-    repository = Repository(
-        repo_id,
-        repo_type="space",
-        private=private,
-        revision=revision,
-        create_pr=create_pr,
-        token=token,
-    )
+    repository = Repository(repo_id, repo_type="space", **options.values_of(RepositoryOptions))
     space = repo_id.rpartition("/")[2]
     if space != name and not _can_name_a_script(space):
         raise UsageError(

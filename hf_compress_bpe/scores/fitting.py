@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.scores.stats import TextBatch, TokenCounter
 from hf_compress_bpe.tokenizer.encoders import Encoder
-
-# Some boilerplate is in any two samples of a corpus.
-NOTABLE_OVERLAP = 0.05
 
 
 class FitText:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import datasets
 import evaluate
 
-from hf_compress_bpe.errors import UsageError, picked
+from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.scores.combined import combined_call
 from hf_compress_bpe.scores.inputs import (
     NO_DATA,
@@ -247,7 +247,8 @@ def _refuse_unknown(names: Iterable[str], modules: list[Any]) -> None:
 
 def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
     """The keywords of `score`. `tokenizer` is an Encoder or None."""
-    settings, spec = picked(MetricSettings, given), given.get("tokenizer")
+    own = {name: given[name] for name in vars(MetricSettings()) if name in given}
+    settings, spec = MetricSettings(**own), given.get("tokenizer")
     encoder = None if spec is None else load_encoder(spec, revision=given.get("revision"))
     vocab_size = vocabulary_size(encoder, given.get("vocab_size"))
     return {**given, "settings": settings, "tokenizer": encoder, "vocab_size": vocab_size}

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from hf_compress_bpe.errors import as_list, require_choice, require_ints, require_number
+from hf_compress_bpe.errors import as_list, require_choice
+from hf_compress_bpe.options import Option, Options
 
 # Always measured.
 BasicMetric = Literal["unigram_entropy", "capacity_utilization"]
@@ -16,18 +17,26 @@ MetricChoice = Literal["basic", BasicMetric, FurtherMetric]
 COMPRESSOR_LEVELS = {"gzip": 6, "zstd": 3, "lzma": 6}
 
 
-@dataclass
-class MetricSettings:
-    alpha: float = 2.0
-    orders: Sequence[int] = (2, 3, 4, 5)
-    compressors: Iterable[str] = tuple(COMPRESSOR_LEVELS)
-    # Whether reconstruction_error also tries prompts.
-    cut_prompts: bool = True
+@dataclass(frozen=True, kw_only=True)
+class EntropyOptions(Options):
+    alpha: Annotated[float, Option("The order of the Rényi entropy.", "A", low=0)] = 2.0
+    orders: Annotated[
+        Sequence[int],
+        Option("The n-gram lengths for conditional entropy.", "K,...", "numbers", low=1),
+    ] = (2, 3, 4, 5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSettings(EntropyOptions):
+    compressors: Annotated[Iterable[str], Option("What to compress with.")] = tuple(
+        COMPRESSOR_LEVELS
+    )
+    cut_prompts: Annotated[bool, Option("Let reconstruction_error also try prompts.")] = True
 
     def __post_init__(self) -> None:
-        self.alpha = require_number("alpha", self.alpha, 0)
-        self.orders = require_ints("orders", self.orders, each="Each order")
+        super().__post_init__()
         listed = as_list(self.compressors)
         for compressor in listed:
             require_choice("Each compressor", compressor, COMPRESSOR_LEVELS)
-        self.compressors = list(dict.fromkeys(listed))
+        object.__setattr__(self, "compressors", list(dict.fromkeys(listed)))
+        object.__setattr__(self, "alpha", float(self.alpha))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.errors import UsageError, require_int
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.options import checked
 from hf_compress_bpe.scores.inputs import MAX_IDS, NO_DATA, check_id
 from hf_compress_bpe.scores.ngrams import count_ids
 from hf_compress_bpe.scores.streams import id_type
@@ -129,7 +130,7 @@ def batched(texts: Iterable[tuple[str, int, bool]]) -> Iterator[TextBatch]:
 
 def vocabulary_size(encoder: Encoder | None, vocab_size: int | None) -> int | None:
     if vocab_size is not None:
-        vocab_size = require_int("vocab_size", vocab_size, 1, MAX_IDS)
+        vocab_size = checked("vocab_size", vocab_size, int, low=1, high=MAX_IDS)
     if encoder and vocab_size not in (None, encoder.vocab_size):
         raise UsageError(
             f"vocab_size is {vocab_size:,}, but the tokenizer has {encoder.vocab_size:,} tokens, "

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, processors
 from tokenizers.pre_tokenizers import PreTokenizer
@@ -19,12 +19,9 @@ from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
 from hf_compress_bpe.tokenizer.splits import regex_pre_tokenizer
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.morphemes import Morphemes
-from hf_compress_bpe.training.settings import SpecialTokens, SplitSettings, TrainSettings
+from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.special_tokens import own_specials
 from hf_compress_bpe.training.symbols import symbols_in, to_sequences
-
-if TYPE_CHECKING:
-    from hf_compress_bpe.training.stages import Stage
 
 
 class Start(NamedTuple):
@@ -51,8 +48,6 @@ class Blueprint:
     assemble: Callable[[dict[str, int], list[SpelledMerge]], Tokenizer]
     # For tokenizer_config.json.
     config: Mapping[str, Any] = field(default_factory=dict)
-    # What this kind of tokenizer needs after merging.
-    own_stages: Sequence["Stage"] = ()
     # The text that a merged token stands for.
     text_of: Callable[[str], bytes] = field(default_factory=lambda: unspell)
     morphemes: Morphemes | None = None
@@ -63,8 +58,8 @@ class Blueprint:
     def min_vocab_size(self) -> int:
         return len({*self.first_tokens, *self.alphabet})
 
-    def counting(self, settings: TrainSettings) -> Counting:
-        return Counting(self.splitter, self.markers, settings)
+    def counting(self, settings: Settings) -> Counting:
+        return counting_for(self.splitter, self.markers, settings)
 
     def mergeable(self, words: Words) -> Words:
         """The stretches inside which merges are learned."""
@@ -80,6 +75,10 @@ class Blueprint:
         spelled = partial(to_sequences, tokens=tokens, byte_level=byte_level)
         return Start(tokens, spelled(words), spelled(validation))
 
+    def finish(self, draft: Draft, settings: Settings, unit: int) -> Draft:
+        """What this kind of tokenizer needs after merging."""
+        return draft
+
     def build(self, draft: Draft) -> Tokenizer:
         tokenizer = self.assemble(draft.ids(), draft.vocabulary.spelled_merges())
         if draft.vocabulary.whole_words:
@@ -87,6 +86,18 @@ class Blueprint:
         if draft.split:
             tokenizer.pre_tokenizer = draft.split.pre_tokenizer()
         return tokenizer
+
+
+def counting_for(splitter: Splitter, markers: Sequence[str], settings: Settings) -> Counting:
+    return Counting(
+        splitter,
+        markers,
+        settings,
+        settings.resources,
+        settings.split_identity(),
+        validation_bytes=settings.validation_bytes if settings.uses_compressor else 0,
+        needs_sample=settings.uses_compressor or bool(settings.superwords),
+    )
 
 
 def require_room(vocab_size: int, starting_size: int) -> None:
@@ -97,17 +108,19 @@ def require_room(vocab_size: int, starting_size: int) -> None:
         )
 
 
-def word_pre_tokenizer(splitting: SplitSettings) -> PreTokenizer:
-    split = splitting.word_split
-    return split.pre_tokenizer() if split else regex_pre_tokenizer(splitting.split_regex or "")
+def word_pre_tokenizer(settings: Settings) -> PreTokenizer:
+    split = settings.word_split
+    return split.pre_tokenizer() if split else regex_pre_tokenizer(settings.split_regex or "")
 
 
-def byte_level_blueprint(splitting: SplitSettings, given: SpecialTokens) -> Blueprint:
-    specials, config = own_specials(given)
-    words = word_pre_tokenizer(splitting)
-    saved = splitting.loose_split.pre_tokenizer() if splitting.superwords else words
+def byte_level_blueprint(settings: Settings) -> Blueprint:
+    specials, config = own_specials(settings)
+    words = word_pre_tokenizer(settings)
+    saved = settings.loose_split.pre_tokenizer() if settings.superwords else words
     splitter = splitter_for(_assemble(words, [], None, {}, []))
-    assemble = partial(_assemble, saved, specials, config["bos_token"] if given.add_bos else None)
+    assemble = partial(
+        _assemble, saved, specials, config["bos_token"] if settings.add_bos else None
+    )
     return Blueprint(splitter, specials, specials, ALPHABET, assemble, config)
 
 

@@ -2,89 +2,56 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from os import PathLike
 from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.account import account_record
-from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import refuse_inputs_among
+from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.counting.sources import Inputs, WeightedSource
 from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting, Tally
-from hf_compress_bpe.errors import UsageError, picked, require_switches
+from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.jit import announce_compiling
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
-from hf_compress_bpe.progress import forgiving_stderr
+from hf_compress_bpe.options import takes
 from hf_compress_bpe.tokenizer.saving import (
     atomic_file,
     check_output_file,
     explaining_write_errors,
     output_path,
 )
-from hf_compress_bpe.tokenizer.splits import Digits, WordSplit
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
-from hf_compress_bpe.training.presets import PresetName, with_preset
-from hf_compress_bpe.training.settings import END_TOKEN, SpecialTokens, SplitSettings, TrainSettings
+from hf_compress_bpe.training.options import CountOptions, ShardOptions, TrainOptions
+from hf_compress_bpe.training.presets import with_preset
+from hf_compress_bpe.training.settings import Settings
 
 
-def count(
-    data: Any,
-    output: str | PathLike[str],
-    *,
-    preset: PresetName | None = None,
-    split: WordSplit | None = None,
-    split_regex: str | None = None,
-    digits: Digits | None = None,
-    special_tokens: Sequence[str] = (),
-    eos_token: str | None = END_TOKEN,
-    damp: bool | None = None,
-    min_documents: int | None = None,
-    skip_secrets: bool | None = None,
-    text_column: str | None = None,
-    documents: Documents = ReadOptions.documents,
-    on_error: OnError = ReadOptions.on_error,
-    overwrite: bool = False,
-    threads: int | None = None,
-    max_memory: str | int = DEFAULT_MAX_MEMORY,
-    show_progress: bool = True,
-) -> dict[str, int]:
+@takes(CountOptions)
+def count(options: CountOptions) -> dict[str, int]:
     """Count the words of `data` into one Parquet shard, for `train` to read later.
 
-    Args:
-        data: Any data that `train` reads, other shards too.
-        output: The shard, whose name must end in `.parquet`.
-        preset, split, split_regex, digits, special_tokens, eos_token, damp, min_documents,
-            skip_secrets: As for `train`, which must be given the same special tokens.
-        overwrite: Replace an earlier shard.
-        text_column, documents, on_error, threads, max_memory, show_progress: As for `train`.
-
-    Returns:
-        How many `documents` and `bytes` were read, and how many faults were met.
+    `data` can be other shards too. Returns how many `documents` and `bytes` were read, and how
+    many faults were met.
     """
-    keywords = dict(locals())
-    path = output_path(output)
+    path = output_path(options.output)
     if path.suffix != ".parquet":
         raise UsageError(f"A shard's name must end in .parquet; got {path}.")
-    inputs = Inputs.of(keywords)
-    counting = shard_counting(keywords, inputs.counted)
-    check_output_file(path, overwrite=overwrite)
+    inputs = Inputs.of(options.data, options.part(CountingOptions))
+    counting = shard_counting(options, inputs.counted)
+    check_output_file(path, overwrite=options.overwrite)
     lost = "{} is also text to count. Choose another path for the shard."
     refuse_inputs_among([path], inputs.texts(), lost)
-    if show_progress:
+    if options.show_progress:
         announce_compiling()
-    with forgiving_stderr(), atomic_file(path) as temporary, temporary.open("wb") as file:
+    with atomic_file(path) as temporary, temporary.open("wb") as file:
         stats = count_into(file, str(path), inputs.sources, counting)
-    if show_progress:
+    if options.show_progress:
         inputs.report("counting")
     return stats
 
 
-def shard_counting(keywords: Mapping[str, Any], counted: Mapping[str, Any] = {}) -> Counting:
-    require_switches(keywords)
-    keywords = with_preset(keywords, counted)
-    settings = TrainSettings.of(keywords, splitting=SplitSettings.of(keywords))
-    blueprint = byte_level_blueprint(settings.splitting, picked(SpecialTokens, keywords))
-    return blueprint.counting(settings)
+def shard_counting(options: ShardOptions, counted: Mapping[str, Any] = {}) -> Counting:
+    settings = Settings.of(with_preset(options.part(TrainOptions, data=None), counted))
+    return byte_level_blueprint(settings).counting(settings)
 
 
 def count_into(

@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import pairwise
 from os import PathLike
@@ -14,6 +14,7 @@ import numpy as np
 from hf_compress_bpe.corpus.reading import excerpt
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.training.options import Segmenter
 from hf_compress_bpe.training.segmentations import (
     LETTERS,
     Cuts,
@@ -22,8 +23,6 @@ from hf_compress_bpe.training.segmentations import (
     read_segmentations,
 )
 
-# From a word to its parts, or to None for one that it does not know.
-Segmenter = Callable[[str], Sequence[str] | None]
 FindCuts = Callable[[str], tuple[int, ...] | None]
 
 _CACHED_WORDS = 1 << 20

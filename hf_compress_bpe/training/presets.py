@@ -1,31 +1,28 @@
-"""Presets: bundles of ordinary options, which fill in what the user leaves open."""
+"""Presets: rows of ordinary options, which fill in what the user leaves open."""
 
 from collections.abc import Mapping
-from enum import Enum
+from dataclasses import replace
 from typing import Any, Literal
 
-from hf_compress_bpe.errors import UsageError, as_list, option, require_choice
+from hf_compress_bpe.counting.options import NO_PRIVACY, PRIVACY
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.options import OPEN
+from hf_compress_bpe.training.options import TrainOptions
 
-PresetName = Literal["standard", "compact", "classic"]
 AUTO: Literal["auto"] = "auto"
 
-
-class Unset(Enum):
-    """The default of an option for which None is a value."""
-
-    UNSET = "unset"
-
-    def __repr__(self) -> str:
-        return "UNSET"
-
-
-UNSET = Unset.UNSET
-
-PRIVACY: dict[str, Any] = {"min_documents": 3, "skip_secrets": True}
-_FOR_MODELS = {**PRIVACY, "damp": True, "whole_characters": True, "sample_by_weight": True}
-# They hold under any preset.
-_WITH_SUPERWORDS = {"superword_span": "sentence", "skip_repeats": True, "prune": 0.0}
-# What a preset leaves out is off, or as `settings.py` has it.
+# What holds where a preset says nothing.
+PLAIN: dict[str, Any] = {
+    **vars(NO_PRIVACY),
+    "objective": "frequency",
+    "token_cost": 4.0,
+    "max_token_bytes": 256,
+    "prune": 0.0,
+    "superwords": 0.0,
+    "superword_span": "line",
+    **dict.fromkeys(("damp", "whole_characters", "sample_by_weight", "skip_repeats"), False),
+}
+_FOR_MODELS = {**vars(PRIVACY), "damp": True, "whole_characters": True, "sample_by_weight": True}
 PRESETS: dict[str, dict[str, Any]] = {
     "standard": {
         **_FOR_MODELS,
@@ -33,7 +30,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "token_cost": 3.5,
         "prune": 0.5,
         "split": AUTO,
-        "superwords": 0.0,
     },
     "compact": {
         **_FOR_MODELS,
@@ -44,63 +40,51 @@ PRESETS: dict[str, dict[str, Any]] = {
         "digits": "right",
         "max_token_bytes": 28,
     },
-    "classic": {"objective": "frequency", "split": "gpt4-marks", "superwords": 0.0},
+    "classic": {"split": "gpt4-marks"},
 }
-OPEN = {*_WITH_SUPERWORDS, *(name for preset in PRESETS.values() for name in preset)}
 
 
-def with_preset(keywords: Mapping[str, Any], counted: Mapping[str, Any] = {}) -> dict[str, Any]:
-    """A function's keywords. Those left open take the preset's value, or else are dropped.
+def with_preset(given: TrainOptions, counted: Mapping[str, Any] = {}) -> TrainOptions:
+    """`counted` says how the run's shards were counted, which comes before the preset.
 
-    `counted` says how the run's shards were counted, which comes before the preset.
-
-    >>> chosen = with_preset({"damp": False, "prune": None})
-    >>> chosen["preset"], chosen["damp"], chosen["prune"]
+    >>> chosen = with_preset(TrainOptions("a.txt", damp=False))
+    >>> chosen.preset, chosen.damp, chosen.prune
     ('standard', False, 0.5)
-    >>> with_preset({"objective": "gzip"})["preset"]
+    >>> with_preset(TrainOptions("a.txt", objective="gzip")).preset
     'classic'
     """
-    given = {name: value for name, value in keywords.items() if not _is_open(name, value)}
-    name = given.setdefault("preset", "classic" if "objective" in given else "standard")
-    require_choice("preset", name, PRESETS)
-    chosen = dict(PRESETS[name])
-    if given.get("like") is not None and chosen["superwords"]:
+    name = given.preset or ("standard" if given.objective is OPEN else "classic")
+    chosen = {**PLAIN, "preset": name, **PRESETS[name]}
+    if given.like is not None and chosen["superwords"]:
         raise UsageError(
             f"{option('preset', name)} needs a split of its own, and {option('like')} keeps the "
             f"base's. Use {option('preset', 'standard')}."
         )
-    if not all(map(_is_zero, as_list(given.get("superwords", chosen["superwords"])))):
-        chosen.update(_WITH_SUPERWORDS)
+    if chosen["superwords"] if given.superwords == AUTO else given.superwords:
+        chosen.update(superword_span="sentence", prune=0.0)
         # Repeats are found by cutting at sentences' ends, which the span of a line is to cross.
-        chosen["skip_repeats"] = given.get("superword_span") != "line"
-    if given.get("split_regex") is not None or given.get("like") is not None:
+        chosen["skip_repeats"] = given.superword_span != "line"
+    if given.split_regex is not None or given.like is not None:
         del chosen["split"]
-    elif counted and "split" not in given:
+    elif counted and given.split is None:
         if not (chosen["split"] == AUTO and counted["split"] in ("gpt4-joiners", "gpt4-marks")):
             chosen.update(split=counted["split"], split_regex=counted["split_regex"])
-            given.pop("split_regex", None)
         chosen.setdefault("digits", counted["digits"])
     if counted:
         chosen["damp"] = counted["damp"]
-    return {**chosen, **given}
+    return _filled(given, chosen)
 
 
-def with_privacy(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """For a function that learns tokens and has no preset."""
-    left_open = {name: value for name, value in PRIVACY.items() if keywords[name] is None}
-    return {**keywords, **left_open}
+def without_preset(given: TrainOptions) -> TrainOptions:
+    """For a base's own pipeline: classic BPE, but for the privacy rules."""
+    return _filled(given, PLAIN | vars(PRIVACY))
 
 
-def _is_open(name: str, value: Any) -> bool:
-    if name == "superwords" and isinstance(value, str):
-        return value == AUTO
-    is_none = value is None and name != "max_token_bytes"
-    return value is UNSET or (is_none and (name in OPEN or name == "preset"))
+def is_open(options: TrainOptions, name: str) -> bool:
+    """Whether the user left this option to a preset."""
+    value, default = getattr(options, name), getattr(TrainOptions, name)
+    return default in (OPEN, AUTO, None) and value == default
 
 
-def _is_zero(share: Any) -> bool:
-    """The command line passes a share as text. The settings refuse one that is no number."""
-    try:
-        return float(share) == 0
-    except (TypeError, ValueError):
-        return False
+def _filled(given: TrainOptions, values: Mapping[str, Any]) -> TrainOptions:
+    return replace(given, **{name: values[name] for name in values if is_open(given, name)})

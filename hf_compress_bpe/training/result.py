@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import UsageError, option, require_switches
+from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.hub.options import PublishOptions, RepositoryOptions
+from hf_compress_bpe.options import checked
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.folder import (
     MODEL_CONFIG_FILE,
@@ -83,7 +85,7 @@ class TrainResult:
             overwrite: Replace a tokenizer that is already there. One that does not fit a model
                 in the folder is refused all the same.
         """
-        require_switches({"overwrite": overwrite})
+        checked("overwrite", overwrite, bool)
         path = output_path(folder, "folder")
         check_folder(path, overwrite=overwrite, with_model=self._has_model)
         if not self._has_model and holds_model(path):
@@ -164,11 +166,11 @@ def save_to_new_folder(result: TrainResult) -> Path:
 
 
 def checked_push_options(
-    keywords: Mapping[str, Any], *, with_model: bool = False, base: str | None = None
+    options: PublishOptions, *, overwrite: bool, with_model: bool = False, base: str | None = None
 ) -> dict[str, Any]:
-    """Those of a run's keywords that are for `push`. Access is checked, and nothing is created."""
-    where = {name: keywords[name] for name in ("private", "revision", "create_pr", "token")}
-    if (repo_id := keywords["push_to_hub"]) or repo_id == "":
+    """The keywords for `push`. Access is checked, and nothing is created."""
+    where = options.values_of(RepositoryOptions)
+    if (repo_id := options.push_to_hub) is not None:
         from hf_compress_bpe.hub.model_fit import other_weights, refuse_to_replace_model
         from hf_compress_bpe.hub.repository import Repository
 
@@ -176,8 +178,8 @@ def checked_push_options(
         repository = Repository(repo_id, **where)
         if repository.check() and with_model:
             weights = other_weights(repository.file_hashes(), {})
-            refuse_to_replace_model(repository, weights, base, overwrite=keywords["overwrite"])
-    return where | {name: keywords[name] for name in ("overwrite", "allow_private_tokens")}
+            refuse_to_replace_model(repository, weights, base, overwrite=overwrite)
+    return where | {"overwrite": overwrite, "allow_private_tokens": options.allow_private_tokens}
 
 
 def _require_repository(keyword: str, name: object) -> None:

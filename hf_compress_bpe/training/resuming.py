@@ -1,26 +1,27 @@
 """Where a run's checkpoint lives, and when it may be used or dropped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.errors import UsageError, option, options
 from hf_compress_bpe.merging.checkpoint import Checkpoint
+from hf_compress_bpe.options import OPEN
 from hf_compress_bpe.progress import say
+from hf_compress_bpe.tokenizer.folder import CHECKPOINT_FILE
 from hf_compress_bpe.tokenizer.locks import working_on
-from hf_compress_bpe.training.presets import AUTO, UNSET
-from hf_compress_bpe.training.settings import END_TOKEN
-
-CHECKPOINT_FILE = "checkpoint.jsonl"
+from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN
+from hf_compress_bpe.training.options import TrainOptions
+from hf_compress_bpe.training.presets import AUTO, is_open
 
 
 @contextmanager
 def checkpoint_in(
-    output: Path | None, given: Mapping[str, Any], *, needed: bool
+    output: Path | None, given: TrainOptions, *, needed: bool
 ) -> Iterator[Checkpoint]:
     """The checkpoint is removed when the block succeeds, so save the result inside it."""
-    resume, overwrite, resuming = given["resume"], given["overwrite"], option("resume", True)
+    resume, overwrite, resuming = given.resume, given.overwrite, option("resume", True)
     if resume and output is None:
         raise UsageError(f"{option('resume')} needs {option('output')}, where the checkpoint is.")
     if output is None or not needed:
@@ -44,17 +45,16 @@ def checkpoint_in(
         path.unlink(missing_ok=True)
 
 
-def _first_defaults(given: Mapping[str, Any]) -> str:
+def _first_defaults(given: TrainOptions) -> str:
     """What release 0.1 chose for the options that `train` was not given."""
     chosen: dict[str, Any] = {"min_documents": 0, "skip_secrets": False}
-    if given["preset"] is None:
-        end = END_TOKEN if given["eos_token"] is UNSET else given["eos_token"] or ""
-        chosen = {} if given["like"] else {"pad_token": end}
-        by_words = any(
-            given[name] for name in ("split", "split_regex", "morphemes", "prune", "like")
-        )
-        if given["superwords"] != AUTO or not by_words:
+    if given.preset is None:
+        end = END_TOKEN if given.eos_token is OPEN else given.eos_token or ""
+        chosen = {} if given.like else {"pad_token": end}
+        prunes = given.prune not in (OPEN, 0)
+        by_words = given.split or given.split_regex or given.morphemes or given.like or prunes
+        if given.superwords != AUTO or not by_words:
             chosen |= {"superwords": 0.1, "superword_span": "line", "skip_repeats": False}
-    elif given["preset"] == "standard" and not (given["split_regex"] or given["like"]):
+    elif given.preset == "standard" and not (given.split_regex or given.like):
         chosen["split"] = "gpt4"
-    return options({name: value for name, value in chosen.items() if given[name] in (None, AUTO)})
+    return options({name: value for name, value in chosen.items() if is_open(given, name)})

@@ -5,21 +5,21 @@ from unicodedata import category
 
 from hf_compress_bpe.scores.health.shapes import looks_secret
 from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 
 _CONTROLS = frozenset(map(str.encode, CONTROL_SPELLINGS))
 
 
 class Screen:
-    def __init__(self, settings: TrainSettings, text_of: Callable[[str], bytes]) -> None:
+    def __init__(self, settings: Settings, text_of: Callable[[str], bytes]) -> None:
         self._text_of = text_of
-        keeps_sentences = settings.splitting.superword_span == "sentence"
+        keeps_sentences = settings.keeps_sentences
         applying = {
             _is_wide_number: keeps_sentences,
             # llama.cpp would end generation at a token such as `</s>`.
             _CONTROLS.__contains__: keeps_sentences or settings.preset != "classic",
             # Counting leaves out all but a few, and a push would refuse those.
-            looks_secret: settings.keeping.skip_secrets,
+            looks_secret: settings.skip_secrets,
         }
         self._tests = [test for test, applies in applying.items() if applies]
 

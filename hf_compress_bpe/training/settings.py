@@ -1,121 +1,69 @@
-"""The options of a training run, each with its check and its value where no preset sets one.
+"""A run's options with nothing left open: their checks against each other, and what follows."""
 
-The command line reads the defaults, so nothing slow is imported here.
-"""
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, get_args
-
-from hf_compress_bpe.errors import (
-    UsageError,
-    option,
-    picked,
-    require_choice,
-    require_int,
-    require_number,
-)
+from hf_compress_bpe.counting.options import MAX_MIN_DOCUMENTS, PRIVACY
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.options import OPEN, checked, declared
 from hf_compress_bpe.tokenizer.folder import RULES_KEY
-from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan, WordSplit
-from hf_compress_bpe.training import objectives
-from hf_compress_bpe.training.objectives import OBJECTIVES, Objective, ObjectiveName, SizeFunction
-from hf_compress_bpe.training.presets import AUTO, PRIVACY, UNSET, PresetName, Unset
+from hf_compress_bpe.tokenizer.splits import Digits, Split, SuperwordSpan
+from hf_compress_bpe.training.options import SpecialTokenOptions, TrainOptions
+from hf_compress_bpe.training.presets import AUTO, PLAIN, PRESETS
 
-IdOrder = Literal["merge", "frequency"]
-ChatFormat = Literal["chatml"]
-
-END_TOKEN = "<|endoftext|>"
-PAD_TOKEN = "<|pad|>"
-# When a vocabulary is extended, the tokens saved matter most.
-EXTEND_OBJECTIVE: ObjectiveName = "frequency"
-MAX_VOCAB_SIZE = 10_000_000
-MAX_VALIDATION_BYTES = 16_000_000
-# Each costs every distinct word eight bytes.
-MAX_MIN_DOCUMENTS = 32
+_HIGHEST_LEVELS = {"gzip": 9, "zstd": 22}
+_FOR_COMPRESSORS = ("candidates", "exact", "level", "validation_bytes")
 
 
-@dataclass(frozen=True)
-class MergeSettings:
-    """How merges are chosen."""
+@dataclass(frozen=True, kw_only=True)
+class Settings(TrainOptions):
+    """Without a split or a regex, a tokenizer's own pipeline says what a word is."""
 
-    objective: ObjectiveName | SizeFunction = "frequency"
-    token_cost: float = 4.0
-    candidates: int = 50
-    exact: bool = False
-    level: int | None = None
-    validation_bytes: int = 250_000
-    max_token_bytes: int | None = 256
-    min_frequency: int = 0
+    resources: Resources
 
-    def __post_init__(self) -> None:
-        method = self.method
-        require_number("token_cost", self.token_cost, 0, 1e6)
-        require_int("candidates", self.candidates, 1, 10_000)
-        require_int("validation_bytes", self.validation_bytes, 1, MAX_VALIDATION_BYTES)
-        require_int("min_frequency", self.min_frequency, 0, 1 << 40)
-        if self.max_token_bytes is not None:
-            require_int("max_token_bytes", self.max_token_bytes, 2)
-        if self.exact and not method.uses_stream:
+    @classmethod
+    def of(cls, options: TrainOptions) -> "Settings":
+        """`options` are filled in by a preset."""
+        resources = Resources.of(options.threads, options.max_memory)
+        settings = options.part(cls, resources=resources, digits=_digits(options))
+        settings._check_objective()
+        if options.split is not None and options.split_regex is not None:
+            raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
+        if options.split == "none" and options.superwords:
+            raise UsageError(
+                f"With {option('split', 'none')}, tokens span words already. "
+                f"Set {option('superwords')} to 0."
+            )
+        if options.prune and options.superwords:
+            raise UsageError(
+                f"{option('prune')} relies on whole words, which superwords do away with. "
+                f"Set it or {option('superwords')} to 0."
+            )
+        return settings
+
+    def _check_objective(self) -> None:
+        if self.exact and not self.uses_compressor:
             raise UsageError(
                 f"{option('exact')} applies only to a compressor, as in "
                 f"{option('objective', 'gzip')}."
             )
         if self.level is not None:
-            if not method.levels:
-                having = " and ".join(name for name, each in OBJECTIVES.items() if each.levels)
+            if not (highest := _HIGHEST_LEVELS.get(self.objective_name)):
+                having = " and ".join(_HIGHEST_LEVELS)
                 raise UsageError(f"{option('level')} applies only to the objectives {having}.")
-            require_int("level", self.level, method.levels[0], method.levels[-1])
+            checked(option("level"), self.level, int, low=1, high=highest)
 
     @property
-    def method(self) -> Objective:
-        return objectives.objective_of(self.objective)
+    def objective_name(self) -> str:
+        return "custom" if callable(self.objective) else self.objective
 
-    def to_record(self) -> dict[str, Any]:
-        """Less those that only other objectives use."""
-        unused = {name for each in OBJECTIVES.values() for name in each.options}
-        unused -= set(self.method.options) - ({"token_cost"} if self.exact else set())
-        record = {**vars(self), "objective": self.method.name}
-        return {name: _plain(value) for name, value in record.items() if name not in unused}
-
-
-@dataclass(frozen=True)
-class SplitSettings:
-    """Where tokens may not cross. Without a split or a regex, a tokenizer's own pipeline says."""
-
-    split: WordSplit | None = None
-    split_regex: str | None = None
-    digits: Digits | None = None
-    superwords: float = 0.0
-    superword_span: SuperwordSpan = "line"
-
-    @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "SplitSettings":
-        """A split of ours, with what the user left open filled in."""
-        given = picked(cls, keywords)
-        split, regex, digits = given.split, given.split_regex, given.digits
-        if split is not None and regex is not None:
-            raise UsageError(f"Give {option('split')} or {option('split_regex')}, not both.")
-        if not isinstance(regex, str | None):
-            raise UsageError(f"{option('split_regex')} must be a pattern's text; got {regex!r}.")
-        share = _superword_share(given.superwords)
-        require_choice("superword_span", given.superword_span, get_args(SuperwordSpan))
-        if regex is None and keywords.get("like") is None:
-            require_choice("split", split, get_args(WordSplit))
-        if split == "none" and share:
-            raise UsageError(
-                f"With {option('split', 'none')}, tokens span words already. "
-                f"Set {option('superwords')} to 0."
-            )
-        if digits is not None:
-            require_choice("digits", digits, get_args(Digits))
-            if split in ("none", None) and not share:
-                raise UsageError(
-                    f"{option('digits')} applies only to the built-in splits that have words."
-                )
-        elif share or split not in ("gpt2", "none", None):
-            digits = "left"
-        return replace(given, split=split, digits=digits, superwords=share)
+    @property
+    def uses_compressor(self) -> bool:
+        """Trying merges on a validation stream is slow enough to need a checkpoint."""
+        return self.objective not in ("code-length", "frequency")
 
     @property
     def word_split(self) -> Split | None:
@@ -126,150 +74,96 @@ class SplitSettings:
     @property
     def loose_split(self) -> Split:
         """A sentence's end is kept by refusing merges, so that span has the split of a line."""
-        span = self.superword_span
-        return Split("line" if span == "sentence" else span, self.digits)
+        return Split("line" if self.keeps_sentences else self.superword_span, self.digits)
 
-    def identity(self) -> dict[str, Any]:
+    @property
+    def keeps_sentences(self) -> bool:
+        return self.superword_span == "sentence"
+
+    @property
+    def word_tokens(self) -> int:
+        """The size at which merging within words ends."""
+        spare = round(self.prune * self.vocab_size)
+        return self.vocab_size + spare - round(float(self.superwords) * self.vocab_size)
+
+    def split_identity(self) -> dict[str, Any]:
         """What decides the words that are counted."""
         if self.split is None and self.split_regex is None:
             return {"split": "the tokenizer's own"}
         split, digits = self.word_split or (None, None)
         return {"split": split, "split_regex": self.split_regex, "digits": digits}
 
-
-@dataclass(frozen=True)
-class SpecialTokens:
-    """As the user gave them. `training/special_tokens.py` fills in the rest."""
-
-    special_tokens: Sequence[str] = ()
-    eos_token: str | None | Unset = UNSET
-    bos_token: str | None = None
-    pad_token: str | None = None
-    chat_template: str | None = None
-    chat: ChatFormat | None = None
-    fim: bool = False
-    reserved_tokens: int = 0
-    add_bos: bool = False
-    model_max_length: int | None = None
-
-    def to_record(self) -> dict[str, Any]:
-        names = ("chat", "fim", "reserved_tokens", "add_bos", "model_max_length")
-        return {name: _plain(getattr(self, name)) for name in names if getattr(self, name)}
-
-
-@dataclass(frozen=True)
-class KeepSettings:
-    """Which of the tokens that could be learned deserve a place."""
-
-    prune: float = 0.0
-    whole_characters: bool = False
-    min_documents: int = 0
-    skip_secrets: bool = False
-    skip_repeats: bool = False
-    sample_by_weight: bool = False
-
-    def __post_init__(self) -> None:
-        require_number("prune", self.prune, 0, 10)
-        require_int("min_documents", self.min_documents, 0, MAX_MIN_DOCUMENTS)
-
-    @property
-    def holders(self) -> int:
-        """How many documents of each word are worth knowing."""
-        return int(self.min_documents) if self.min_documents > 1 else 0
-
-    def to_record(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in vars(self).items()}
-
-
-KEEP_ALL = KeepSettings()
-
-
-@dataclass(frozen=True)
-class TrainSettings:
-    resources: Resources
-    merging: MergeSettings
-    splitting: SplitSettings = SplitSettings()
-    keeping: KeepSettings = KEEP_ALL
-    preset: PresetName | None = None
-    vocab_size: int = 32768
-    id_order: IdOrder = "merge"
-    damp: bool = False
-    holdout: float = 0.0
-    show_progress: bool = True
-
-    @classmethod
-    def of(cls, keywords: Mapping[str, Any], **own: Any) -> "TrainSettings":
-        """From a public function's keywords. Those that it lacks keep their defaults."""
-        keywords = {**keywords, **own}
-        resources = Resources.of(keywords["threads"], keywords["max_memory"])
-        merging = picked(MergeSettings, keywords)
-        groups = {"resources": resources, "merging": merging}
-        settings = picked(cls, {**keywords, **groups, "keeping": picked(KeepSettings, keywords)})
-        if settings.keeping.prune and settings.splitting.superwords:
-            raise UsageError(
-                f"{option('prune')} relies on whole words, which superwords do away with. "
-                f"Set it or {option('superwords')} to 0."
-            )
-        require_choice("id_order", settings.id_order, get_args(IdOrder))
-        require_number("holdout", settings.holdout, 0, 1)
-        size = require_int("vocab_size", settings.vocab_size, 1, MAX_VOCAB_SIZE)
-        return replace(settings, vocab_size=size)
-
     def rules(self) -> dict[str, Any]:
         """Those for `RULES_KEY`."""
         rules = {
-            "sentence_ends": self.splitting.superword_span == "sentence",
-            "whole_characters": bool(self.keeping.whole_characters),
-            "min_documents": int(self.keeping.min_documents),
+            "sentence_ends": self.keeps_sentences,
+            "whole_characters": self.whole_characters,
+            "min_documents": self.min_documents,
         }
         return {name: value for name, value in rules.items() if value}
 
-    def under_rules_of(self, config: Mapping[str, Any]) -> "TrainSettings":
+    def under_rules_of(self, config: Mapping[str, Any]) -> "Settings":
         """For merges added to a tokenizer with this config."""
-        rules = config.get(RULES_KEY) or {}
+        rules, least = config.get(RULES_KEY) or {}, self.min_documents
         span: SuperwordSpan = "sentence" if rules.get("sentence_ends") else "line"
-        keeping = replace(self.keeping, whole_characters=bool(rules.get("whole_characters")))
-        if keeping.min_documents == PRIVACY["min_documents"] < rules.get("min_documents", 0):
-            keeping = replace(keeping, min_documents=min(rules["min_documents"], MAX_MIN_DOCUMENTS))
-        return replace(self, splitting=SplitSettings(superword_span=span), keeping=keeping)
-
-    def resized(self, vocab_size: int, superwords: float) -> "TrainSettings":
-        splitting = replace(self.splitting, superwords=superwords)
-        return replace(self, vocab_size=vocab_size, splitting=splitting, show_progress=False)
-
-    @property
-    def needs_sample(self) -> bool:
-        return self.merging.method.uses_stream or bool(self.splitting.superwords)
-
-    @property
-    def word_tokens(self) -> int:
-        """The size at which merging within words ends."""
-        spare = round(self.keeping.prune * self.vocab_size)
-        return self.vocab_size + spare - round(self.splitting.superwords * self.vocab_size)
+        if least == PRIVACY.min_documents < rules.get("min_documents", 0):
+            least = min(rules["min_documents"], MAX_MIN_DOCUMENTS)
+        whole = bool(rules.get("whole_characters"))
+        return replace(self, superword_span=span, whole_characters=whole, min_documents=least)
 
     def to_record(self, special_tokens: Sequence[str]) -> dict[str, Any]:
+        """Less those that this run has no use for."""
+        unused = [] if self.uses_compressor else list(_FOR_COMPRESSORS)
+        unused += ["token_cost"] if self.exact or self.objective == "frequency" else []
+        unused += [name for name, value in self.values_of(SpecialTokenOptions).items() if not value]
+        names = [each.name for each in declared(TrainOptions) if each.option.recorded]
         return {
-            "preset": self.preset,
-            **self.merging.to_record(),
-            **asdict(self.splitting),
-            **self.keeping.to_record(),
-            "id_order": self.id_order,
+            **{name: getattr(self, name) for name in names if name not in unused},
+            "objective": self.objective_name,
             "special_tokens": list(special_tokens),
-            "damp": bool(self.damp),
             "max_memory": self.resources.max_memory,
         }
 
+    def warn_of_idle_options(self) -> None:
+        """Of those that the user set, and that will change nothing."""
+        usual = PLAIN, PRESETS.get(self.preset or "", {})
 
-def _plain(value: Any) -> Any:
-    """JSON cannot hold NumPy's numbers, which sweeps often pass."""
-    return value.item() if hasattr(value, "dtype") else value
+        def is_set(name: str) -> bool:
+            value, default = getattr(self, name), getattr(TrainOptions, name)
+            return value not in (default, OPEN, *(row[name] for row in usual if name in row))
+
+        for names, reason in self._idle_options():
+            if given := [option(n) for n in names if is_set(n) and getattr(self, n) is not False]:
+                message = f"{', '.join(given)} {'have' if given[1:] else 'has'} no effect {reason}."
+                warnings.warn(message, TokenizerWarning, stacklevel=4)
+
+    def _idle_options(self) -> Iterator[tuple[list[str], str]]:
+        if self.objective == "frequency":
+            suits = option("objective", "code-length")
+            yield ["token_cost"], f"with {option('objective', 'frequency')}; it is for {suits}"
+        # Code length still replaces the tokens that the rules for sentences screen out.
+        if self.exact and not self.keeps_sentences:
+            yield (
+                ["token_cost"],
+                f"with {option('exact', True)}, where the compressor chooses alone",
+            )
+        if not self.uses_compressor:
+            reason = f"without a compressor, such as {option('objective', 'gzip')}"
+            yield ["candidates", "validation_bytes", "resume"], reason
+        if not self.superwords:
+            # The rules for sentences apply within words too.
+            span = [] if self.keeps_sentences else ["superword_span"]
+            yield [*span, "skip_repeats"], f"without {option('superwords')} above 0"
+        if self.output is None and not self.push_to_hub:
+            yield ["overwrite"], f"without {option('output')}; nothing is saved"
+        if not self.push_to_hub:
+            names = ["private", "revision", "create_pr", "allow_private_tokens", "token"]
+            yield names, f"without {option('push_to_hub')}; nothing is uploaded"
 
 
-def _superword_share(superwords: Any) -> float:
-    try:
-        share = float(superwords)
-    except (TypeError, ValueError):
-        raise UsageError(
-            f"{option('superwords')} must be auto or a fraction; got {superwords!r}."
-        ) from None
-    return require_number("superwords", share, 0, 1)
+def _digits(options: TrainOptions) -> Digits | None:
+    if options.digits is None:
+        return "left" if options.superwords or options.split not in ("gpt2", "none", None) else None
+    if options.split in ("none", None) and not options.superwords:
+        raise UsageError(f"{option('digits')} applies only to the built-in splits that have words.")
+    return options.digits

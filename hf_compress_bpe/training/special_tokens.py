@@ -3,25 +3,22 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from tokenizers import decoders
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_choice, require_int
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.options import OPEN
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.training.presets import UNSET
-from hf_compress_bpe.training.settings import END_TOKEN, PAD_TOKEN, ChatFormat, SpecialTokens
-
-TURN_START, TURN_END = "<|im_start|>", "<|im_end|>"
-# The names by which llama.cpp finds them.
-FIM_TOKENS = ("<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>")
-MAX_RESERVED_TOKENS = 100_000
-# The tokens that an option adds without the user's naming them.
-IMPLIED_TOKEN = re.compile(
-    "|".join(
-        [*map(re.escape, (PAD_TOKEN, TURN_START, TURN_END, *FIM_TOKENS)), r"<\|reserved_\d+\|>"]
-    )
+from hf_compress_bpe.tokenizer.special_tokens import (
+    END_TOKEN,
+    FIM_TOKENS,
+    PAD_TOKEN,
+    RESERVED_TOKEN,
+    TURN_END,
+    TURN_START,
 )
+from hf_compress_bpe.training.options import SpecialTokenOptions
 
 # TRL learns what `generation` encloses. That includes the turn's end, so the model learns to stop.
 _CHATML = r"""{%- for message in messages %}
@@ -47,8 +44,8 @@ class Specials(NamedTuple):
     config: dict[str, Any]
 
 
-def own_specials(given: SpecialTokens) -> Specials:
-    eos = (TURN_END if given.chat else END_TOKEN) if given.eos_token is UNSET else given.eos_token
+def own_specials(given: SpecialTokenOptions) -> Specials:
+    eos = (TURN_END if given.chat else END_TOKEN) if given.eos_token is OPEN else given.eos_token
     # A chat model ends its turns with a token of their own, and documents still need one.
     plain_end = END_TOKEN if given.chat and eos == TURN_END else eos
     pad = PAD_TOKEN if given.pad_token is None else given.pad_token
@@ -72,7 +69,11 @@ def own_specials(given: SpecialTokens) -> Specials:
 
 
 def further_specials(
-    given: SpecialTokens, config: Mapping[str, Any], present: Collection[str], *, adds_bos: bool
+    given: SpecialTokenOptions,
+    config: Mapping[str, Any],
+    present: Collection[str],
+    *,
+    adds_bos: bool,
 ) -> Specials:
     """What the options add to a base's `config` and to the added tokens `present` in it."""
     roles = {"eos_token": TURN_END} if given.chat else {}
@@ -91,27 +92,24 @@ def is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value) and not re.search("[\ud800-\udfff]", value)
 
 
-def _listed(given: SpecialTokens) -> Sequence[str]:
+def _listed(given: SpecialTokenOptions) -> Sequence[str]:
     listed = given.special_tokens
     if isinstance(listed, str) or not isinstance(listed, Sequence):
         raise UsageError(f"special_tokens must be a list of strings; got {listed!r}.")
     return listed
 
 
-def _implied(given: SpecialTokens) -> list[str]:
-    if given.chat is not None:
-        require_choice("chat", given.chat, get_args(ChatFormat))
-    reserved = require_int("reserved_tokens", given.reserved_tokens, 0, MAX_RESERVED_TOKENS)
+def _implied(given: SpecialTokenOptions) -> list[str]:
     return [
         *((TURN_START, TURN_END) if given.chat else ()),
         *(FIM_TOKENS if given.fim else ()),
-        *(f"<|reserved_{number}|>" for number in range(reserved)),
+        *map(RESERVED_TOKEN.format, range(given.reserved_tokens)),
     ]
 
 
 def _completed(
     config: dict[str, Any],
-    given: SpecialTokens,
+    given: SpecialTokenOptions,
     new: Sequence[str],
     known: Collection[str],
     *,
@@ -127,7 +125,7 @@ def _completed(
         # A chat is encoded without the post-processor.
         config["chat_template"] = ("{{- bos_token }}\n" if adds_bos else "") + _CHATML
     if given.model_max_length is not None:
-        config["model_max_length"] = require_int("model_max_length", given.model_max_length)
+        config["model_max_length"] = given.model_max_length
     return config
 
 
@@ -148,7 +146,7 @@ def _checked(tokens: Sequence[Any]) -> list[str]:
 def _check_template(template: str, tokens: Collection[str]) -> None:
     import jinja2
 
-    if not isinstance(template, str) or not ("{{" in template or "{%" in template):
+    if not ("{{" in template or "{%" in template):
         raise UsageError(
             f"{option('chat_template')} must give a Jinja template's text; got {template!r:.60}."
         )

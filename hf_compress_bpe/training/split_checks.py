@@ -23,7 +23,7 @@ def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
                 "tiktoken would drop them. "
                 r"End the pattern with |[\s\S] to match everything.",
                 TokenizerWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
             return
 
@@ -35,7 +35,7 @@ def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
             f"past a word's end, such as {joined[0].decode(errors='replace')!r}. A prompt can then "
             "end inside a token. The default split prevents that.",
             TokenizerWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -47,7 +47,7 @@ def warn_of_cut_marks(corpus: Corpus, base: Splitter) -> None:
             "The text has combining marks, as in Hindi or Thai, and the base's split cuts words "
             f"at each. Without {option('like')}, such text takes far fewer tokens.",
             TokenizerWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

@@ -21,10 +21,11 @@ from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint, require_room
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.marks import cut_by, is_written_with_marks
+from hf_compress_bpe.training.objectives import merge_by_compressor, merge_by_counts
 from hf_compress_bpe.training.presets import AUTO
 from hf_compress_bpe.training.pruning import pruned
 from hf_compress_bpe.training.screening import Screen
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.superwords import loose_sample, never_joined
 from hf_compress_bpe.training.symbols import encoded
 
@@ -43,13 +44,13 @@ class Job:
 
     corpus: Corpus
     blueprint: Blueprint
-    settings: TrainSettings
+    settings: Settings
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     # Called in place of showing progress. It stops the job by raising.
     on_progress: Advance | None = None
 
     @classmethod
-    def reading(cls, inputs: Inputs, blueprint: Blueprint, settings: TrainSettings) -> "Job":
+    def reading(cls, inputs: Inputs, blueprint: Blueprint, settings: Settings) -> "Job":
         return cls(gather(inputs, blueprint.counting(settings)), blueprint, settings)
 
     @cached_property
@@ -64,13 +65,13 @@ Stage = Callable[[Job, Draft], Draft]
 def stages_of(job: Job) -> list[Stage]:
     """What `train`, the trainer class, `extend` and the size study all run."""
     stages: list[Stage] = [merge_within_words]
-    if job.settings.splitting.split == AUTO and not job.settings.splitting.superwords:
+    if job.settings.split == AUTO and not job.settings.superwords:
         stages.append(choose_split)
-    if job.settings.keeping.prune:
+    if job.settings.prune:
         stages.append(prune)
-    if job.settings.splitting.superwords:
+    if job.settings.superwords:
         stages.append(merge_across_words)
-    stages += job.blueprint.own_stages
+    stages.append(finish)
     if job.settings.id_order == "frequency":
         stages.append(number_by_frequency)
     return stages
@@ -103,13 +104,13 @@ def merge_within_words(job: Job, _: Draft) -> Draft:
 def choose_split(job: Job, draft: Draft) -> Draft:
     """If no common token joins a mark to its word, cutting there costs next to nothing."""
     settings, tokens = job.settings, draft.vocabulary.tokens
-    gpt4 = Split("gpt4", settings.splitting.digits)
+    gpt4 = Split("gpt4", settings.digits)
     cut = cut_by(gpt4, tokens[draft.vocabulary.first_merged_id :])
     # Only pruning has spare tokens to take the places of the others.
-    common = min(settings.vocab_size, _COMMON_TOKENS) if settings.keeping.prune else None
+    common = min(settings.vocab_size, _COMMON_TOKENS) if settings.prune else None
     needs_marks = not cut.isdisjoint(tokens[:common])
     if needs_marks or any(map(is_written_with_marks, job.corpus.sources)):
-        return replace(draft, split=settings.splitting.word_split)
+        return replace(draft, split=settings.word_split)
     draft = draft.keeping([token for token in tokens if token not in cut]) if cut else draft
     return replace(draft, split=gpt4)
 
@@ -143,10 +144,14 @@ def merge_across_words(job: Job, draft: Draft) -> Draft:
         engine = _engine(job, sample, vocabulary, settings.vocab_size, job.corpus.sample_unit)
         show(sample_bytes)
     del sample
-    pieces = ScannerSplitter(settings.splitting.loose_split).pieces(job.corpus.validation)
+    pieces = ScannerSplitter(settings.loose_split).pieces(job.corpus.validation)
     validation = encoded(job.blueprint.mergeable(pieces), vocabulary, settings.resources)
     draft = _merge(job, engine, settings.vocab_size, validation, "Superwords")
     return replace(draft, superwords=len(draft.vocabulary.tokens) - inside_words)
+
+
+def finish(job: Job, draft: Draft) -> Draft:
+    return job.blueprint.finish(draft, job.settings, job.corpus.unit)
 
 
 def number_by_frequency(job: Job, draft: Draft) -> Draft:
@@ -174,7 +179,7 @@ def warn_if_short(
         f"{what} {reached:,} tokens, not {wanted:,}: no pair is left that is common and short "
         f"enough to merge. {advice}",
         TokenizerWarning,
-        stacklevel=3,
+        stacklevel=4,
     )
 
 
@@ -188,24 +193,25 @@ def _engine(
 ) -> Engine:
     settings = job.settings
     rules = Rules(
-        settings.merging.max_token_bytes,
-        max(settings.merging.min_frequency * unit, unit + 1 if job.corpus.rule.is_tiny else 0),
+        settings.max_token_bytes,
+        max(settings.min_frequency * unit, unit + 1 if job.corpus.rule.is_tiny else 0),
         apart,
         never_joined(settings),
-        bool(settings.keeping.whole_characters) and job.blueprint.splitter.byte_level,
+        settings.whole_characters and job.blueprint.splitter.byte_level,
     )
     return Engine(sequences, vocabulary, rules, size * (1 if job.screen.is_idle else _MOST_LEARNED))
 
 
 def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: str) -> Draft:
     """Merge until `size` tokens have passed the screen."""
-    merging, tokens = job.settings.merging, engine.vocabulary.tokens
+    settings, tokens = job.settings, engine.vocabulary.tokens
     most, engine.vocab_size, screened = engine.vocab_size, size, len(tokens)
-    cost = merging.token_cost if "token_cost" in merging.method.options else None
     unwanted: set[str] = set()
     with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
         advance = job.on_progress or show
-        merging.method.merge(engine, validation, job, advance)
+        if settings.uses_compressor:
+            merge_by_compressor(engine, validation, settings, job.checkpoint, advance)
+        merge_by_counts(engine, settings, advance)
         while not job.screen.is_idle and screened < len(tokens):
             unwanted |= job.screen.unwanted(tokens[screened:])
             for merge in engine.vocabulary.merges[screened - len(tokens) :] if unwanted else ():
@@ -213,6 +219,6 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
                 if not unwanted.isdisjoint(parts):
                     unwanted.add("".join(parts))
             screened, engine.vocab_size = len(tokens), min(size + len(unwanted), most)
-            engine.merge_best(cost, lambda _: advance(0))
+            merge_by_counts(engine, settings, lambda _: advance(0))
     draft = Draft(engine.vocabulary, engine.token_counts())
     return draft.keeping([t for t in tokens if t not in unwanted]) if unwanted else draft

@@ -10,7 +10,7 @@ from hf_compress_bpe.counting.splitters import Buffers, ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.symbols import counted, encoded
 
 # Shorter repeats, such as `else:`, are how the language is written. Indentation does not count.
@@ -25,21 +25,21 @@ _SENTENCE_BREAKS = frozenset(
 )
 
 
-def never_joined(settings: TrainSettings) -> frozenset[tuple[int, int]]:
-    return _SENTENCE_BREAKS if settings.splitting.superword_span == "sentence" else frozenset()
+def never_joined(settings: Settings) -> frozenset[tuple[int, int]]:
+    return _SENTENCE_BREAKS if settings.keeps_sentences else frozenset()
 
 
-def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
+def loose_words(corpus: Corpus, settings: Settings) -> Words:
     holders = dict(zip((block for block, _ in corpus.sample), corpus.holders, strict=True))
     count = partial(
         counted,
         resources=settings.resources,
-        damp=bool(settings.damp),
-        keeping=settings.keeping,
+        damp=settings.damp,
+        privacy=settings,
         holder_of=holders.__getitem__,
     )
-    split = settings.splitting.loose_split
-    if not settings.keeping.skip_repeats:
+    split = settings.loose_split
+    if not settings.skip_repeats:
         return corpus.rule.applied_to(count(corpus.sample, ScannerSplitter(split)))
     # Blocks that count alike are taken together, so that a repeat counts once at their weight.
     by_weight: dict[int, list[bytes]] = {}
@@ -53,7 +53,7 @@ def loose_words(corpus: Corpus, settings: TrainSettings) -> Words:
 
 
 def loose_sample(
-    corpus: Corpus, blueprint: Blueprint, vocabulary: Vocabulary, settings: TrainSettings
+    corpus: Corpus, blueprint: Blueprint, vocabulary: Vocabulary, settings: Settings
 ) -> Sequences:
     """The sample under the loose split, less its rarest pieces if it does not fit in memory."""
     words, resources = blueprint.mergeable(loose_words(corpus, settings)), settings.resources

@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.counter import HolderOf
+from hf_compress_bpe.counting.options import NO_PRIVACY, PrivacyOptions
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.tally import word_counter
@@ -16,7 +17,6 @@ from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.tokenizer.bytelevel import spell, unspell
-from hf_compress_bpe.training.settings import KEEP_ALL, KeepSettings
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:
@@ -83,9 +83,9 @@ def counted(
     resources: Resources,
     *,
     damp: bool,
-    keeping: KeepSettings = KEEP_ALL,
+    privacy: PrivacyOptions = NO_PRIVACY,
     holder_of: HolderOf | None = None,
 ) -> Words:
-    with word_counter(splitter, resources, damp=damp, keeping=keeping) as counter:
+    with word_counter(splitter, resources, damp=damp, privacy=privacy) as counter:
         counter.add_weighted_blocks(blocks, holder_of)
         return Words.joined(list(counter.totals()))

@@ -2,96 +2,90 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from tokenizers import AddedToken, Tokenizer, models
 
+from hf_compress_bpe.corpus.options import Documents
+from hf_compress_bpe.counting.options import Damp, PrivacyOptions
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.splitters import splitter_for
-from hf_compress_bpe.errors import UsageError, as_list, require_int
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY
+from hf_compress_bpe.errors import UsageError, as_list
+from hf_compress_bpe.options import OPEN, Option, RunOptions, described
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.objectives import ObjectiveName, SizeFunction
-from hf_compress_bpe.training.option_checks import warn_of_options
-from hf_compress_bpe.training.presets import PresetName, with_preset
-from hf_compress_bpe.training.settings import MergeSettings, TrainSettings
+from hf_compress_bpe.training.options import (
+    MergeOptions,
+    PresetName,
+    PruneOptions,
+    TrainOptions,
+    VocabSize,
+)
+from hf_compress_bpe.training.presets import with_preset
+from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.special_tokens import is_text
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
 
-_UNSUPPORTED = ("limit_alphabet", "continuing_subword_prefix", "end_of_word_suffix")
+_Unsupported = Annotated[Any, Option("BpeTrainer's option, which is refused unless it is empty.")]
 
 
-class CompressionBpeTrainer:
+@dataclass(frozen=True, kw_only=True)
+class CompressionBpeTrainer(MergeOptions, PruneOptions, PrivacyOptions, RunOptions):
     """Trains the BPE model of a `tokenizers.Tokenizer` in place, and keeps the rest of it.
 
     `tokenizers` accepts only its own trainers, so call `trainer.train_from_iterator(tokenizer,
     texts)`, not the tokenizer's method. BpeTrainer's options keep their meanings and defaults.
-
-    Args:
-        vocab_size: All tokens, the alphabet and the special tokens too.
-        special_tokens: These get the first ids, and no part of them is learned.
-        initial_alphabet: Characters to include even if the text lacks them. Under ByteLevel all
-            256 bytes are, unless the preset is `"classic"`.
-        max_token_length: Tokens are shorter than this.
-        preset: `"standard"`, less its split and padding token, or `"classic"`, which is also
-            where a call starts that names an objective.
-        min_frequency, show_progress, objective, token_cost, candidates, exact, level,
-            validation_bytes, prune, whole_characters, damp, min_documents, skip_secrets, threads,
-            max_memory: As for `train`.
-        unsupported: BpeTrainer's other options, which are refused unless they are empty.
     """
 
-    def __init__(
-        self,
-        *,
-        vocab_size: int = 30000,
-        min_frequency: int = 0,
-        show_progress: bool = True,
-        special_tokens: Sequence[str | AddedToken] = (),
-        initial_alphabet: Iterable[str] = (),
-        max_token_length: int | None = None,
-        preset: PresetName | None = None,
-        objective: ObjectiveName | SizeFunction | None = None,
-        token_cost: float | None = None,
-        candidates: int = MergeSettings.candidates,
-        exact: bool = False,
-        level: int | None = None,
-        validation_bytes: int = MergeSettings.validation_bytes,
-        prune: float | None = None,
-        whole_characters: bool | None = None,
-        damp: bool | None = None,
-        min_documents: int | None = None,
-        skip_secrets: bool | None = None,
-        threads: int | None = None,
-        max_memory: str | int = DEFAULT_MAX_MEMORY,
-        **unsupported: Any,
-    ) -> None:
-        keywords = with_preset(locals())
-        if keywords["superwords"]:
+    vocab_size: VocabSize = 30000
+    special_tokens: Annotated[
+        Sequence[str | AddedToken],
+        Option("These get the first ids, and no part of them is learned."),
+    ] = ()
+    initial_alphabet: Annotated[
+        Iterable[str],
+        Option("Characters to include. Under ByteLevel all 256 bytes are, unless under classic."),
+    ] = ()
+    max_token_length: Annotated[int | None, Option("Tokens are shorter than this.", low=1)] = None
+    preset: Annotated[
+        PresetName | None,
+        Option("standard, less its split and padding token, or classic.", usual="as for train"),
+    ] = None
+    damp: Damp = OPEN
+    limit_alphabet: _Unsupported = None
+    continuing_subword_prefix: _Unsupported = None
+    end_of_word_suffix: _Unsupported = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("limit_alphabet", "continuing_subword_prefix", "end_of_word_suffix"):
+            if getattr(self, name) not in (None, ""):
+                raise UsageError(f"CompressionBpeTrainer does not support {name}. Leave it out.")
+        tokens = as_list(self.special_tokens)
+        if isinstance(self.special_tokens, str) or not all(map(_is_token, tokens)):
+            raise UsageError("special_tokens must be a list of non-empty strings or AddedTokens.")
+        # Either may be an iterator.
+        object.__setattr__(self, "special_tokens", tokens)
+        object.__setattr__(self, "initial_alphabet", _characters(self.initial_alphabet))
+        self._settings().warn_of_idle_options()
+
+    def _settings(self, documents: Documents = "file") -> Settings:
+        # BpeTrainer never refuses a pair of two starting symbols.
+        longest = self.max_token_length and max(self.max_token_length - 1, 2)
+        given = self.part(TrainOptions, data=None, max_token_bytes=longest, documents=documents)
+        chosen = with_preset(given)
+        if chosen.superwords:
             raise UsageError(
-                f"preset={preset!r} needs a split of its own, and the trainer keeps your "
+                f"preset={self.preset!r} needs a split of its own, and the trainer keeps your "
                 "tokenizer's. Use train()."
             )
-        for name, value in unsupported.items():
-            if name not in _UNSUPPORTED or value not in (None, ""):
-                raise UsageError(f"CompressionBpeTrainer does not support {name}. Leave it out.")
-        self._special_tokens = as_list(special_tokens)
-        if isinstance(special_tokens, str) or not all(map(_is_token, self._special_tokens)):
-            raise UsageError("special_tokens must be a list of non-empty strings or AddedTokens.")
-        self._alphabet = _characters(initial_alphabet)
-        longest = None
-        if max_token_length is not None:
-            # BpeTrainer never refuses a pair of two starting symbols.
-            longest = max(require_int("max_token_length", max_token_length) - 1, 2)
-        self._settings = TrainSettings.of(keywords, max_token_bytes=longest)
-        warn_of_options(keywords, self._settings)
+        return Settings.of(replace(chosen, split=None))
 
     def train(self, tokenizer: Tokenizer, files: Sequence[str | PathLike[str]]) -> None:
         """Train `tokenizer` on `files`. Each line is a document, as it is for BpeTrainer."""
@@ -101,25 +95,24 @@ class CompressionBpeTrainer:
                 f"files must be a list of paths; got {files!r:.60}. For texts, use "
                 "train_from_iterator."
             )
-        self._train(tokenizer, data=list(map(Path, paths)), documents="line")
+        self._train(tokenizer, list(map(Path, paths)), self._settings("line"))
 
     def train_from_iterator(
         self, tokenizer: Tokenizer, iterator: Iterable[Any], length: int | None = None
     ) -> None:
         """Items are strings or batches of them. `length` is accepted, but progress is in bytes."""
         texts = iter(iterator) if isinstance(iterator, list | tuple) else iterator
-        self._train(tokenizer, data=texts)
+        self._train(tokenizer, texts, self._settings())
 
-    def _train(self, tokenizer: Tokenizer, **reading: Any) -> None:
-        blueprint, settings = self._blueprint(tokenizer), self._settings
-        inputs = Inputs.of({**reading, "max_memory": settings.resources.max_memory})
+    def _train(self, tokenizer: Tokenizer, data: Any, settings: Settings) -> None:
+        blueprint, inputs = self._blueprint(tokenizer, settings), Inputs.of(data, settings)
         with forgiving_stderr():
             draft = learn(job := Job.reading(inputs, blueprint, settings))
             warn_if_short(len(draft.vocabulary.tokens), settings.vocab_size, job.corpus.stats)
         # Assigning only the model would leave the added tokens on their old ids.
         tokenizer.__setstate__(blueprint.build(draft).__getstate__())
 
-    def _blueprint(self, tokenizer: Tokenizer) -> Blueprint:
+    def _blueprint(self, tokenizer: Tokenizer, settings: Settings) -> Blueprint:
         if not isinstance(tokenizer, Tokenizer) or not isinstance(tokenizer.model, models.BPE):
             raise UsageError(
                 "CompressionBpeTrainer needs a tokenizers.Tokenizer with a BPE model as its first "
@@ -129,16 +122,19 @@ class CompressionBpeTrainer:
             template = Tokenizer.from_str(tokenizer.to_str())
         except Exception as error:
             raise UsageError(f"The tokenizer cannot be saved as tokenizer.json: {error}") from error
-        template.add_special_tokens(self._special_tokens)
+        template.add_special_tokens(self.special_tokens)
         added = [token.content for _, token in sorted(template.get_added_tokens_decoder().items())]
-        first = list(dict.fromkeys([*map(str, self._special_tokens), *added]))
+        first = list(dict.fromkeys([*map(str, self.special_tokens), *added]))
         assemble = partial(_with_model, template)
-        splitter, alphabet = splitter_for(template), self._alphabet
-        if splitter.byte_level and self._settings.preset != "classic":
+        splitter, alphabet = splitter_for(template), set(self.initial_alphabet)
+        if splitter.byte_level and settings.preset != "classic":
             alphabet = alphabet | set(ALPHABET)
         own = Blueprint(splitter, first, first, alphabet, assemble)
         text_of = own.text_of if splitter.byte_level else str.encode
         return replace(own, text_of=text_of, whole_words=template.model.ignore_merges)
+
+
+CompressionBpeTrainer.__doc__ = described(CompressionBpeTrainer.__doc__, CompressionBpeTrainer)
 
 
 def _characters(alphabet: Any) -> set[str]:

@@ -1,6 +1,5 @@
 """The `train` command, and how it behaves as a process."""
 
-import inspect
 import json
 import os
 import random
@@ -14,7 +13,6 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import progress
-from hf_compress_bpe.cli.train_flags import TRAIN_FLAGS
 
 COMMAND = [sys.executable, "-m", "hf_compress_bpe"]
 ROOT = Path(__file__).parents[2]
@@ -47,51 +45,22 @@ def test_json_is_one_document_and_progress_goes_to_stderr(cli, text_file):
     assert (config["bos_token"], config["chat_template"]) == ("<s>", "{{ messages[0].content }}")
 
 
-@pytest.mark.parametrize(
-    ("arguments", "function"),
-    [
-        ("train a --output o", "train"),
-        ("count a --output o", "count"),
-        ("extend t a --new-tokens 1 --output o", "extend"),
-        ("shrink t a --vocab-size 1 --output o", "shrink"),
-        ("export t --output o", "export"),
-        ("push t r", "push"),
-        ("push-metric m r", "push_metric"),
-        ("study size a --output o", "studies.size"),
-        ("study scale a --output o", "studies.scale"),
-        ("study pretrained --output o", "studies.pretrained"),
-    ],
-)
-def test_a_command_passes_every_keyword_at_its_default(cli, monkeypatch, arguments, function):
-    owner = hcb.studies if "." in function else hcb
-    name = function.rpartition(".")[2]
-    signature, passed = inspect.signature(getattr(owner, name)), {}
-
-    def record(*given, **keywords):
-        passed.update(signature.bind(*given, **keywords).arguments)
-        raise hcb.UsageError("recorded")
-
-    # Not setattr, which would leave the lazy name in place of a real attribute.
-    monkeypatch.setitem(vars(owner), name, record)
-    assert "recorded" in cli(*arguments.split()).stderr
-    # What a preset may set is left to the function.
-    left_open = {name for name, flag in TRAIN_FLAGS.items() if flag.open}
-    assert passed.keys() >= signature.parameters.keys() - left_open
-    for keyword, value in passed.items():
-        default = signature.parameters[keyword].default
-        if default is not inspect.Parameter.empty and keyword != "output":
-            value = tuple(value) if isinstance(value, list | dict) else value
-            assert (value or None) == (default or None), keyword
-
-
-def test_train_help_groups_its_flags_under_headings(cli):
+def test_train_help_opens_with_a_dozen_options(cli):
     sections = dict(
         re.findall(r"(?ms)^(\w[^\n]*):\n(.*?)(?=^\w|\Z)", cli("train", "--help").stdout)
     )
-    assert "--token-cost" in sections["Choosing merges"]
-    assert "--private" in sections["Publishing"]
-    assert "INPUT..." in sections["Arguments"]
-    assert max(len(re.findall(r"(?m)^  --", text)) for text in sections.values()) <= 8
+    arguments, common, *advanced = sections
+    assert (arguments, common) == ("Arguments", "Options")
+    assert all(heading.startswith("Advanced") for heading in advanced)
+    flags = set(re.findall(r"(?m)^  (--[\w-]+)", sections[common])) - {"--json", "--help"}
+    assert len(flags) == 12 and flags >= {"--output", "--vocab-size", "--preset"}
+    assert "--token-cost" in sections["Advanced: choosing merges"]
+
+
+def test_a_source_cannot_have_two_shares(cli, text_file):
+    shares = ["--share", "a=0.2", "--share", "a=0.4"]
+    outcome = cli("train", f"a={text_file}", "--output", "out", *shares)
+    assert (outcome.code, "--share names a twice" in outcome.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +116,7 @@ def test_help_imports_nothing_slow(command):
     done = subprocess.run(arguments, capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "train" in done.stdout
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numba", "numpy", "tokenizers", "transformers", "huggingface_hub"}
 
 

@@ -51,7 +51,7 @@ class Reader:
         self.printed = {}
 
     def follow(self, example):
-        if MANUAL != ROOT.resolve():
+        if ROOT.resolve() != MANUAL:
             remove_outputs(example)
         if example.language == "python":
             self.run_python(example.source)
@@ -167,7 +167,7 @@ def test_a_pages_examples_run(name, steps, real_text, hub, cli, tmp_path, monkey
     reader = Reader(cli, hub, provide(steps, real_text, hub))
     for example in steps:
         reader.follow(example)
-    if MANUAL == ROOT.resolve() and name in CLAIMS:
+    if ROOT.resolve() == MANUAL and name in CLAIMS:
         CLAIMS[name](reader)
 
 

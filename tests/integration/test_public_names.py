@@ -16,7 +16,6 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.datatrove import CountWords
 from hf_compress_bpe.scores.scoring import ACCUMULATORS
 from hf_compress_bpe.scores.settings import MetricName
-from hf_compress_bpe.training.objectives import OBJECTIVES, ObjectiveName
 
 ROOT = Path(__file__).parents[2]
 MODULES = [
@@ -85,7 +84,6 @@ def test_doctests(name):
 
 
 def test_the_literals_list_the_tables():
-    assert set(get_args(ObjectiveName)) == set(OBJECTIVES)
     assert set(get_args(MetricName)) == {*ACCUMULATORS, "language_parity"}
 
 

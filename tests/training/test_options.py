@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
+import click.core
 import pytest
-import typer.core
 from tokenizers import AddedToken, Tokenizer, models
 
 import hf_compress_bpe as hcb
@@ -221,7 +221,7 @@ def test_text_given_to_a_switch_is_refused(call, name, switch, text):
 def test_on_windows_an_option_reaches_us_as_typed(cli, monkeypatch):
     Path("text.txt").write_text("".join(TEXTS))
     monkeypatch.setenv("X", "expanded")
-    monkeypatch.setattr(typer.core, "os", SimpleNamespace(**{**vars(os), "name": "nt"}))
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**{**vars(os), "name": "nt"}))
     tokens = ["--special-token", "<$X>", "--special-token", "*.txt"]
     assert cli("train", "*.txt", "--vocab-size", 262, "--output", "out", *tokens).code == 0
     saved = Tokenizer.from_file("out/tokenizer.json")

@@ -164,7 +164,7 @@ def test_an_option_that_is_given_wins(real_text, cli, tmp_path):
     assert settings(preset="compact", max_token_bytes=None)["max_token_bytes"] is None
     assert settings(preset="compact", objective="code-length")["token_cost"] == 4
     assert settings(preset="standard", split_regex=r"\s+|\S+")["split"] is None
-    assert settings(preset="standard", superwords="0.0")["prune"] == 0.5
+    assert settings(preset="standard", superwords=0.0)["prune"] == 0.5
     assert settings(prune=0.2)["superwords"] == 0
     mixed = settings(preset="standard", superwords=0.1)
     assert (mixed["prune"], mixed["superword_span"]) == (0, "sentence")

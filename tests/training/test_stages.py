@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import hf_compress_bpe as hcb
 from hf_compress_bpe.scores import scoring
 from hf_compress_bpe.scores.accumulator import Accumulator
-from hf_compress_bpe.training import objectives, stages
+from hf_compress_bpe.training import stages
 from tests.support import reference_metrics
 
 
@@ -90,19 +90,6 @@ def test_a_removed_token_takes_its_descendants_and_leaves_its_count_to_its_parts
 
     assert counts("abab") == {"ab": 10, "abc": 3}
     assert counts("ab") == {"a": 13, "b": 13, "c": 3}
-
-
-def test_a_new_objective_is_one_row_and_no_compressor(real_text, monkeypatch):
-    def idle(engine, validation, job, advance):
-        assert not len(validation.counts)
-
-    monkeypatch.setitem(objectives.OBJECTIVES, "idle", objectives.Objective("idle", idle))
-    with pytest.warns(hcb.TokenizerWarning, match="258 tokens"):
-        record = hcb.train(real_text[:3], 300, objective="idle", show_progress=False).record
-    assert record["settings"]["objective"] == "idle"
-    assert not record["settings"].keys() & {"candidates", "token_cost"}
-    with pytest.raises(hcb.UsageError, match="only to a compressor"):
-        hcb.train(real_text[:3], 300, objective="idle", exact=True)
 
 
 def test_a_new_metric_is_one_row(monkeypatch):

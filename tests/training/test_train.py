@@ -215,7 +215,7 @@ def test_a_regex_that_skips_text_is_reported():
         ({"split": "gpt2", "split_regex": "."}, "not both"),
         ({"split_regex": "("}, "not a valid pattern"),
         ({"split": "none", "superwords": 0.1}, "Set superwords to 0"),
-        ({"superwords": "lots"}, "auto or a fraction"),
+        ({"superwords": "lots"}, "below 1 or auto"),
         ({"token_cost": float("nan")}, "token_cost"),
         ({"vocab_size": 10**9}, "to 10,000,000"),
         ({"special_tokens": ["<é>"]}, "garbled"),

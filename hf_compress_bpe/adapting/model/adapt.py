@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Mapping
 from contextlib import nullcontext
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,144 +16,100 @@ from hf_compress_bpe.adapting.model.plan import (
 )
 from hf_compress_bpe.adapting.model.result import AdaptedModel
 from hf_compress_bpe.adapting.model.texts import Sources, Texts
+from hf_compress_bpe.adapting.options import AdaptOptions
 from hf_compress_bpe.adapting.result import AdaptedResult
-from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
+from hf_compress_bpe.counting.options import PRIVACY, CountingOptions
 from hf_compress_bpe.counting.sources import Inputs
-from hf_compress_bpe.errors import UsageError, import_extra, option, require_int
+from hf_compress_bpe.errors import UsageError, import_extra, option
 from hf_compress_bpe.hub.sources import sources_record
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, parse_size
-from hf_compress_bpe.progress import forgiving_stderr, say, without_transformers_bars
+from hf_compress_bpe.memory import parse_size
+from hf_compress_bpe.options import takes
+from hf_compress_bpe.progress import say, without_transformers_bars
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.saving import check_output
 from hf_compress_bpe.tokenizer.verify import loading_fault
-from hf_compress_bpe.training.option_checks import warn_of_options
-from hf_compress_bpe.training.presets import PRIVACY, with_privacy
+from hf_compress_bpe.training.options import MAX_VOCAB_SIZE, TrainOptions
+from hf_compress_bpe.training.presets import without_preset
 from hf_compress_bpe.training.record import TrainingRecord
 from hf_compress_bpe.training.result import (
     checked_push_options,
     save_to_checked_folder,
     save_to_new_folder,
 )
-from hf_compress_bpe.training.settings import EXTEND_OBJECTIVE, MAX_VOCAB_SIZE, TrainSettings
+from hf_compress_bpe.training.settings import Settings
 
 
-def adapt(
-    model: Any,
-    data: Any,
-    new_tokens: int,
-    *,
-    fit_tokens: int | None = None,
-    keep_data: Any = None,
-    keep_ascii: bool = False,
-    min_documents: int | None = None,
-    skip_secrets: bool | None = None,
-    tokenizer: Any = None,
-    device: Any = None,
-    holdout: float | None = None,
-    eval_data: Any = None,
-    text_column: str | None = None,
-    documents: Documents = ReadOptions.documents,
-    on_error: OnError = ReadOptions.on_error,
-    output: str | PathLike[str] | None = None,
-    overwrite: bool = False,
-    push_to_hub: str | None = None,
-    private: bool | None = None,
-    revision: str | None = None,
-    create_pr: bool = False,
-    allow_private_tokens: bool = False,
-    token: str | bool | None = None,
-    threads: int | None = None,
-    max_memory: str | int | None = None,
-    show_progress: bool = True,
-) -> AdaptedModel:
+@takes(AdaptOptions)
+def adapt(options: AdaptOptions) -> AdaptedModel:
     """Add tokens to a causal language model, and train their rows alone on `data`.
 
     Every old weight stays bit for bit. `result.summary()` compares the two models on held-out text.
-
-    Args:
-        model: A folder, a Hub name, a transformers model or an earlier result. It is not changed.
-        data: Any text that `train` reads.
-        new_tokens: How many tokens to add. Those that `data` shows too seldom are left out.
-        fit_tokens: How many tokens of text to fit on. The default is 24 to 400 for each new
-            token, going by how much worse the new tokens make the model before fitting.
-        keep_data: General text that the model must stay good at. With `{name: data}`, each gets an
-            equal share and a score. The default is text that the model writes itself.
-        keep_ascii: Leave ASCII text encoded exactly as before.
-        min_documents, skip_secrets: As for `extend`.
-        tokenizer: The model's tokenizer, if it is not where the model came from.
-        device: Such as `"cpu"` or `"cuda:1"`. The default is a GPU if there is one.
-        holdout: The share of `data` to set aside for the scores. The default is 0.05.
-        eval_data: Other text to score on, in place of that.
-        max_memory: Refuse a model that needs more. The default is the memory that is free.
-        push_to_hub: As for `train`. A model that got worse is saved, and not pushed.
-        text_column, documents, on_error, output, overwrite, private, revision, create_pr,
-            allow_private_tokens, token, threads, show_progress: As for `train`.
+    `model` can also be a transformers model or an earlier result, and is not changed. A model that
+    got worse is saved, and not pushed.
     """
-    keywords = with_privacy(locals())
+    model, tokenizer = options.model, options.tokenizer
     if isinstance(model, AdaptedModel):
         model, tokenizer = model.model, model if tokenizer is None else tokenizer
-    new_tokens = require_int("new_tokens", new_tokens, 1, MAX_VOCAB_SIZE)
-    if fit_tokens is not None:
-        fit_tokens = require_int("fit_tokens", fit_tokens)
-    budget = None if max_memory is None else parse_size(max_memory)
-    keywords["max_memory"] = DEFAULT_MAX_MEMORY if budget is None else budget
-    settings = TrainSettings.of(
-        keywords, objective=EXTEND_OBJECTIVE, min_frequency=MIN_FREQUENCY, holdout=0.0
-    )
-    sources = Sources.of(keywords)
-    warn_of_options(keywords, settings)
-    folder = sources.checked_folder(output)
+    new_tokens, fit_tokens = options.new_tokens, options.fit_tokens
+    budget = None if options.max_memory is None else parse_size(options.max_memory)
+    memory = TrainOptions.max_memory if budget is None else budget
+    given = options.part(TrainOptions, min_frequency=MIN_FREQUENCY, holdout=0.0, max_memory=memory)
+    settings = Settings.of(without_preset(given))
+    sources = Sources.of(options, settings)
+    settings.warn_of_idle_options()
+    folder = sources.checked_folder(options.output)
     for module in ("torch", "psutil"):
         import_extra(module, "adapt", extra="torch")
     from hf_compress_bpe.adapting.model.base_model import BaseModel
     from hf_compress_bpe.adapting.model.devices import chosen_device, require_room
     from hf_compress_bpe.adapting.model.run import Run
 
-    with forgiving_stderr():
-        device, checkpoint = chosen_device(device), BaseModel(model)
-        if folder:
-            checkpoint.refuse_to_replace(folder)
-            check_output(folder, overwrite=overwrite, with_model=True)
-        longest = Plan(fit_tokens or MOST_FIT_TOKENS * new_tokens, checkpoint.context)
-        outline = checkpoint.outline()
-        require_room(outline, checkpoint.name, device, longest, new_tokens, budget)
-        hub = checked_push_options(keywords, with_model=True, base=checkpoint.public_name)
+    device, checkpoint = chosen_device(options.device), BaseModel(model)
+    if folder:
+        checkpoint.refuse_to_replace(folder)
+        check_output(folder, overwrite=options.overwrite, with_model=True)
+    longest = Plan(fit_tokens or MOST_FIT_TOKENS * new_tokens, checkpoint.context)
+    outline = checkpoint.outline()
+    require_room(outline, checkpoint.name, device, longest, new_tokens, budget)
+    hub = checked_push_options(
+        options, overwrite=options.overwrite, with_model=True, base=checkpoint.public_name
+    )
 
-        spec = checkpoint.own_tokenizer() if tokenizer is None else tokenizer
-        base = load_base(spec, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
-        checkpoint.require_rows_for(base.bpe, outline)
-        checkpoint.warn_of_lost_processor()
-        own, kept = sources.read(show_progress=show_progress)
-        extension = _extension(base, own, settings, new_tokens, keep_ascii)
-        _require_loadable(extension, checkpoint.config)
+    spec = checkpoint.own_tokenizer() if tokenizer is None else tokenizer
+    base = load_base(spec, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
+    checkpoint.require_rows_for(base.bpe, outline)
+    checkpoint.warn_of_lost_processor()
+    own, kept = sources.read(show_progress=options.show_progress)
+    extension = _extension(base, own, settings, new_tokens, options.keep_ascii)
+    _require_loadable(extension, checkpoint.config)
 
-        added = extension.record["vocab_size"] - extension.record["changes"]["base_vocab_size"]
-        plan = Plan(fit_tokens or default_fit_tokens(added), checkpoint.context)
-        with nullcontext() if show_progress else without_transformers_bars():
-            model, licence = checkpoint.load(), checkpoint.licence()
-        threads = settings.resources.threads
-        run = Run(base, extension, plan, fit_tokens is None, device, threads, show_progress)
-        record: TrainingRecord = {
-            **extension.record,
-            "operation": "adapt",
-            "base": checkpoint.public_name,
-            "settings": _settings_record(extension.record["settings"], fit_tokens),
-            "corpus": {**extension.record["corpus"], **sources.record(own)},  # type: ignore[typeddict-item]
-            "changes": {**extension.record["changes"], "tokens_left_out": new_tokens - added},
-            "model": run.adapt(model, own, kept),
-        }
-        record.update(sources_record(keywords["model"], spec))  # type: ignore[typeddict-item]
-        if licence:
-            record["model"]["license"] = licence
-        # PEFT and a later `adapt` would go by the base's name to the base's weights and tokenizer.
-        model.name_or_path = model.config.name_or_path = str(folder or "")
-        result = AdaptedModel(model, extension.tokenizer, extension.config, record)
-        if folder:
-            save_to_checked_folder(result, folder, overwrite=overwrite)
-        if push_to_hub:
-            url = _pushed(result, folder, push_to_hub, hub)
-            if show_progress:
-                say(f"Pushed to {url}")
+    added = extension.record["vocab_size"] - extension.record["changes"]["base_vocab_size"]
+    plan = Plan(fit_tokens or default_fit_tokens(added), checkpoint.context)
+    with nullcontext() if options.show_progress else without_transformers_bars():
+        model, licence = checkpoint.load(), checkpoint.licence()
+    threads = settings.resources.threads
+    run = Run(base, extension, plan, fit_tokens is None, device, threads, options.show_progress)
+    record: TrainingRecord = {
+        **extension.record,
+        "operation": "adapt",
+        "base": checkpoint.public_name,
+        "settings": _settings_record(extension.record["settings"], fit_tokens),
+        "corpus": {**extension.record["corpus"], **sources.record(own)},  # type: ignore[typeddict-item]
+        "changes": {**extension.record["changes"], "tokens_left_out": new_tokens - added},
+        "model": run.adapt(model, own, kept),
+    }
+    record.update(sources_record(options.model, spec))  # type: ignore[typeddict-item]
+    if licence:
+        record["model"]["license"] = licence
+    # PEFT and a later `adapt` would go by the base's name to the base's weights and tokenizer.
+    model.name_or_path = model.config.name_or_path = str(folder or "")
+    result = AdaptedModel(model, extension.tokenizer, extension.config, record)
+    if folder:
+        save_to_checked_folder(result, folder, overwrite=options.overwrite)
+    if options.push_to_hub:
+        url = _pushed(result, folder, options.push_to_hub, hub)
+        if options.show_progress:
+            say(f"Pushed to {url}")
     return result
 
 
@@ -170,9 +125,9 @@ def _pushed(result: AdaptedModel, folder: Path | None, repo_id: str, hub: Mappin
 
 
 def _extension(
-    base: Base, own: Texts, settings: TrainSettings, new_tokens: int, keep_ascii: bool
+    base: Base, own: Texts, settings: Settings, new_tokens: int, keep_ascii: bool
 ) -> AdaptedResult:
-    inputs = Inputs.of({"data": own.documents(), "eval_data": iter(own.held_out)})
+    inputs = Inputs.of(own.documents(), CountingOptions(eval_data=iter(own.held_out)))
     extension = extended(base, inputs, settings, new_tokens, keep_ascii)
     if extension.record["vocab_size"] == len(base.bpe.vocab):
         or_ascii = f", or leave out {option('keep_ascii')}" if keep_ascii else ""
@@ -197,5 +152,5 @@ def _require_loadable(extension: AdaptedResult, config: Any) -> None:
 
 
 def _settings_record(of_extension: Mapping[str, Any], fit_tokens: int | None) -> dict[str, Any]:
-    names = ("new_tokens", "keep_ascii", "min_frequency", *PRIVACY, "pipeline_from")
+    names = ("new_tokens", "keep_ascii", "min_frequency", *vars(PRIVACY), "pipeline_from")
     return {**{name: of_extension[name] for name in names}, "fit_tokens": fit_tokens}

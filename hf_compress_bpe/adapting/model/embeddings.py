@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hf_compress_bpe.adapting.model.token_settings import renumbered_settings
-from hf_compress_bpe.errors import UsageError, import_extra, require_int
+from hf_compress_bpe.errors import UsageError, import_extra
+from hf_compress_bpe.options import checked
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.bytelevel import spell
 from hf_compress_bpe.tokenizer.timestamps import TIMESTAMP_RULE, timestamps_of
@@ -97,7 +98,7 @@ def _check_timestamps(model: Any, before: list[str | None], after: list[str | No
 def _padded(size: int, old_size: int, old_rows: int, multiple: int | None) -> int:
     if multiple is None:
         multiple = math.gcd(old_rows, LARGEST_INFERRED_PADDING) if old_rows > old_size else 1
-    multiple = require_int("pad_to_multiple_of", multiple)
+    multiple = checked("pad_to_multiple_of", multiple, int, low=1)
     return math.ceil(size / multiple) * multiple
 
 

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.adapting.model.plan import HOLDOUT, PASSAGE_BYTES
+from hf_compress_bpe.adapting.options import AdaptOptions
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.named import sources_or_row
-from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
+from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.sources import Inputs
-from hf_compress_bpe.errors import UsageError, option, picked, require_number
+from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.progress import Advance, progress
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, model_files_in, tokenizer_file_names
 from hf_compress_bpe.tokenizer.saving import output_path
@@ -54,17 +55,16 @@ class Sources(NamedTuple):
     holdout: float
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "Sources":
+    def of(cls, options: AdaptOptions, counting: CountingOptions) -> "Sources":
         """A mistyped path fails here, before any work."""
-        inputs, keep, holdout = Inputs.of(keywords), keywords["keep_data"], keywords["holdout"]
-        if holdout is not None and inputs.eval_sources:
+        inputs, keep = Inputs.of(options.data, counting), options.keep_data
+        if options.holdout is not None and inputs.eval_sources:
             raise UsageError(f"Give {option('holdout')} or {option('eval_data')}, not both.")
         own = {name: text for name, text, *_ in inputs.sources if isinstance(text, Source)}
         if len(own) < len(inputs.sources):
             raise UsageError("A model cannot be fitted on word counts or shards. Pass the text.")
-        general = {} if keep is None else sources_or_row(keep, picked(ReadOptions, keywords))
-        share = require_number("holdout", HOLDOUT if holdout is None else holdout, 0.001, 1)
-        return cls(own, inputs.eval_sources, general, share)
+        general = {} if keep is None else sources_or_row(keep, counting)
+        return cls(own, inputs.eval_sources, general, options.holdout or HOLDOUT)
 
     def checked_folder(self, output: Any) -> Path | None:
         """Where a model can be saved without replacing any of the text."""

@@ -6,18 +6,18 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.corpus.named import named_sources
-from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.errors import UsageError, require_int
-from hf_compress_bpe.progress import forgiving_stderr, progress
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.options import takes
+from hf_compress_bpe.progress import progress
 from hf_compress_bpe.scores.parity import add_parity, check_aligned, checked_reference
 from hf_compress_bpe.scores.stats import Row, ratio
-from hf_compress_bpe.studies import defaults
 from hf_compress_bpe.studies.existing.records import CSV, load_records, renderings
 from hf_compress_bpe.studies.existing.report import pretrained_result
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
+from hf_compress_bpe.studies.options import PretrainedOptions
 from hf_compress_bpe.studies.result import StudyResult
-from hf_compress_bpe.studies.texts import MAX_EVAL_BYTES, EvalText, sample_blocks
+from hf_compress_bpe.studies.texts import EvalText, sample_blocks
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
 
 STANDARD = {
@@ -36,42 +36,15 @@ class _Text(NamedTuple):
     content: EvalText
 
 
-def pretrained(
-    tokenizers: Any = (),
-    *,
-    output: str | PathLike[str] | None = None,
-    data: Any = None,
-    languages: Mapping[str, Any] | None = None,
-    reference_language: str | None = None,
-    records: Any = None,
-    standard: bool = True,
-    eval_bytes: int = defaults.EVAL_BYTES,
-    text_column: str | None = None,
-    documents: Documents = ReadOptions.documents,
-    on_error: OnError = ReadOptions.on_error,
-    overwrite: bool = False,
-    threads: int | None = None,
-    show_progress: bool = True,
-) -> StudyResult:
+@takes(PretrainedOptions)
+def pretrained(options: PretrainedOptions) -> StudyResult:
     """Compare existing tokenizers across domains, languages and formats.
 
-    Args:
-        tokenizers: Your own, as for `measure`.
-        output: A folder for `results.csv` and `report.html`. A stopped study continues from it.
-        data: The domains, as `{name: data}`.
-        languages: The same texts in each language, as `{name: data}`.
-        reference_language: The one to compare with. The default is `en`, or else the first.
-        records: A table to write as JSON and as CSV: a file, or a list of dicts. The default is a
-            made-up one.
-        standard: Include gpt2, p50k, cl100k, o200k and XLM-R, which are downloaded.
-        eval_bytes: How much of each domain to score on.
-        overwrite: Start again instead of continuing.
-        text_column, documents, on_error, threads, show_progress: As for `train`.
+    `records` can also be a list of dicts.
     """
-    specs = _named_specs(tokenizers, standard)
-    require_int("eval_bytes", eval_bytes, 1, MAX_EVAL_BYTES)
-    threads = None if threads is None else require_int("threads", threads)
-    options = ReadOptions(text_column=text_column, documents=documents, on_error=on_error)
+    specs, show = _named_specs(options.tokenizers, options.standard), options.show_progress
+    data, languages, records = options.data, options.languages, options.records
+    reference_language = options.reference_language
     domains = {} if data is None else named_sources(data, options, "data")
     names = list(languages) if isinstance(languages, Mapping) else []
     translations = {} if languages is None else named_sources(languages, options, "language", names)
@@ -81,28 +54,25 @@ def pretrained(
 
     inputs = [*domains.values(), *translations.values()]
     inputs += [Source(records)] if isinstance(records, str | PathLike) else []
-    with (
-        forgiving_stderr(),
-        journal_in(output, "pretrained", inputs, overwrite=overwrite) as journal,
-    ):
+    with journal_in(options.output, "pretrained", inputs, overwrite=options.overwrite) as journal:
         sampled = {
-            name: sample_blocks(source, eval_bytes, name, show_progress=show_progress)
+            name: sample_blocks(source, options.eval_bytes, name, show_progress=show)
             for name, source in domains.items()
         }
         aligned = {name: list(map(str.encode, s.texts())) for name, s in translations.items()}
-        for name, source in translations.items() if show_progress else ():
+        for name, source in translations.items() if show else ():
             source.report(name)
         check_aligned({name: len(each) for name, each in aligned.items()})
         written = {name: [text] for name, text in renderings(table).items()}
         texts = [
-            _Text(kind, name, EvalText(each, threads))
+            _Text(kind, name, EvalText(each, options.threads))
             for kind, named in (("domain", sampled), ("language", aligned), ("format", written))
             for name, each in named.items()
         ]
 
         rows: list[Row] = []
         failures: list[Row] = []
-        with progress("Measuring", len(specs), " tokenizers", show=show_progress) as advance:
+        with progress("Measuring", len(specs), " tokenizers", show=show) as advance:
             for name, spec in specs.items():
                 try:
                     scored = _rows(name, load_encoder(spec), texts, journal)

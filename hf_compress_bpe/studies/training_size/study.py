@@ -3,40 +3,33 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from os import PathLike
 from typing import Any
 
 import tokenizers
 
 from hf_compress_bpe.corpus.named import named_sources, one_source
-from hf_compress_bpe.corpus.options import Documents, OnError, ReadOptions
 from hf_compress_bpe.errors import (
     TokenizerWarning,
     UsageError,
     as_list,
     option,
     require_choice,
-    require_int,
-    require_ints,
 )
 from hf_compress_bpe.jit import announce_compiling
-from hf_compress_bpe.memory import DEFAULT_MAX_MEMORY, Resources
-from hf_compress_bpe.progress import forgiving_stderr, progress
+from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.options import checked, takes
+from hf_compress_bpe.progress import progress
 from hf_compress_bpe.scores.stats import Row
-from hf_compress_bpe.studies import defaults
-from hf_compress_bpe.studies.defaults import FAMILIES, FamilyName
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
+from hf_compress_bpe.studies.options import FAMILIES, ScaleOptions
 from hf_compress_bpe.studies.result import StudyResult
-from hf_compress_bpe.studies.texts import MAX_EVAL_BYTES, EvalText, sample_blocks
+from hf_compress_bpe.studies.texts import EvalText, sample_blocks
 from hf_compress_bpe.studies.training_size.families import Family, TrainingFailed
 from hf_compress_bpe.studies.training_size.report import scale_result
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.training.presets import PRESETS
-from hf_compress_bpe.training.settings import MAX_VOCAB_SIZE
 
 IN_DOMAIN = "in-domain"
-# The bytes, and our end and padding tokens.
-_MIN_VOCAB_SIZE = 258
 _MAX_HELD_OUT_SHARE = 0.2
 # Four for the widest UTF-8, and as much again for a sample's bookkeeping of short documents.
 _SAMPLE_BYTES_PER_CHARACTER = 8
@@ -44,74 +37,41 @@ _SAMPLE_BYTES_PER_CHARACTER = 8
 _WORTH_A_POINT = 1.5
 
 
-def scale(
-    data: Any,
-    *,
-    output: str | PathLike[str] | None = None,
-    characters: Iterable[float] = defaults.SCALE_CHARACTERS,
-    vocab_sizes: Iterable[float] = defaults.SCALE_VOCAB_SIZES,
-    families: Iterable[FamilyName] | Mapping[FamilyName, int | None] = FAMILIES,
-    eval_data: Any = None,
-    domains: Any = None,
-    eval_bytes: int = defaults.EVAL_BYTES,
-    text_column: str | None = None,
-    documents: Documents = ReadOptions.documents,
-    on_error: OnError = ReadOptions.on_error,
-    overwrite: bool = False,
-    threads: int | None = None,
-    max_memory: str | int = DEFAULT_MAX_MEMORY,
-    show_progress: bool = True,
-) -> StudyResult:
-    """Find where more training text stops paying, by training on growing samples of `data`.
-
-    Args:
-        data: Any text that `train` reads.
-        output: A folder for `results.csv` and `report.html`. A stopped study continues from it.
-        characters: The amounts of text to train on.
-        vocab_sizes: The sizes to train at each amount.
-        families: What to train. A mapping gives the most characters to train each family on.
-        eval_data: In-domain text to score on. The default is held out of `data`.
-        domains: Out-of-domain text to score on, as `{name: data}`.
-        eval_bytes: How much of each text to score on.
-        overwrite: Start again instead of continuing.
-        text_column, documents, on_error, threads, max_memory, show_progress: As for `train`.
-    """
-    amounts = require_ints("characters", characters)
-    sizes = require_ints("vocab_sizes", vocab_sizes, _MIN_VOCAB_SIZE, MAX_VOCAB_SIZE)
-    limits = _checked_families(families, amounts[0])
-    require_int("eval_bytes", eval_bytes, 1, MAX_EVAL_BYTES)
-    resources = Resources.of(threads, max_memory)
-    options = ReadOptions(
-        text_column=text_column, documents=documents, on_error=on_error, max_memory=max_memory
-    )
-    source = one_source(data, options)
+@takes(ScaleOptions)
+def scale(options: ScaleOptions) -> StudyResult:
+    """Find where more training text stops paying, by training on growing samples of `data`."""
+    amounts, sizes = list(options.characters), options.vocab_sizes
+    eval_data, eval_bytes, show = options.eval_data, options.eval_bytes, options.show_progress
+    limits = _checked_families(options.families, amounts[0])
+    resources = Resources.of(options.threads, options.max_memory)
+    source, domains = one_source(options.data, options), options.domains
     sources = {} if domains is None else named_sources(domains, options, "out-of-domain")
     if IN_DOMAIN in sources:
         raise UsageError(f"{IN_DOMAIN} names the held-out text. Give the domain another name.")
     if eval_data is not None:
         sources = {IN_DOMAIN: one_source(eval_data, options), **sources}
-    if show_progress:
+    if show:
         announce_compiling()
 
     inputs = [source, *sources.values()]
-    with forgiving_stderr(), journal_in(output, "scale", inputs, overwrite=overwrite) as journal:
+    with journal_in(options.output, "scale", inputs, overwrite=options.overwrite) as journal:
         scored = {
-            name: sample_blocks(each, eval_bytes, name, show_progress=show_progress)
+            name: sample_blocks(each, eval_bytes, name, show_progress=show)
             for name, each in sources.items()
         }
         wanted = _SAMPLE_BYTES_PER_CHARACTER * amounts[-1] + 5 * eval_bytes + 1_000_000
         room = min(wanted, resources.max_memory // 4)
-        blocks = sample_blocks(source, room, "the corpus", show_progress=show_progress)
+        blocks = sample_blocks(source, room, "the corpus", show_progress=show)
         if eval_data is None:
             scored = {IN_DOMAIN: _held_out(blocks, eval_bytes), **scored}
         texts = _training_texts(blocks, scored.values(), amounts[-1])
         del blocks
         amounts = _reachable(amounts, sum(map(len, texts)), source.stats.bytes > room)
 
-        to_score = {name: EvalText(each, threads) for name, each in scored.items()}
+        to_score = {name: EvalText(each, options.threads) for name, each in scored.items()}
         runs = [(n, name) for n in amounts for name, most in limits.items() if n <= (most or n)]
         total, points = sum(amount for amount, _ in runs), list[Row]()
-        with progress("Training", total, " characters", show=show_progress) as advance:
+        with progress("Training", total, " characters", show=show) as advance:
             for amount, name in runs:
                 family = Family(name, list(_first_characters(texts, amount)), sizes, resources)
                 points += _points(journal, to_score, family, sizes)
@@ -157,7 +117,7 @@ def _checked_families(families: Any, smallest_amount: int) -> dict[str, int | No
         name, most = item if isinstance(item, tuple) else (item, None)
         require_choice("Each family", name, FAMILIES)
         if most is not None:
-            (most, *_) = require_ints("families", most, smallest_amount, each="A family's limit")
+            [most] = checked("the families' limits", most, Sequence[int], low=smallest_amount)
         limits[name] = most
     if not limits:
         raise UsageError(f"{option('families')} is empty; name some of {', '.join(FAMILIES)}.")
@@ -201,7 +161,7 @@ def _reachable(amounts: list[int], available: int, sampled: bool) -> list[int]:
             f"There are {available:,} characters to train on, so the study stops short of "
             f"{amounts[len(kept)]:,}.{fix}",
             TokenizerWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
         if not kept or available >= _WORTH_A_POINT * kept[-1]:
             kept.append(available)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hf_compress_bpe.errors import require_int, require_number
 from hf_compress_bpe.scores.stats import Row
 
 TARGET_STEP = 128
@@ -17,12 +16,6 @@ class Goal:
     width: int
     layers: int
     target: float | None
-
-    def __post_init__(self) -> None:
-        require_int("model_width", self.width, 1, 1_000_000)
-        require_int("model_layers", self.layers, 1, 10_000)
-        if self.target is not None:
-            require_number("target_bytes_per_token", self.target, 1)
 
     @property
     def rule(self) -> str:
@@ -40,8 +33,8 @@ class Goal:
 
     def costs(self, row: Row) -> Row:
         """One embedding matrix. A lookup is free, but the output layer multiplies by all of it."""
-        embedding = row["vocab_size"] * int(self.width)
-        total = embedding + _MATRICES_PER_LAYER * int(self.layers) * int(self.width) ** 2
+        embedding = row["vocab_size"] * self.width
+        total = embedding + _MATRICES_PER_LAYER * self.layers * self.width**2
         return {
             "embedding_parameters": embedding,
             "embedding_share": embedding / total,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any, get_args
 
@@ -38,7 +39,7 @@ class ScoredSweep:
             for name, texts in corpus.held_out_sources
         }
         self._causes = [
-            settings.resized(0, 0.0).to_record(sweep.job.blueprint.markers),
+            replace(settings, superwords=0.0).to_record(sweep.job.blueprint.markers),
             # A sum, since the order of the words depends on the threads.
             int((words.hashes() * words.counts.astype(np.uint64)).sum()),
             digest(block for block, _ in [*corpus.sample, (b"", 0), *self._held_out]),
@@ -69,7 +70,7 @@ class ScoredSweep:
 
     def _scores(self, draft: Draft, is_loose: bool) -> Row:
         vocabulary, size = draft.vocabulary, len(draft.vocabulary.tokens)
-        split = self._settings.splitting.loose_split if is_loose else draft.split
+        split = self._settings.loose_split if is_loose else draft.split
         splitter = self._scanner(split) if split else self._splitter
         counts = self._uses(vocabulary, self._held_out, splitter)
         sample_uses = draft.counts
@@ -95,7 +96,7 @@ class ScoredSweep:
             "unnamed" if name is None else name: self._lengths(vocabulary, blocks, splitter)
             for name, blocks in self._sources.items()
         }
-        words = draft.split or self._settings.splitting.word_split
+        words = draft.split or self._settings.word_split
         return {
             "split": words.name if words else None,
             "vocab_size": size,

@@ -12,6 +12,7 @@ from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.options import MAX_VOCAB_SIZE
 from hf_compress_bpe.training.stages import Job, learn, merge_within_words
 from hf_compress_bpe.training.superwords import loose_words
 from hf_compress_bpe.training.symbols import encoded
@@ -47,7 +48,7 @@ class Sweep:
             try:
                 for point, vocabulary, sample in self._starts(points):
                     cells = len(sample.symbols) + len(sample.counts) if sample else 0
-                    if self.job.settings.keeping.prune:
+                    if self.job.settings.prune:
                         cells = len(self.job.corpus.selection.words.content)
                     while running and (
                         len(running) >= resources.threads
@@ -66,7 +67,8 @@ class Sweep:
                 stop.set()
 
     def _job_at(self, point: Point) -> Job:
-        return replace(self.job, settings=self.job.settings.resized(*point))
+        settings = replace(self.job.settings, **point._asdict(), show_progress=False)
+        return replace(self.job, settings=settings)
 
     def _word_tokens(self, point: Point) -> int:
         return self._job_at(point).settings.word_tokens
@@ -74,9 +76,8 @@ class Sweep:
     @cached_property
     def _words(self) -> Vocabulary:
         """A smaller vocabulary is a prefix of a larger one, so the first stage runs once."""
-        job = self._job_at(Point(self._most_word_tokens, 0.0))
-        unpruned = replace(job.settings, keeping=replace(job.settings.keeping, prune=0.0))
-        job = replace(job, settings=unpruned)
+        job = self._job_at(Point(min(self._most_word_tokens, MAX_VOCAB_SIZE), 0.0))
+        job = replace(job, settings=replace(job.settings, prune=0.0))
         return merge_within_words(job, Draft.uncounted(Vocabulary([]))).vocabulary
 
     @cached_property

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import Counted
+from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
 from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.scores.fitting import NOTABLE_OVERLAP
 from hf_compress_bpe.training.mixing.shares import Name
 from hf_compress_bpe.training.symbols import counted
 
@@ -55,17 +55,17 @@ def _held_without(blocks: Mapping[bytes, int], source: Counted, counting: Counti
     Holders cannot be taken back, so the source is counted again from its sample. One that is
     larger than that has common words enough to fill a vocabulary.
     """
-    settings, entries = counting.settings, list(source.sample())
+    options, entries = counting.options, list(source.sample())
     is_sampled = source.sample_bytes + ENTRY_BYTES * len(entries) >= SUPERWORD_SAMPLE_BYTES
-    if is_sampled or not settings.keeping.holders:
+    if is_sampled or not options.holders:
         return source
     holders = {entry.block: entry.holder for entry in entries}
     words = counted(
         [(entry.block, entry.weight) for entry in entries],
         counting.splitter,
-        settings.resources,
-        damp=settings.damp,
-        keeping=settings.keeping,
+        counting.resources,
+        damp=options.damp,
+        privacy=options,
         holder_of=lambda block: 0 if block in blocks else holders[block],
     )
     return replace(source, word_places=list(map(source.shelf.put, words.in_chunks())))

@@ -16,7 +16,7 @@ from hf_compress_bpe.training.mixing.plan import Plan, label
 from hf_compress_bpe.training.mixing.search import Goal, Trial, search
 from hf_compress_bpe.training.mixing.shares import BySource, Name, shares_of, weights_for
 from hf_compress_bpe.training.mixing.trials import Trials
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 
 # A source keeps this much of its given share or of an even one, whichever is less.
 _LEAST_PART = 1 / 30
@@ -36,7 +36,7 @@ def levelled(
     before: BySource,
     aligned: Texts,
     blueprint: Blueprint,
-    settings: TrainSettings,
+    settings: Settings,
 ) -> Outcome:
     """The sources that are not judged keep the share that `before` gives them."""
     texts = aligned

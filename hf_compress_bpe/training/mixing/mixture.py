@@ -12,11 +12,11 @@ from hf_compress_bpe.training.mixing.levelling import levelled
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord, Outcome, mixture_record
 from hf_compress_bpe.training.mixing.plan import Plan
 from hf_compress_bpe.training.mixing.shares import shares_of, weights_for
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 
 
 def mixed_corpus(
-    plan: Plan, inputs: Inputs, blueprint: Blueprint, settings: TrainSettings
+    plan: Plan, inputs: Inputs, blueprint: Blueprint, settings: Settings
 ) -> tuple[Corpus, MixtureRecord]:
     """The corpus is the one that the record's weights give without a plan."""
     counting = blueprint.counting(settings)

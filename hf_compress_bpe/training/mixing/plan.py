@@ -1,12 +1,13 @@
 """What the user asked of the mixture, checked before any text is read."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
+from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.sources import Inputs, named_source
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option, require_number
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.options import checked
 from hf_compress_bpe.training.mixing.shares import BySource, Name
 
 Method = Literal["share", "balance", "parity"]
@@ -26,16 +27,16 @@ class Plan:
     importance: BySource = field(default_factory=dict)
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any], inputs: Inputs) -> "Plan | None":
+    def of(cls, options: CountingOptions, inputs: Inputs) -> "Plan | None":
         """None if the weights are simply those given."""
-        weights, names = keywords.get("weights") or {}, [each.name for each in inputs.sources]
-        shares = _checked_shares(keywords.get("share") or {}, weights, names)
-        if keywords.get("balance") and inputs.aligned:
+        weights, names = options.weights or {}, [each.name for each in inputs.sources]
+        shares = _checked_shares(options.share or {}, weights, names)
+        if options.balance and inputs.aligned:
             raise UsageError(f"Give {option('balance')} or {option('parity')}, not both.")
         if inputs.aligned:
             _check_parity(list(inputs.aligned), shares, weights)
             return cls("parity", shares, list(inputs.aligned))
-        if keywords.get("balance"):
+        if options.balance:
             _check_balance(inputs, shares)
             importance = {s.name: s.weight for s in inputs.sources if s.name not in shares}
             return cls("balance", shares, list(importance), importance)
@@ -47,7 +48,7 @@ def _checked_shares(given: BySource, weights: BySource, names: list[Name]) -> di
     for name, share in given.items():
         if name in weights:
             raise UsageError(f"{name!r} has both a weight and a share. Give it one of them.")
-        shares[name] = require_number(f"The share of {name!r}", share, _LEAST_SHARE)
+        shares[name] = float(checked(f"The share of {name!r}", share, float, low=_LEAST_SHARE))
     total, others = sum(sorted(shares.values())), [name for name in names if name not in shares]
     if others and total > 1 - _LEAST_SHARE:
         raise UsageError(
@@ -88,7 +89,7 @@ def _check_parity(languages: list[str], shares: BySource, weights: BySource) -> 
             f"{option('parity')} finds the weight of {weighted[0]!r}, and the one given is only "
             "what it compares with.",
             TokenizerWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

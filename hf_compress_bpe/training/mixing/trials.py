@@ -19,7 +19,7 @@ from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.mixing.shares import BySource, Name, allowed_weight
-from hf_compress_bpe.training.settings import TrainSettings
+from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.stages import Job, learn
 from hf_compress_bpe.training.symbols import counted, encoded
 
@@ -33,7 +33,7 @@ class Trials:
         sources: Mapping[Name, Counted],
         judging_texts: Mapping[Name, Sequence[bytes]],
         blueprint: Blueprint,
-        settings: TrainSettings,
+        settings: Settings,
         advance: Advance,
     ) -> None:
         self._sources, self._texts, self._blueprint = sources, judging_texts, blueprint
@@ -72,7 +72,7 @@ class Trials:
         if not self._blueprint.splitter.byte_level:
             return 1  # Building such a tokenizer goes through transformers.
         symbols = _OVERHEAD_SYMBOLS + sum(source.symbols for source in sources)
-        if settings.splitting.superwords:
+        if settings.superwords:
             symbols += max(source.sample_bytes for source in sources)
         return max(min(settings.resources.threads, settings.resources.max_symbols // symbols), 1)
 
@@ -95,8 +95,7 @@ class Trials:
             return {
                 name: sum(map(len, encode(texts[name], add_special_tokens=False))) for name in names
             }
-        splitting = self._settings.splitting
-        split = splitting.loose_split if splitting.superwords else draft.split
+        split = self._settings.loose_split if self._settings.superwords else draft.split
         each = [self._words(name, split) for name in names]
         words = Words.joined(each)
         sequences = encoded(words, draft.vocabulary, self._settings.resources)
@@ -114,9 +113,8 @@ class Trials:
             raise CancelledError
 
 
-def _trial_settings(settings: TrainSettings) -> TrainSettings:
+def _trial_settings(settings: Settings) -> Settings:
     """A compressor takes minutes for each vocabulary, so code length stands in for it."""
-    merging = settings.merging
-    if merging.method.uses_stream:
-        merging = replace(merging, objective="code-length", exact=False, level=None)
-    return replace(settings, merging=merging, id_order="merge", holdout=0.0, show_progress=False)
+    if settings.uses_compressor:
+        settings = replace(settings, objective="code-length", exact=False, level=None)
+    return replace(settings, id_order="merge", holdout=0.0, show_progress=False)

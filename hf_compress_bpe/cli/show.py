@@ -1,32 +1,35 @@
+"""`show`: how a tokenizer divides a text."""
+
 import os
 import sys
 from contextlib import suppress
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
-from typer import Argument
-
-from hf_compress_bpe.cli.flag import Printed, switch, takes
+from hf_compress_bpe.cli.command import Printed
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.options import AnyTokenizer, Option, Options
 from hf_compress_bpe.progress import say
 
-_TOKENIZER_HELP = "A folder, a tokenizer.json, a Hub name or tiktoken:NAME."
+
+@dataclass(frozen=True)
+class ShowOptions(Options):
+    tokenizer: AnyTokenizer
+    text: Annotated[str | None, Option("A text, or - for stdin.", "[TEXT]", positional=True)] = None
+    vocabulary: Annotated[bool, Option("List every token instead.")] = False
 
 
-@takes(list_vocabulary=switch("List every token instead.", name="--vocabulary"))
-def command(
-    tokenizer: Annotated[str, Argument(metavar="TOKENIZER", help=_TOKENIZER_HELP)],
-    text: Annotated[str | None, Argument(metavar="[TEXT]", help="A text, or - for stdin.")] = None,
-    **keywords: Any,
-) -> Printed:
+def show(options: ShowOptions) -> Printed:
     """Show how a tokenizer divides a text."""
     from hf_compress_bpe.report.tables import Table, to_text
     from hf_compress_bpe.scores.segments import segment, visible, vocabulary
     from hf_compress_bpe.scores.stats import FORMAT_VERSION
     from hf_compress_bpe.tokenizer.encoders import load_encoder
 
-    if keywords["list_vocabulary"] == (text is not None):
+    text = options.text
+    if options.vocabulary == (text is not None):
         raise UsageError("Pass either a text or --vocabulary.")
-    encoder = load_encoder(tokenizer)
+    encoder = load_encoder(options.tokenizer)
     document: dict[str, object] = {"format_version": FORMAT_VERSION, "tokenizer": encoder.name}
     if text is None:
         pieces, summary = vocabulary(encoder), ""
@@ -42,7 +45,7 @@ def command(
             say(f"Warning: the text does not survive; it decodes to {decoded[:200]!r}.")
     document["segments"] = [piece._asdict() for piece in pieces]
     rows = [[" ".join(map(str, piece.ids)), f"│{visible(piece.text)}│"] for piece in pieces]
-    return summary + to_text(Table(["ids", "text"], rows)), document
+    return Printed(summary + to_text(Table(["ids", "text"], rows)), document)
 
 
 def _valid_text(argument: str) -> str:

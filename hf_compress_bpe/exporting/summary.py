@@ -1,32 +1,16 @@
+"""What an export wrote, and what to do with it."""
+
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
-import hf_compress_bpe as hcb
-from hf_compress_bpe.cli.arguments import TokenizerName
-from hf_compress_bpe.cli.flag import Flag, Printed, takes
-from hf_compress_bpe.cli.train_flags import of_train
+from hf_compress_bpe.exporting.to_tiktoken import settings_path
 
 
-@takes(
-    format=Flag(str, "tiktoken|gguf", "The format.  [default: gguf for a .gguf file, or tiktoken]"),
-    **of_train("overwrite"),
-)
-def command(
-    tokenizer: TokenizerName,
-    output: Annotated[Path, Option("--output", metavar="FILE", help="The file to write.")],
-    **keywords: Any,
-) -> Printed:
-    """Write a tokenizer for tiktoken or llama.cpp, if it gives the same ids there."""
-    written = hcb.export(tokenizer, output, **keywords)
-    describe = _of_tiktoken if "pat_str" in written else _of_gguf
-    return describe(written, output), written
+def summarize(written: dict[str, Any], output: Path) -> str:
+    return (_of_tiktoken if "pat_str" in written else _of_gguf)(written, output)
 
 
 def _of_tiktoken(written: dict[str, Any], output: Path) -> str:
-    from hf_compress_bpe.exporting.to_tiktoken import settings_path
-
     return (
         f"Wrote the ranks to {output}, and the regex and special tokens to "
         f"{settings_path(output)}.\n{written['vocab_size']:,} tokens; tiktoken gave the same ids "

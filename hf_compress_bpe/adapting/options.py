@@ -1,0 +1,100 @@
+"""The options of `extend`, `shrink` and `adapt`."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from hf_compress_bpe.adapting.model.plan import HOLDOUT, LEAST_FIT_TOKENS, MOST_FIT_TOKENS
+from hf_compress_bpe.corpus.options import NamedData, ReadOptions
+from hf_compress_bpe.counting.options import EvalData, HeldOutOptions, PrivacyOptions
+from hf_compress_bpe.hub.options import PublishOptions
+from hf_compress_bpe.options import OPEN, Option, Output, Overwrite, TokenizerName
+from hf_compress_bpe.training.options import (
+    MAX_VOCAB_SIZE,
+    MaxTokenBytes,
+    MergeOptions,
+    ObjectiveName,
+    SizeFunction,
+    ValidationData,
+    VocabSize,
+)
+
+NewTokens = Annotated[int, Option("How many tokens to add, at most.", low=1, high=MAX_VOCAB_SIZE)]
+KeepAscii = Annotated[bool, Option("Leave ASCII text encoded exactly as before.")]
+
+
+@dataclass(frozen=True)
+class ExtendOptions(MergeOptions, PrivacyOptions, HeldOutOptions, ReadOptions):
+    common = ("new_tokens", "output", "keep_ascii", "holdout", "text_column", "overwrite")
+
+    tokenizer: TokenizerName
+    data: NamedData
+    new_tokens: NewTokens
+    _: KW_ONLY
+    output: Output = None
+    overwrite: Overwrite = False
+    keep_ascii: KeepAscii = False
+    objective: Annotated[
+        ObjectiveName | SizeFunction,
+        Option("What chooses the merges.", usual="frequency, which saves the most tokens"),
+    ] = OPEN
+    max_token_bytes: MaxTokenBytes = OPEN
+    validation_data: ValidationData = None
+
+
+@dataclass(frozen=True)
+class ShrinkOptions(HeldOutOptions, ReadOptions):
+    tokenizer: TokenizerName
+    data: NamedData
+    vocab_size: VocabSize
+    _: KW_ONLY
+    output: Output = None
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True)
+class AdaptOptions(PrivacyOptions, PublishOptions, ReadOptions):
+    common = (
+        *("new_tokens", "output", "fit_tokens", "keep_data", "device", "text_column"),
+        *("push_to_hub", "overwrite"),
+    )
+
+    model: Annotated[
+        Any, Option("A causal language model's folder or Hub name.", "MODEL", positional=True)
+    ]
+    data: NamedData
+    new_tokens: NewTokens
+    _: KW_ONLY
+    output: Output = None
+    overwrite: Overwrite = False
+    fit_tokens: Annotated[
+        int | None,
+        Option(
+            "How much text to fit on. More takes longer, and gives a better model.",
+            low=1,
+            usual=f"{LEAST_FIT_TOKENS} to {MOST_FIT_TOKENS} a new token, as the model needs",
+        ),
+    ] = None
+    keep_data: Annotated[
+        Any,
+        Option(
+            "General text to stay good at. Named sources get equal shares.",
+            "[NAME=]INPUT",
+            "sources",
+            usual="the model writes some",
+        ),
+    ] = None
+    keep_ascii: KeepAscii = False
+    tokenizer: Annotated[
+        Any, Option("The model's tokenizer, if it is kept elsewhere.", "TOKENIZER")
+    ] = None
+    device: Annotated[Any, Option("Such as cpu or cuda:1.", "D", usual="a GPU if there is one")] = (
+        None
+    )
+    holdout: Annotated[
+        float | None,
+        Option("The share to score on.", "FRACTION", low=0.001, below=1, usual=str(HOLDOUT)),
+    ] = None
+    eval_data: EvalData = None
+    max_memory: Annotated[
+        Any, Option("Refuse a model that needs more.", "SIZE", usual="what is free")
+    ] = None

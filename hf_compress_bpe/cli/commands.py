@@ -1,0 +1,175 @@
+"""What each command calls and prints. A function's slow imports wait until it is called."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import click
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe.adapting.options import AdaptOptions, ExtendOptions, ShrinkOptions
+from hf_compress_bpe.auditing.options import AuditOptions
+from hf_compress_bpe.cli.command import Command, Printed, prints_json
+from hf_compress_bpe.cli.demo import DemoOptions, demo
+from hf_compress_bpe.cli.show import ShowOptions, show
+from hf_compress_bpe.comparing.options import MeasureOptions
+from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.exporting.options import ExportOptions
+from hf_compress_bpe.hub.options import PushMetricOptions, PushOptions
+from hf_compress_bpe.options import Option
+from hf_compress_bpe.studies.options import PretrainedOptions, ScaleOptions, SizeOptions
+from hf_compress_bpe.training.options import CountOptions, TrainOptions
+from hf_compress_bpe.version import __version__
+
+# 1 and 2 mean that a command could not run.
+_FAILED_AUDIT = 3
+_SAME_IDS = "; AutoTokenizer loads it with the same ids."
+
+
+def train(options: TrainOptions) -> Printed:
+    """Train a tokenizer on text or count shards."""
+    return _saved(hcb.train(**vars(options)), options.output)
+
+
+def count(options: CountOptions) -> Printed:
+    """Count words into a shard that train can read."""
+    from hf_compress_bpe.training.summary import corpus_lines
+
+    stats = hcb.count(**vars(options))
+    return Printed("\n".join([*corpus_lines(stats), f"Saved to {options.output}"]), stats)
+
+
+def extend(options: ExtendOptions) -> Printed:
+    """Add tokens to a BPE tokenizer, keeping every old id."""
+    return _saved(hcb.extend(**vars(options)), options.output, _SAME_IDS)
+
+
+def shrink(options: ShrinkOptions) -> Printed:
+    """Keep only the tokens of a BPE tokenizer that a corpus needs most."""
+    return _saved(hcb.shrink(**vars(options)), options.output, _SAME_IDS)
+
+
+def adapt(options: AdaptOptions) -> Printed:
+    """Add tokens to a language model, and fit them to your text."""
+    loading = "; AutoTokenizer and AutoModelForCausalLM load it unchanged."
+    return _saved(hcb.adapt(**vars(options)), options.output, loading)
+
+
+def _saved(result: "hcb.TrainResult", output: Any, remark: str = "") -> Printed:
+    return Printed(f"{result.summary()}\nSaved to {output}{remark}", result.record)
+
+
+def audit(options: AuditOptions) -> Printed:
+    """Find what is wrong with a tokenizer."""
+    result = hcb.audit(**vars(replace(options, strict=False)))
+    return Printed(result.summary(), result, _FAILED_AUDIT * (options.strict and not result.passed))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureToFiles(MeasureOptions):
+    csv: Annotated[Path | None, Option("Write every figure; - for stdout.", "FILE", "path")] = None
+    html: Annotated[
+        Path | None, Option("Write a page with plots and segmentations.", "FILE", "path")
+    ] = None
+    overwrite: Annotated[bool, Option("Replace a file that is not an earlier report.")] = False
+
+
+def measure(options: MeasureToFiles) -> Printed:
+    """Compare tokenizers on data sets."""
+    from hf_compress_bpe.comparing.measure import run_measurement
+    from hf_compress_bpe.comparing.page import comparison_page
+    from hf_compress_bpe.comparing.summary import comparison_text
+    from hf_compress_bpe.report.tables import to_csv
+    from hf_compress_bpe.scores.stats import FORMAT_VERSION
+    from hf_compress_bpe.tokenizer.saving import write_text
+
+    csv, html = options.csv, options.html
+    csv_to_stdout = str(csv) == "-"
+    if csv_to_stdout and prints_json():
+        raise UsageError("--json and --csv - both need stdout; give --csv a file.")
+    outputs = [path for path in (html, None if csv_to_stdout else csv) if path]
+    result = run_measurement(options, outputs, overwrite=options.overwrite)
+    if csv and not csv_to_stdout:
+        write_text(csv, to_csv(result.rows))
+    if html:
+        write_text(html, comparison_page(result))
+    text = to_csv(result.rows).removesuffix("\n") if csv_to_stdout else comparison_text(result.rows)
+    return Printed(text, {"format_version": FORMAT_VERSION, "results": result.rows})
+
+
+def export(options: ExportOptions) -> Printed:
+    """Write a tokenizer for tiktoken or llama.cpp, if it gives the same ids there."""
+    from hf_compress_bpe.exporting.summary import summarize
+
+    written = hcb.export(**vars(options))
+    return Printed(summarize(written, Path(options.output)), written)
+
+
+def push(options: PushOptions) -> Printed:
+    """Upload a tokenizer and its model card to the Hugging Face Hub."""
+    url = hcb.push(**vars(options))
+    return Printed(url, {"commit_url": url})
+
+
+def push_metric(options: PushMetricOptions) -> Printed:
+    """Publish a metric as a Space, for evaluate.load("OWNER/NAME")."""
+    url = hcb.push_metric(**vars(options))
+    return Printed(url, {"commit_url": url})
+
+
+def scale(options: ScaleOptions) -> Printed:
+    """Find where more training text stops paying, for five families of tokenizer."""
+    return _studied(hcb.studies.scale(**vars(options)), options.output)
+
+
+def size(options: SizeOptions) -> Printed:
+    """Choose a vocabulary size, from one pass over the text."""
+    return _studied(hcb.studies.size(**vars(options)), options.output)
+
+
+def pretrained(options: PretrainedOptions) -> Printed:
+    """Compare existing tokenizers across domains, languages and formats."""
+    return _studied(hcb.studies.pretrained(**vars(options)), options.output)
+
+
+def _studied(result: "hcb.StudyResult", output: Any) -> Printed:
+    from hf_compress_bpe.studies.journal import CSV_FILE, PAGE_FILE
+    from hf_compress_bpe.studies.result import FORMAT_VERSION
+
+    text = f"{result.summary()}\n\nWrote {output / CSV_FILE} and {output / PAGE_FILE}"
+    return Printed(
+        text, {"format_version": FORMAT_VERSION, **result.findings, "results": result.rows}
+    )
+
+
+@click.group("hf-compress-bpe")
+@click.version_option(__version__, message="%(version)s")
+def program() -> None:
+    """Train, adapt, measure and publish compression-aware BPE tokenizers."""
+
+
+_SAVES = ["output"]
+for _command in (
+    Command(train, TrainOptions, _SAVES),
+    Command(demo, DemoOptions),
+    Command(audit, AuditOptions),
+    Command(measure, MeasureToFiles),
+    Command(show, ShowOptions),
+    Command(count, CountOptions),
+    Command(extend, ExtendOptions, _SAVES),
+    Command(shrink, ShrinkOptions, _SAVES),
+    Command(adapt, AdaptOptions, _SAVES),
+    Command(export, ExportOptions),
+    Command(push, PushOptions),
+    Command(push_metric, PushMetricOptions),
+    click.Group(
+        "study",
+        [
+            Command(size, SizeOptions, _SAVES),
+            Command(scale, ScaleOptions, _SAVES),
+            Command(pretrained, PretrainedOptions, _SAVES),
+        ],
+        help="Sweep over training sizes, vocabulary sizes or pretrained tokenizers.",
+    ),
+):
+    program.add_command(_command)

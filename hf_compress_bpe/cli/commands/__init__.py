@@ -1,1 +1,0 @@
-"""One module per command. Each defines `command` and imports its heavy parts when it runs."""

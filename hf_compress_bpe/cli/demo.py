@@ -1,0 +1,47 @@
+"""`demo`: the presets beside classic BPE, on text that every Python install has."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import hf_compress_bpe as hcb
+from hf_compress_bpe.cli.command import Printed, prints_json
+from hf_compress_bpe.options import Option, Options, Output, Overwrite, ShowProgress
+from hf_compress_bpe.training.options import PresetName
+
+VOCAB_SIZE = 8192
+HOLDOUT = 0.1
+_ADVICE = """\
+For a model, keep the default, standard. Choose compact if you pay by the token. Some of its
+tokens span words, so prompts and cloze tests that stop mid-sentence suffer, word_ids() no longer
+means words, and the evidence on large models is mixed."""
+
+
+@dataclass(frozen=True)
+class DemoOptions(Options):
+    output: Output = None
+    preset: Annotated[PresetName, Option("The preset to describe and save.")] = "standard"
+    overwrite: Overwrite = False
+    show_progress: ShowProgress = True
+
+
+def demo(options: DemoOptions) -> Printed:
+    """Train on Python's own source and compare the presets with classic BPE."""
+    from hf_compress_bpe.corpus.demo import standard_library_texts
+
+    texts = standard_library_texts()
+
+    def train(**keywords: Any) -> "hcb.TrainResult":
+        data = {"Python's standard library": iter(texts)}
+        return hcb.train(data, VOCAB_SIZE, holdout=HOLDOUT, **keywords)
+
+    result = train(**vars(options))
+    lines = [f"Held-out bytes per token, with {VOCAB_SIZE:,} tokens:"]
+    for name in () if prints_json() else ("standard", "compact"):
+        trained = result
+        if name != options.preset:
+            trained = train(preset=name, show_progress=options.show_progress)
+        figures: Any = trained.record["held_out"]
+        ours, classic = (figures[key]["bytes_per_token"] for key in ("tokenizer", "classic_bpe"))
+        lines.append(f"  --preset {name:<9}{ours:>6.2f}{ours / classic - 1:>+8.1%} on classic BPE")
+    saved = [f"Saved to {options.output}"] if options.output else []
+    return Printed("\n".join([*lines, _ADVICE, "", result.summary(), *saved]), result.record)
