@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from hf_compress_bpe.comparing.fitting import FitText
 from hf_compress_bpe.comparing.options import MeasureOptions
+from hf_compress_bpe.comparing.passes import Measurement, add_rows, read_fit_text
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.encoding.switching import accelerated
 from hf_compress_bpe.errors import UsageError, as_list, option, require_choice
 from hf_compress_bpe.memory import parse_size
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.report.outputs import check_outputs
-from hf_compress_bpe.scores.fitting import FitText
 from hf_compress_bpe.scores.parity import add_parity, checked_reference
-from hf_compress_bpe.scores.passes import Measurement, add_rows, read_fit_text
 from hf_compress_bpe.scores.scoring import Scorer, compared_metrics
 from hf_compress_bpe.scores.settings import BasicMetric, MetricSettings
 from hf_compress_bpe.scores.stats import Row

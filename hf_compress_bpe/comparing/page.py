@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from hf_compress_bpe.comparing import summary as comparison
+from hf_compress_bpe.comparing.passes import Measurement
 from hf_compress_bpe.comparing.summary import cell, entropy_table, length_table, table_of
 from hf_compress_bpe.comparing.verdict import risks, verdict
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
 from hf_compress_bpe.report.plots import Line, Plot, bar_plot, line_plot
 from hf_compress_bpe.report.tables import Table, distinct, grouped
-from hf_compress_bpe.scores.passes import Measurement
 from hf_compress_bpe.scores.segments import segment
 from hf_compress_bpe.scores.stats import Row
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.comparing import bootstrap
 from hf_compress_bpe.comparing.summary import comparison_text, entropy_table, length_table
 from hf_compress_bpe.comparing.verdict import risks, verdict
 from hf_compress_bpe.counting import held_out
 from hf_compress_bpe.hub.card import render_card
-from hf_compress_bpe.scores import bootstrap
 from tests.support import reference_metrics as reference
 from tests.support.bases import ids_of
 

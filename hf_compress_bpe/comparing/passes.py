@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from hf_compress_bpe.comparing.bootstrap import PairedUnits
+from hf_compress_bpe.comparing.fitting import FitText, refuse_overlap
+from hf_compress_bpe.comparing.ranking import rank_by_held_out_bits, rank_by_length
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.scores.bootstrap import PairedUnits
 from hf_compress_bpe.scores.conditional import BITS_BY_UNIT, fit_size, memory_needed
-from hf_compress_bpe.scores.fitting import FitText, refuse_overlap
-from hf_compress_bpe.scores.ranking import rank_by_held_out_bits, rank_by_length
 from hf_compress_bpe.scores.reading import read_batches
 from hf_compress_bpe.scores.scoring import Scorer
 from hf_compress_bpe.scores.stats import Row, TokenCounter

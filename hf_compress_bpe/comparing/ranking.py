@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hf_compress_bpe.scores.bootstrap import PairedUnits, Resampled
+from hf_compress_bpe.comparing.bootstrap import PairedUnits, Resampled
 from hf_compress_bpe.scores.stats import Row
 
 # Dropping text saves tokens and bits, so a tokenizer that loses this much cannot win.
