@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import print_table
 from hf_compress_bpe.report.plots import COLOURS
-from hf_compress_bpe.studies.defaults import FAMILIES
+from hf_compress_bpe.studies.options import FAMILIES
 
 CORPORA = {"en": "English", "code": "Code", "tr": "Turkish", "zh": "Chinese"}
 ESTIMATES = {

@@ -88,7 +88,9 @@ class Option:
             ]
             if not numbers:
                 raise UsageError(f"{subject} is empty; give at least one.")
-            return sorted({self.checked(f"Each of {subject}", number, int) for number in numbers})
+            return sorted(
+                {self.checked(f"Each number in {subject}", number, int) for number in numbers}
+            )
         kinds = members(kind)
         wanted = [self._described(each) for each in kinds if each not in (NoneType, Callable)]
         if None in wanted:  # Data, paths and tokenizers are checked where they are opened.
@@ -123,8 +125,8 @@ class Option:
         if kind is int:
             return "a whole number" + ("" if self.low is None else f" of at least {self.low:,}")
         if kind is float:
-            below = "" if self.below is None else f" and below {self.below:g}"
-            return f"a number, at least {self.low:g}{below}"
+            low = "" if self.low is None else f", at least {self.low:g}"
+            return f"a number{low}" + ("" if self.below is None else f" and below {self.below:g}")
         return {bool: "True or False", str: "text"}.get(kind)
 
 

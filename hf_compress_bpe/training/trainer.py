@@ -73,7 +73,8 @@ class CompressionBpeTrainer(MergeOptions, PruneOptions, PrivacyOptions, RunOptio
         # Either may be an iterator.
         object.__setattr__(self, "special_tokens", tokens)
         object.__setattr__(self, "initial_alphabet", _characters(self.initial_alphabet))
-        self._settings().warn_of_idle_options()
+        with forgiving_stderr():
+            self._settings().warn_of_idle_options()
 
     def _settings(self, documents: Documents = "file") -> Settings:
         # BpeTrainer never refuses a pair of two starting symbols.

@@ -13,6 +13,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import progress
+from hf_compress_bpe.cli import reference
 
 COMMAND = [sys.executable, "-m", "hf_compress_bpe"]
 ROOT = Path(__file__).parents[2]
@@ -55,6 +56,10 @@ def test_train_help_opens_with_a_dozen_options(cli):
     flags = set(re.findall(r"(?m)^  (--[\w-]+)", sections[common])) - {"--json", "--help"}
     assert len(flags) == 12 and flags >= {"--output", "--vocab-size", "--preset"}
     assert "--token-cost" in sections["Advanced: choosing merges"]
+
+
+def test_the_reference_page_is_current():
+    assert (ROOT / "docs/options.md").read_text(encoding="utf-8") == reference.page()
 
 
 def test_a_source_cannot_have_two_shares(cli, text_file):

@@ -152,7 +152,7 @@ def test_the_command_writes_every_format(workspace, cli):
     ("arguments", "message"),
     [
         (["--metrics", "speed"], "Each metric"),
-        (["--orders", "2,x"], "Each order"),
+        (["--orders", "2,x"], "--orders takes numbers"),
         (["--alpha", "-1"], "alpha must"),
         (["--threads", "0"], "threads must"),
         (["--html", "b.txt"], "also an input"),

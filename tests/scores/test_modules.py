@@ -148,7 +148,7 @@ assert metric.compute(data=[[2, 3]]) is None
         ("unigram_entropy", {"data": [[1]], "alpha": math.nan}, "alpha must"),
         ("capacity_utilization", {"data": [[1]]}, "vocab_size="),
         ("capacity_utilization", {"data": [[1], [4]], "vocab_size": 4}, "Row 1 has the id 4"),
-        ("conditional_entropy", {"data": [[1]], "orders": [0]}, "Each order"),
+        ("conditional_entropy", {"data": [[1]], "orders": [0]}, "Each number in orders"),
         ("compression_ratio", {"data": [[1]]}, "needs the texts"),
         ("compression_ratio", {"data": ["a"], "compressors": "zip"}, "Each compressor"),
         ("language_parity", {"data": {"en": [[1]], "de": [[1], [2]]}}, "not aligned"),

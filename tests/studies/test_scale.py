@@ -6,8 +6,8 @@ import pytest
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.studies.defaults import FAMILIES
 from hf_compress_bpe.studies.journal import journal_in
+from hf_compress_bpe.studies.options import FAMILIES
 from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.training_size import families
 from hf_compress_bpe.studies.training_size.families import Family, train_peer

@@ -312,7 +312,7 @@ def test_aligned_text_that_is_trained_on_is_refused(aligned, tmp_path, layouts):
 @pytest.mark.parametrize("typed", ["0.2", "han=20%"])
 def test_a_mistyped_share_is_quoted(cli, sources, tmp_path, typed):
     outcome = cli("train", *write(tmp_path, sources), "--share", typed, "--output", tmp_path / "t")
-    assert f"--share takes NAME=FRACTION, such as code=0.25; got {typed!r}." in outcome.stderr
+    assert f"--share takes NAME=NUMBER, such as code=0.25; got {typed!r}." in outcome.stderr
 
 
 def test_the_summary_and_the_card_give_each_source_before_and_after(balanced, tmp_path):

@@ -310,7 +310,7 @@ def test_the_demo_leads_with_the_presets_and_saves_the_one_named(
 ):
     texts = [text[at : at + 5000] for text in real_text for at in range(0, len(text), 5000)]
     monkeypatch.setattr("hf_compress_bpe.cli.demo.standard_library_texts", lambda: texts)
-    monkeypatch.setattr("hf_compress_bpe.cli.commands.demo.VOCAB_SIZE", 1000)
+    monkeypatch.setattr("hf_compress_bpe.cli.demo.VOCAB_SIZE", 1000)
     for preset in (None, "compact"):
         flags = ["--preset", preset] if preset else []
         printed = cli("demo", *flags, "--output", tmp_path / "demo", "--overwrite").stdout

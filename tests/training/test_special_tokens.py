@@ -98,7 +98,7 @@ def test_another_end_token_than_chatmls_gets_a_warning(loaded):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"chat": "llama"}, "chat must be one of chatml"),
+        ({"chat": "llama"}, "chat must be chatml"),
         ({"reserved_tokens": -1}, "reserved_tokens must be"),
         ({"reserved_tokens": 400}, "Ask for at least 658"),
         ({"model_max_length": 0}, "model_max_length must be"),

@@ -10,7 +10,7 @@ from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, Plot, line_plot
 from hf_compress_bpe.report.tables import Table, distinct, grouped, number
 from hf_compress_bpe.scores.stats import Row
-from hf_compress_bpe.studies.defaults import FAMILIES
+from hf_compress_bpe.studies.options import FAMILIES
 from hf_compress_bpe.studies.result import StudyResult
 
 _GAIN = 0.01

@@ -49,7 +49,7 @@ def size(options: SizeOptions) -> StudyResult:
     by_share = _settings_by_share(given, as_list(options.superwords), inputs)
     settings, sizes = by_share[max(by_share)], options.vocab_sizes
     blueprint = byte_level_blueprint(settings)
-    checked(f"Each of {option('vocab_sizes')}", sizes[0], int, low=blueprint.min_vocab_size)
+    checked(f"Each number in {option('vocab_sizes')}", sizes[0], int, low=blueprint.min_vocab_size)
     settings.warn_of_idle_options()
 
     with journal_in(options.output, "size", inputs.texts(), overwrite=options.overwrite) as journal:

@@ -28,7 +28,7 @@ from transformers import (  # noqa: E402
 
 from hf_compress_bpe.adapting.model import devices, run  # noqa: E402
 from hf_compress_bpe.adapting.model.plan import Plan  # noqa: E402
-from tests import tiny_models  # noqa: E402
+from tests.support import tiny_models  # noqa: E402
 
 QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}
 SAVED = {

@@ -10,7 +10,7 @@ from hf_compress_bpe.adapting.model.gradients import row_gradients  # noqa: E402
 from hf_compress_bpe.adapting.model.reader import Reader  # noqa: E402
 from hf_compress_bpe.adapting.model.rows import NewRows, Outputs  # noqa: E402
 from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written  # noqa: E402
-from tests import bases, tiny_models  # noqa: E402
+from tests.support import bases, tiny_models  # noqa: E402
 
 ROWS = slice(20, 28)
 
