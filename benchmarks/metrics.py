@@ -50,8 +50,8 @@ def time_entropy(corpora: Path, count: int, folder: Path, only: str | None) -> N
 
 
 def tokenized(texts: list[str], count: int) -> tuple[np.ndarray, np.ndarray]:
+    from hf_compress_bpe.scores.options import MetricSettings
     from hf_compress_bpe.scores.scoring import Scorer
-    from hf_compress_bpe.scores.settings import MetricSettings
     from hf_compress_bpe.tokenizer.encoders import load_encoder
 
     scorer = Scorer(["conditional_entropy"], MetricSettings())

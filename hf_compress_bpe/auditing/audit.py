@@ -10,7 +10,7 @@ from hf_compress_bpe.auditing.options import AuditOptions
 from hf_compress_bpe.auditing.report import audit_page, audit_text
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.encoding.switching import accelerated
+from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import progress
@@ -128,7 +128,7 @@ class _Text:
 
     def __init__(self, encoder: Encoder, threads: int | None, show: bool) -> None:
         self.counter = TokenCounter(
-            accelerated(encoder, show_progress=show), keep_ids=False, threads=threads
+            compiled_encoder(encoder, show_progress=show), keep_ids=False, threads=threads
         )
         self.usage = Usage(encoder)
         self.starts: list[str] = []

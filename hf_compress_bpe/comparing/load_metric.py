@@ -3,8 +3,7 @@
 from typing import Any
 
 from hf_compress_bpe.errors import require_choice
-from hf_compress_bpe.scores.metric_folders import metric_folder
-from hf_compress_bpe.scores.settings import MetricName
+from hf_compress_bpe.scores.options import MetricName, metric_folder
 
 
 def load_metric(name: MetricName, **options: Any) -> Any:
@@ -21,8 +20,8 @@ def load_metric(name: MetricName, **options: Any) -> Any:
     require_choice("module_type", options.get("module_type") or "metric", ["metric"])
     import evaluate
 
-    from hf_compress_bpe.encoding.switching import accelerated
+    from hf_compress_bpe.encoding.encoder import compiled_encoder
 
     module = evaluate.load(str(script), **options)
-    module.accelerate = accelerated
+    module.accelerate = compiled_encoder
     return module

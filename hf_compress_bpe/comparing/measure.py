@@ -1,23 +1,62 @@
 """Any tokenizers by any data sets."""
 
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
-from hf_compress_bpe.comparing.fitting import FitText
+import numpy as np
+
+from hf_compress_bpe.comparing.bootstrap import PairedUnits, rank_by_held_out_bits, rank_by_length
 from hf_compress_bpe.comparing.options import MeasureOptions
-from hf_compress_bpe.comparing.passes import Measurement, add_rows, read_fit_text
 from hf_compress_bpe.corpus.named import named_sources, one_source
-from hf_compress_bpe.encoding.switching import accelerated
+from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP
+from hf_compress_bpe.display import human_bytes
+from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.errors import UsageError, as_list, option, require_choice
 from hf_compress_bpe.memory import parse_size
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.report.outputs import check_outputs
+from hf_compress_bpe.scores.conditional import BITS_BY_UNIT, fit_size, memory_needed
+from hf_compress_bpe.scores.options import BasicMetric, MetricSettings
 from hf_compress_bpe.scores.parity import add_parity, checked_reference
+from hf_compress_bpe.scores.reading import read_batches
 from hf_compress_bpe.scores.scoring import Scorer, compared_metrics
-from hf_compress_bpe.scores.settings import BasicMetric, MetricSettings
-from hf_compress_bpe.scores.stats import Row
+from hf_compress_bpe.scores.stats import Row, TextBatch, TokenCounter
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
+
+EXCERPT_CHARACTERS = 400
+# A forecast from the start of a corpus must be this far over the budget to be believed.
+_FORECAST_MARGIN = 1.25
+
+
+class Measurement(NamedTuple):
+    rows: list[Row]
+    encoders: dict[str, Encoder]
+    excerpts: dict[str, str]  # how each data set begins
+
+
+class FitText:
+    def __init__(self, source: Source, encoders: Sequence[Encoder], threads: int | None) -> None:
+        self.source = source
+        self.counters = {encoder: TokenCounter(encoder, True, threads) for encoder in encoders}
+        self._hashes = array("q")
+        self._sorted: np.ndarray | None = None
+
+    def add(self, batch: TextBatch) -> None:
+        self._hashes.extend(map(hash, batch.texts))
+        for counter in self.counters.values():
+            counter.add(batch)
+
+    def bytes_shared_with(self, batch: TextBatch) -> int:
+        """Call it once all is added."""
+        if self._sorted is None:
+            self._sorted = np.unique(self._hashes)
+        hashes = np.fromiter(map(hash, batch.texts), np.int64)
+        nearest = self._sorted.take(np.searchsorted(self._sorted, hashes), mode="clip")
+        return int(np.dot(nearest == hashes, batch.sizes))
 
 
 @takes(MeasureOptions)
@@ -50,7 +89,7 @@ def run_measurement(
     if reference is not None:
         checked_reference(sources, reference)
     plain, show = _named_encoders(tokenizers), options.show_progress
-    encoders = {name: accelerated(each, show_progress=show) for name, each in plain.items()}
+    encoders = {name: compiled_encoder(each, show_progress=show) for name, each in plain.items()}
     result = Measurement([], encoders, {})
     fit = FitText(fitted_on[0], list(result.encoders.values()), threads) if fitted_on else None
     if fit:
@@ -89,3 +128,84 @@ def _named_encoders(tokenizers: Any) -> dict[str, Encoder]:
     if not named:
         raise UsageError("tokenizers is empty; pass at least one.")
     return named
+
+
+def read_fit_text(fit: FitText, budget: int, show: bool) -> None:
+    name = option("fit_data")
+    for batch, scale in read_batches(fit.source, "Reading", name, show):
+        fit.add(batch)
+        _check_memory(name, fit.counters.values(), scale, budget)
+
+
+def add_rows(
+    result: Measurement,
+    name: str,
+    source: Source,
+    scorer: Scorer,
+    fit: FitText | None,
+    budget: int,
+    show: bool,
+) -> None:
+    encoders = list(result.encoders.values())
+    units = PairedUnits(encoders) if encoders[1:] or scorer.keeps_ids else None
+    fitted, shared = fit.counters.values() if fit else (), 0
+    for batch, scale in read_batches(source, "Measuring", name, show):
+        result.excerpts.setdefault(name, "\n".join(batch.texts[:20])[:EXCERPT_CHARACTERS])
+        scorer.add_text(batch)
+        ids = [scorer.add_tokens(encoder, batch) for encoder in encoders]
+        if units:
+            units.add(batch, ids)
+        del ids  # or two batches of them would be held at once
+        shared += fit.bytes_shared_with(batch) if fit else 0
+        if scorer.keeps_ids:
+            _check_memory(name, scorer.counters.values(), scale, budget, fitted)
+    refuse_overlap(name, shared / source.stats.bytes)
+    result.rows.extend(_scored_rows(name, result.encoders, scorer, units, fit))
+
+
+def _scored_rows(
+    data: str,
+    encoders: Mapping[str, Encoder],
+    scorer: Scorer,
+    units: PairedUnits | None,
+    fit: FitText | None,
+) -> list[Row]:
+    rows = []
+    for index, (name, encoder) in enumerate(encoders.items()):
+        stats, fitting = scorer.counters.pop(encoder).finish(), {}
+        if fit:
+            stats = replace(stats, fit=fit.counters[encoder].finish())
+        if units and scorer.keeps_ids and max(scorer.settings.orders) > 1:
+            stats = replace(stats, unit_ends=units.token_ends(index, stats.lengths))
+            fitting = {"kneser_ney_fit": fit_size(stats)}
+        rows.append({"tokenizer": name, "data": data, **scorer.row_of(stats), **fitting})
+    rank_by_length(rows, units)
+    if units and BITS_BY_UNIT in rows[0]:
+        rank_by_held_out_bits(rows, units, [row.pop(BITS_BY_UNIT) for row in rows])
+    return rows
+
+
+def _check_memory(
+    name: str,
+    counters: Collection[TokenCounter],
+    scale: float,
+    budget: int,
+    fitted: Collection[TokenCounter] = (),
+) -> None:
+    needed, forecast = (memory_needed(counters, by, fitted) for by in (1, max(scale, 1)))
+    if needed > budget or forecast > budget * _FORECAST_MARGIN:
+        roughly = "about" if scale > _FORECAST_MARGIN else "at least"
+        raise UsageError(
+            f"Conditional entropy holds every token of {name}, which takes "
+            f"{roughly} {human_bytes(forecast)}, and the budget is "
+            f"{human_bytes(budget)}. Raise {option('max_memory')}, pass less text or fewer "
+            f"tokenizers, or leave that metric out, as with {option('metrics', 'basic')}."
+        )
+
+
+def refuse_overlap(name: str, share: float) -> None:
+    if share >= NOTABLE_OVERLAP:
+        raise UsageError(
+            f"{share:.0%} of {name} is also in {option('fit_data')}, so its bits per byte would "
+            f"not be those of held-out text. Fit on other text, or leave {option('fit_data')} out."
+        )

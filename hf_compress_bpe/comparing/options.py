@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 
 from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.options import Option
-from hf_compress_bpe.scores.settings import EntropyOptions, FurtherMetric, MetricChoice
+from hf_compress_bpe.scores.options import EntropyOptions, FurtherMetric, MetricChoice
 
 
 @dataclass(frozen=True)

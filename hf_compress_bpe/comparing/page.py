@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hf_compress_bpe.comparing import summary as comparison
-from hf_compress_bpe.comparing.passes import Measurement
+from hf_compress_bpe.comparing.measure import Measurement
 from hf_compress_bpe.comparing.summary import cell, entropy_table, length_table, table_of
 from hf_compress_bpe.comparing.verdict import risks, verdict
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Annotated
 
 from hf_compress_bpe.options import Option, Options
-from hf_compress_bpe.scores.settings import MetricName
+from hf_compress_bpe.scores.options import MetricName
 
 RepoId = Annotated[str, Option("OWNER/NAME, or NAME in your own account.", "REPO", positional=True)]
 AllowPrivateTokens = Annotated[

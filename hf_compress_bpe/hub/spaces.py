@@ -14,7 +14,7 @@ from hf_compress_bpe.hub.readme import place_card
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import say
-from hf_compress_bpe.scores.metric_folders import metric_folder
+from hf_compress_bpe.scores.options import metric_folder
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
 SPARE_CARD_FILE = "METRIC_CARD.md"

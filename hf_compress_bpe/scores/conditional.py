@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.scores.accumulator import Accumulator
 from hf_compress_bpe.scores.kneser_ney import DISCOUNT, Stream, held_out_bits
 from hf_compress_bpe.scores.ngrams import MAX_PARTS, PART_POSITIONS, count_orders
-from hf_compress_bpe.scores.stats import ENOUGH_USES, Row, TokenCounter, TokenStats, ratio
-from hf_compress_bpe.scores.streams import id_type
+from hf_compress_bpe.scores.stats import (
+    ENOUGH_USES,
+    Accumulator,
+    Row,
+    TokenCounter,
+    TokenStats,
+    id_type,
+    ratio,
+)
 
 # The share of n-grams seen once estimates the chance that the next one is new (Good-Turing).
 MAX_SINGLETON_SHARE = 0.1

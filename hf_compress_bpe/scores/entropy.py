@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from hf_compress_bpe.scores.accumulator import Accumulator
-from hf_compress_bpe.scores.stats import Row, TokenStats, ratio
+from hf_compress_bpe.scores.stats import Accumulator, Row, TokenStats, ratio
 
 
 def renyi_entropy(counts: np.ndarray, alpha: float = 1.0) -> float | None:

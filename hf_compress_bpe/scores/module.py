@@ -17,8 +17,8 @@ from hf_compress_bpe.scores.inputs import (
     checked_rows,
     refuse_file_names,
 )
+from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.scoring import ACCUMULATORS, Scorer
-from hf_compress_bpe.scores.settings import MetricSettings
 from hf_compress_bpe.scores.stats import Row, vocabulary_size
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
 

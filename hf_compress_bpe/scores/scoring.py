@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.scores.accumulator import Accumulator
 from hf_compress_bpe.scores.compression import CompressedSizes
 from hf_compress_bpe.scores.conditional import ContextEntropy
 from hf_compress_bpe.scores.entropy import TokenEntropy, Utilization
 from hf_compress_bpe.scores.health.checks import VocabularyHealth
 from hf_compress_bpe.scores.inputs import NO_TOKENIZER
+from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.roundtrip import RoundTrips
-from hf_compress_bpe.scores.settings import MetricSettings
 from hf_compress_bpe.scores.stats import (
+    Accumulator,
     Row,
     TextBatch,
     TokenCounter,

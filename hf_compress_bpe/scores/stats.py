@@ -1,5 +1,6 @@
 """Documents as token statistics: what every score is computed from."""
 
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.options import checked
 from hf_compress_bpe.scores.inputs import MAX_IDS, NO_DATA, check_id
 from hf_compress_bpe.scores.ngrams import count_ids
-from hf_compress_bpe.scores.streams import id_type
+from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
 
 FORMAT_VERSION = 1
@@ -71,6 +72,10 @@ class TokenStats:
             "vocab_size": self.vocab_size,
             "signature": "|".join(f"{k}:{v}" for k, v in signed.items() if v is not None),
         }
+
+
+def id_type(vocab_size: int) -> np.dtype:
+    return np.dtype("<u4" if vocab_size > 65536 else "<u2")
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:
@@ -150,3 +155,32 @@ def stats_of_ids(
     check_id(int(ids.max()), row, vocab_size)
     counts = count_ids(ids)
     return TokenStats(counts, lengths, ids.astype(id_type(len(counts))), vocab_size, encoder)
+
+
+class Accumulator(ABC):
+    """One metric on one corpus, for any number of tokenizers."""
+
+    # Whether lists of ids are not enough.
+    needs_text = False
+    needs_vocab_size = False
+    # Whether `scores` reads `stats.ids`, which grows with the corpus.
+    needs_every_id = False
+    # Whether `measure` and the studies give it.
+    compares = True
+
+    def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
+        self.settings, self.threads = settings, threads
+
+    def add_text(self, batch: TextBatch) -> None:  # noqa: B027
+        """Collect what is the same for every tokenizer."""
+
+    def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:  # noqa: B027
+        """Collect what `TokenStats` lacks."""
+
+    @abstractmethod
+    def scores(self, stats: TokenStats) -> dict[str, Any]:
+        """Called once for each tokenizer, after its last batch."""
+
+    @abstractmethod
+    def signed(self, stats: TokenStats) -> dict[str, object]:
+        """What the scores depend on, besides the text and the tokenizer."""

@@ -6,11 +6,11 @@ from functools import cached_property
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.encoding.switching import accelerated
+from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.progress import progress
+from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.reading import text_batches
 from hf_compress_bpe.scores.scoring import Scorer, compared_metrics
-from hf_compress_bpe.scores.settings import MetricSettings
 from hf_compress_bpe.scores.stats import Row, TextBatch
 from hf_compress_bpe.studies.journal import digest
 from hf_compress_bpe.tokenizer.encoders import Encoder
@@ -40,7 +40,7 @@ class EvalText:
         self.digest = digest(documents)
 
     def score(self, encoder: Encoder) -> Row:
-        encoder = accelerated(encoder)
+        encoder = compiled_encoder(encoder)
         for batch in self._batches():
             self._scorer.add_tokens(encoder, batch)
         row = self._scorer.row(encoder)

@@ -7,7 +7,7 @@ import numpy as np
 from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter
-from hf_compress_bpe.scores.health.marks import NOTABLE_SHARE_OF_MARKS, share_of_marks
+from hf_compress_bpe.scores.health.usage import NOTABLE_SHARE_OF_MARKS, share_of_marks
 from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.splits import Split
 

@@ -9,8 +9,8 @@ from hf_compress_bpe.merging.probing import Compressor, Prober
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.stream import Stream
 from hf_compress_bpe.progress import Advance
-from hf_compress_bpe.scores.settings import COMPRESSOR_LEVELS
-from hf_compress_bpe.scores.streams import id_type
+from hf_compress_bpe.scores.options import COMPRESSOR_LEVELS
+from hf_compress_bpe.scores.stats import id_type
 from hf_compress_bpe.training.options import SizeFunction
 from hf_compress_bpe.training.settings import Settings
 

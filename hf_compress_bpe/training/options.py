@@ -9,7 +9,7 @@ from hf_compress_bpe.corpus.options import Data, NamedData, ReadOptions
 from hf_compress_bpe.counting.options import CountingOptions, Damp, PrivacyOptions
 from hf_compress_bpe.hub.options import PublishOptions
 from hf_compress_bpe.options import OPEN, Option, Options, Output, Overwrite
-from hf_compress_bpe.scores.settings import COMPRESSOR_LEVELS
+from hf_compress_bpe.scores.options import COMPRESSOR_LEVELS
 from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN, PAD_TOKEN
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 

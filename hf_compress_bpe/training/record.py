@@ -13,9 +13,9 @@ from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.held_out import HeldOutSource
 from hf_compress_bpe.counting.sample import Sample, texts_of
 from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.scores.compression import gzip_size
 from hf_compress_bpe.scores.prompt_ends import Shares, prompt_ends_of
 from hf_compress_bpe.scores.stats import ratio
-from hf_compress_bpe.scores.streams import gzip_size
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord

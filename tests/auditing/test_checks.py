@@ -14,7 +14,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.auditing import files
 from hf_compress_bpe.scores import reading, stats
 from hf_compress_bpe.scores.health.inventory import Inventory
-from hf_compress_bpe.scores.health.reachability import unreachable_tokens
+from hf_compress_bpe.scores.health.probes import unreachable_tokens
 from hf_compress_bpe.scores.health.shapes import private_tokens
 from hf_compress_bpe.scores.prompt_ends import prompt_ends_of
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell

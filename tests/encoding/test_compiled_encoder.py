@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.encoding import cache, switching
+from hf_compress_bpe.encoding import cache
 from hf_compress_bpe.encoding.bpe import CompiledBpe
-from hf_compress_bpe.encoding.switching import accelerated
+from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.studies.texts import EvalText
 from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.encoders import load_encoder
@@ -23,7 +23,7 @@ from tests.support.corpora import telling_text
 
 @pytest.fixture(autouse=True)
 def on_any_text(monkeypatch):
-    monkeypatch.setattr(switching, "MIN_BYTES", 0)
+    monkeypatch.setattr("hf_compress_bpe.encoding.encoder.MIN_BYTES", 0)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def on_any_text(monkeypatch):
 def test_trained_tokenizers(real_text, options):
     plain = load_encoder(hcb.train(iter(real_text[:15]), 2000, show_progress=False, **options))
     texts = ["", *PROBES, *real_text[-4:], "", "a<|endoftext|>b", " " * 3000, ""]
-    fast = accelerated(plain)
+    fast = compiled_encoder(plain)
     for _ in range(2):  # The second time, every word is in the cache.
         assert fast.encode_batch(texts, threads=2).rows() == plain.encode(texts)
     assert fast._compiled and fast._decodes
@@ -47,7 +47,7 @@ def test_trained_tokenizers(real_text, options):
 def test_a_full_cache_starts_again(real_text, monkeypatch):
     monkeypatch.setattr(cache, "MAX_WORDS", 1500)
     plain = load_encoder(bases.byte_level(real_text[:3], 600))
-    fast, sizes = accelerated(plain), []
+    fast, sizes = compiled_encoder(plain), []
     for text in real_text:
         assert fast.encode_batch([text]).rows() == plain.encode([text])
         sizes.append(len(fast._compiled._cache._bounds))
@@ -84,7 +84,7 @@ def test_scores_are_those_that_tokenizers_gives(real_text, score, batches, monke
     found = score(tokenizer, texts)
     assert len(texts) in batches
     batches.clear()
-    monkeypatch.setattr(switching, "MIN_BYTES", 10**9)
+    monkeypatch.setattr("hf_compress_bpe.encoding.encoder.MIN_BYTES", 10**9)
     assert found == score(tokenizer, texts) and not batches
 
 
@@ -137,7 +137,7 @@ def test_digits_cut_out_first_and_a_byte_without_a_token():
     taken = [text.replace("\0", "") for text in texts]
     assert compiled.encode(taken, 1)[0].rows() == plain.encode(taken)
     assert compiled.encode(texts[-2:], 1)[1].tolist() == [1]
-    assert accelerated(plain).encode_batch(texts).rows() == plain.encode(texts)
+    assert compiled_encoder(plain).encode_batch(texts).rows() == plain.encode(texts)
 
 
 def test_other_pipelines_are_left_to_tokenizers(real_text):
@@ -147,11 +147,11 @@ def test_other_pipelines_are_left_to_tokenizers(real_text):
     for tokenizer in (lowering, bases.byte_level(texts, 300, pattern=r"\w+")):
         plain = load_encoder(tokenizer)
         assert CompiledBpe.of(plain) is None
-        assert accelerated(plain).encode_batch(texts).rows() == plain.encode(texts)
+        assert compiled_encoder(plain).encode_batch(texts).rows() == plain.encode(texts)
 
 
 def test_a_disagreement_on_the_sample_leaves_it_to_tokenizers(real_text, monkeypatch):
     plain = load_encoder(bases.byte_level(real_text[:1], 300))
     encode = CompiledBpe.encode
     monkeypatch.setattr(CompiledBpe, "encode", lambda self, texts, _: encode(self, texts[::-1], 1))
-    assert accelerated(plain).encode_batch(PROBES).rows() == plain.encode(PROBES)
+    assert compiled_encoder(plain).encode_batch(PROBES).rows() == plain.encode(PROBES)

@@ -9,7 +9,7 @@ from huggingface_hub import SpaceCard
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.bundle import bundle_metric
-from hf_compress_bpe.scores.metric_folders import METRICS, metric_folder
+from hf_compress_bpe.scores.options import METRICS, metric_folder
 from tests.hub.test_push import save_tokenizer
 from tests.support.fake_hub import hub_fixture, run_without_the_package  # noqa: F401
 from tests.support.fake_hub_server import DROP_REPLY, Refusal, rate_limit

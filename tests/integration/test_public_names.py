@@ -14,8 +14,8 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.datatrove import CountWords
+from hf_compress_bpe.scores.options import MetricName
 from hf_compress_bpe.scores.scoring import ACCUMULATORS
-from hf_compress_bpe.scores.settings import MetricName
 
 ROOT = Path(__file__).parents[2]
 MODULES = [

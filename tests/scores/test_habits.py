@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.scores.metric_folders import METRICS, metric_folder
+from hf_compress_bpe.scores.options import METRICS, metric_folder
 from tests.integration.test_docs import ROOT, parse
 from tests.support import reference_metrics as reference
 

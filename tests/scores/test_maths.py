@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_compress_bpe.scores import ngrams, roundtrip
+from hf_compress_bpe.scores.compression import gzip_size
 from hf_compress_bpe.scores.conditional import ContextEntropy
 from hf_compress_bpe.scores.entropy import Utilization, renyi_entropy
 from hf_compress_bpe.scores.kneser_ney import Stream, held_out_bits
+from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.parity import gini
-from hf_compress_bpe.scores.prompts import MAX_CUTS, PromptCuts
-from hf_compress_bpe.scores.settings import MetricSettings
+from hf_compress_bpe.scores.roundtrip import MAX_CUTS, PromptCuts
 from hf_compress_bpe.scores.stats import stats_of_ids
-from hf_compress_bpe.scores.streams import gzip_size
 from tests.support import reference_metrics as reference
 
 ORDERS = [1, 2, 3, 4, 5, 9]

@@ -15,7 +15,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.report.tables import flatten
-from hf_compress_bpe.scores.metric_folders import METRICS, metric_folder
+from hf_compress_bpe.scores.options import METRICS, metric_folder
 from tests.support import reference_metrics as reference
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.scores import scoring
-from hf_compress_bpe.scores.accumulator import Accumulator
+from hf_compress_bpe.scores.stats import Accumulator
 from hf_compress_bpe.training import stages
 from tests.support import reference_metrics
 

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.scores.accumulator import Accumulator
-from hf_compress_bpe.scores.health.digits import digit_grouping
 from hf_compress_bpe.scores.health.inventory import Inventory, Tokens
-from hf_compress_bpe.scores.health.losses import losses
-from hf_compress_bpe.scores.health.reachability import unreachable_tokens
+from hf_compress_bpe.scores.health.probes import digit_grouping, losses, unreachable_tokens
 from hf_compress_bpe.scores.health.shapes import misshapen_tokens, private_tokens
 from hf_compress_bpe.scores.health.usage import BARELY_USED_BELOW, Usage
-from hf_compress_bpe.scores.settings import MetricSettings
+from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.stats import (
     ENOUGH_USES,
+    Accumulator,
     Row,
     TextBatch,
     TokenStats,

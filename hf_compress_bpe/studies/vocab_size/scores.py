@@ -11,8 +11,8 @@ import numpy as np
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.merging.sequences import Vocabulary
 from hf_compress_bpe.progress import progress
+from hf_compress_bpe.scores.options import BasicMetric, MetricSettings
 from hf_compress_bpe.scores.scoring import Scorer
-from hf_compress_bpe.scores.settings import BasicMetric, MetricSettings
 from hf_compress_bpe.scores.stats import Row, TokenStats, ratio
 from hf_compress_bpe.studies.journal import Journal, digest, key_of
 from hf_compress_bpe.studies.vocab_size.sweep import Point, Sweep

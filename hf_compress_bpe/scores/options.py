@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 from hf_compress_bpe.errors import as_list, require_choice
 from hf_compress_bpe.options import Option, Options
@@ -40,3 +41,13 @@ class MetricSettings(EntropyOptions):
             require_choice("Each compressor", compressor, COMPRESSOR_LEVELS)
         object.__setattr__(self, "compressors", list(dict.fromkeys(listed)))
         object.__setattr__(self, "alpha", float(self.alpha))
+
+
+METRICS = get_args(MetricName)
+
+
+def metric_folder(name: str) -> Path:
+    """Inside the package when installed from a wheel, beside it in a checkout."""
+    require_choice("The metric", name, METRICS)
+    package = Path(__file__).resolve().parents[1]
+    return (package if (package / "metrics").is_dir() else package.parent) / "metrics" / name
