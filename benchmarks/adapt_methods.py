@@ -1,4 +1,10 @@
-"""Other ways to start and fit new rows, each against `adapt`'s own after the same short fit."""
+"""Other ways to start and fit new rows, each against `adapt`'s own after the same short fit.
+
+Each row changes one thing in a fit of 1,000 Turkish tokens on 8,192 tokens of text. The other
+starting points are short versions of those in arXiv:2608.03494, and distillation is after
+arXiv:2505.20133. `adapt` uses none of them: the starting points gained nothing, and distillation
+gained less than the same time spent on more text.
+"""
 
 import copy
 import time

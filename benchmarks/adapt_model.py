@@ -1,4 +1,10 @@
-"""`adapt` with its defaults on real models, judged on test text that the command never sees."""
+"""`adapt` with its defaults on real models, judged on test text that the command never sees.
+
+It adds 1,000 tokens, without --keep-data. Tokens are counted on all the test text. Bits per byte
+are from 1,000 bytes in the middle of each of 40 test documents. For the speed, the two models take
+turns to sample 64 tokens after each of 8 passages, in float32. The published figures are from
+--cases distilgpt2-tr distilgpt2-code smollm2-tr, on two cores of a 2.6 GHz Intel Xeon.
+"""
 
 import json
 import tempfile

@@ -1,4 +1,9 @@
-"""What `audit` finds, and held-out bits by the fitted text."""
+"""What `audit` finds, and held-out bits by the fitted text.
+
+The presets are trained and audited on web, at 32,768 tokens, and the pretrained tokenizers are
+audited on English. The amount of text from which `measure` ranks by held-out bits was chosen with
+these figures in view. It is a floor: the gaps are still moving when the text runs out.
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,6 +1,10 @@
 """`--balance` on four sources of unequal size, scored on their test text.
 
 Every figure comes from a tokenizer that the command saved, encoding with `tokenizers` itself.
+
+The sources are web, code, and the first 4 MB of tr and of zh, at 32,768 tokens. Each kind of
+setting is compared with its own tokenizers of one source. The spread is the highest extra cost less
+the lowest, and a time is the median of three whole commands.
 """
 
 import json

@@ -1,4 +1,21 @@
-"""What the benchmarks share: the corpora, whole-process timing, and Markdown tables."""
+"""What the benchmarks share: the corpora, whole-process timing, and Markdown tables.
+
+`--corpora DIR` is a folder of NAME.train.jsonl.xz and NAME.test.jsonl.xz, with one {"text": ...} a
+line. You can use your own texts. The published figures are for these, with their training and
+held-out MB:
+
+    web     44.0  3.0  Pages from DCLM (Li, Fang et al.) and C4 (Raffel et al.), from Common Crawl
+    news    33.7  3.0  English Wikinews
+    prose  100.0  3.0  English Wikipedia, and Project Gutenberg novels from LitBank (Bamman et al.)
+    code    39.0  3.0  Python source of 28 open-source projects
+    tr       8.4  1.0  Turkish web pages from TurCORE (TurkuNLP)
+    zh      17.0  3.0  Chinese Wikipedia
+    math     3.6  1.0  GSM8K (Cobbe et al. 2021)
+
+parallel/LANG.jsonl.xz holds the 1,997 aligned news sentences of NTREX-128 (Federmann, Kocmi and Xin
+2022, CC BY-SA 4.0) in one language: Arabic, Chinese, English, German, Hindi, Japanese, Russian,
+Spanish, Thai or Turkish.
+"""
 
 import argparse
 import json

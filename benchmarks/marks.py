@@ -1,4 +1,9 @@
-"""The default split on ten languages: its tokens beside other splits', and its ids in llama.cpp."""
+"""The default split on ten languages: its tokens beside other splits', and its ids in llama.cpp.
+
+It trains 32,768 tokens on web, code and, at weight 5, the first 1,000 sentences of each language.
+The other 997 sentences and 40 documents are scored. The default chooses gpt4-joiners here, whose
+small losses are the price of having no whole-word tokens.
+"""
 
 import json
 import lzma

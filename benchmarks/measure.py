@@ -1,4 +1,9 @@
-"""Whole-process time of `measure` and `audit`, beside tokenizing alone."""
+"""Whole-process time of `measure` and `audit`, beside tokenizing alone.
+
+The text is prose as JSON Lines, and a time is the median of three processes. Tokenizing alone only
+calls `encode_batch_fast`. `compact` gains least from the compiled encoder: its words are cached,
+but its superwords are merged anew in each line.
+"""
 
 import json
 import sys

@@ -1,6 +1,7 @@
 """Speed and memory of the metrics for entropy, against the Counter reference.
 
-python -m benchmarks.metrics --corpora DIR
+It computes H1 to H5 of 10M GPT-2 ids from prose. Seconds leave out imports, but memory is the peak
+of the whole process, which for the module includes `evaluate`.
 """
 
 import json

@@ -2,6 +2,10 @@
 
 The same model divides the words of the test text. A token boundary counts if it lies inside a run
 of letters, and it is right if the model puts a boundary there too.
+
+The model is Morfessor Baseline (Virpioja et al. 2013), from `pip install morfessor`. Its parts are
+statistical, so this shows agreement with it and not with a grammar. The cost grows with the
+vocabulary, since it is the larger one that would hold whole words.
 """
 
 import random

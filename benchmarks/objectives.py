@@ -3,6 +3,10 @@
 Sizes are the standard library's zlib at level 6, on little-endian uint16 ids in merge order.
 A gain is the saving against the text's bytes stored the same way. With --naive, the fast mode is
 timed against a loop that recompresses for every candidate, which takes about ten minutes.
+
+Each tokenizer is trained as under `classic`, on the first 8 MB of a corpus. --naive trains 1,024
+tokens on web with no split, with the exact loop on one thread. Its validation stream is another, so
+its gains differ slightly.
 """
 
 import time

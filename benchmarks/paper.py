@@ -1,6 +1,12 @@
-"""Run the studies of the paper's experiments in docs/benchmarks.md. An interrupted one continues.
+"""Run the studies that test the paper's claims. An interrupted one continues.
 
-`python -m benchmarks.paper_figures` then turns the results into that page's tables and plots.
+`python -m benchmarks.paper_figures` then turns the results into tables and plots.
+
+Training text grows tenfold from 1,000 characters. It ends at 1e8 for English, which is the paper's
+size, at 1e7 for code, and at all of the Turkish and Chinese. Unigram stops earlier. About
+0.5 MB of held-out text is scored. The levels are gzip 6, zstd 3 and lzma 6, and a tokenizer's own
+size is not counted. Counted entropy errs low and a held-out model errs high, so the true values lie
+between the two.
 """
 
 import shlex

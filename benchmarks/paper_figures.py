@@ -1,4 +1,4 @@
-"""The paper's tables and plots in docs/benchmarks.md, from the output of `benchmarks.paper`."""
+"""Tables and plots for the paper's claims, from the output of `benchmarks.paper`."""
 
 import argparse
 import csv

@@ -2,6 +2,10 @@
 
 Three fifths of the lines train, a fifth tunes and a fifth scores, in five turns, so that each fifth
 scores once. Both trainers get the same lines, split and number of merges, and run in this process.
+
+The Gini coefficient is of the ten token counts, where 0 is equal. It and the time are means of the
+turns. Each language trains on under 0.5 MB, and nearly all of either trainer's Gini is the
+difference between one set of articles and another.
 """
 
 import json

@@ -1,6 +1,11 @@
 """The presets beside BpeTrainer with GPT-4's split, on held-out text.
 
 Every figure comes from encoding with `tokenizers` itself.
+
+Unigram bits are the held-out text's size under a code made from the token counts of the training
+text, with a half added to each. A token is barely used if it was learned, and the training text
+uses it under 5 times. A last run gives 1 MB of Turkish a weight of 50 beside English and code, to
+see whether a small, heavy source earns long tokens.
 """
 
 import re

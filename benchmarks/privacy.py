@@ -1,4 +1,10 @@
-"""What the document rule and leaving out secrets cost, in held-out tokens and in time."""
+"""What the document rule and leaving out secrets cost, in held-out tokens and in time.
+
+The default is trained with and without the two rules, on uncompressed JSON Lines. The published
+times are medians of --rounds 5 whole processes that take turns. The rules can gain, since a token
+from one document is seldom of use in another. What counts as a key was tuned on made-up keys, and
+on the names in the training text of web, code and tr.
+"""
 
 import json
 import tempfile

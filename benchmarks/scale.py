@@ -2,6 +2,9 @@
 
 The text is every UTF-8 file of a source tree, such as Debian's linux-source-6.1 unpacked, with one
 file in a hundred held out. `--keep FILE` leaves the training text there for benchmarks.speed.
+
+The files are in random order, and the vocabulary has 32,768 tokens. "Left out" is the share of the
+text whose words did not fit in memory.
 """
 
 import argparse

@@ -1,10 +1,20 @@
-"""The manual's links lead somewhere."""
+"""The manual's links lead somewhere, and it names what the package has."""
 
+import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.integration.pages import ROOT, anchors, links, manual_in, parse  # noqa: F401
+import hf_compress_bpe as hcb
+from tests.integration.pages import (
+    ROOT,
+    anchors,
+    flags_in,
+    inline_nodes,
+    links,
+    manual_in,
+    parse,  # noqa: F401
+)
 
 README = ROOT / "README.md"
 PAGES = [*manual_in(ROOT), *sorted(ROOT.glob("metrics/*/README.md"))]
@@ -40,3 +50,27 @@ def test_a_broken_link_is_noticed(tmp_path):
 
 def test_the_readme_links_to_every_page_of_the_manual():
     assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= set(links(README))
+
+
+def help_by_command(cli, *words):
+    text = cli(*words, "--help").stdout
+    found = {" ".join(words): text}
+    for name in re.findall(r"(?m)^  ([a-z-]+)  ", text.partition("Commands:")[2]):
+        found |= help_by_command(cli, *words, name)
+    return found
+
+
+def test_the_manual_names_every_command_and_public_name(cli):
+    # The page of options lists every command, but says nothing of how to use one.
+    text = "".join(page.read_text("utf-8") for page in manual_in(ROOT) if page.stem != "options")
+    commands = help_by_command(cli).keys() - {""}
+    assert "study size" in commands
+    assert [name for name in commands if f"hf-compress-bpe {name}" not in text] == []
+    assert [name for name in hcb.__all__ if f"hcb.{name}" not in text] == []
+
+
+def test_every_flag_in_the_manuals_prose_exists(cli):
+    known = flags_in("".join(help_by_command(cli).values()))
+    for page in manual_in(ROOT):
+        code = " ".join(node.content for node in inline_nodes(page) if node.type == "code_inline")
+        assert flags_in(code) - known == set(), page.name

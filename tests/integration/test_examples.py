@@ -16,12 +16,13 @@ from pathlib import Path
 import pytest
 from tokenizers import Tokenizer
 
+import hf_compress_bpe as hcb
 from tests.integration.example_inputs import provide
 from tests.integration.pages import ROOT, examples, flags_in, manual_in
 from tests.support.fake_hub import hub_fixture  # noqa: F401
 
-MANUAL = Path(os.environ.get("MANUAL", ROOT)).resolve()
-PAGES = manual_in(MANUAL)
+OTHER_MANUAL = os.environ.get("MANUAL")
+PAGES = manual_in(Path(OTHER_MANUAL or ROOT).resolve())
 
 # How the commands start that a test cannot run. Their flags are still checked, if they are ours.
 NOT_RUN = (
@@ -51,7 +52,7 @@ class Reader:
         self.printed = {}
 
     def follow(self, example):
-        if ROOT.resolve() != MANUAL:
+        if OTHER_MANUAL:
             remove_outputs(example)
         if example.language == "python":
             self.run_python(example.source)
@@ -125,8 +126,6 @@ def readme_claims(reader):
     assert record["settings"]["preset"] == "standard"
     assert record["held_out"]["tokenizer"]["bytes_per_token"] > 2
     assert reader.output_of("audit").startswith("my-tokenizer has no serious findings")
-    assert saved_record("mixed")["mixture"]["trials"] >= 4
-    assert saved_record("lz")["merges"]["chosen_by_compressor"] > 0
 
     texts = [json.loads(line)["text"] for line in Path("test.jsonl").read_text().splitlines()]
     rows = [row for row in reader.output_of("measure").splitlines() if row.startswith("test")]
@@ -140,9 +139,29 @@ def readme_claims(reader):
     assert loaded.encode(texts[0]) == trained.encode(texts[0]).ids
 
 
-def readme_torch_claims(reader):
-    own_text = saved_record("distilgpt2-tr")["model"]["scores"][0]
+def adapt_claims(reader):
+    own_text = saved_record("smol-tr")["model"]["scores"][0]
     assert own_text["tokens_after"] < own_text["tokens_before"]
+    new, model = reader.names["new"], reader.names["model"]
+    assert model.get_input_embeddings().num_embeddings >= len(new) > len(reader.names["old"])
+    assert "The president of the United Sta" in new.decode(reader.names["output"][0])
+
+
+def distributed_claims(reader):
+    in_one_process = hcb.train("corpus.jsonl", 32768).tokenizer.to_str()
+    for folder in ("my-tokenizer", "from-datatrove"):
+        assert Tokenizer.from_file(f"{folder}/tokenizer.json").to_str() == in_one_process
+
+
+def mixing_claims(reader):
+    assert "before and after --balance" in reader.output_of("train")
+    assert saved_record("mixed")["mixture"]["trials"] >= 4
+    shares = reader.names["result"].record["mixture"]["sources"]
+    assert shares[2]["after"]["share"] == pytest.approx(0.2, abs=0.001)
+
+
+def objective_claims(reader):
+    assert saved_record("lz")["merges"]["chosen_by_compressor"] > 0
 
 
 def other_tools_claims(reader):
@@ -153,21 +172,26 @@ def other_tools_claims(reader):
 # What a page says of its examples' results, by the name of the run.
 CLAIMS = {
     "README": readme_claims,
-    "README-torch": readme_torch_claims,
+    "adapt-torch": adapt_claims,
+    "distributed": distributed_claims,
+    "how-training-works": objective_claims,
+    "mixing": mixing_claims,
     "other-tools": other_tools_claims,
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*Pass more text")
 @pytest.mark.parametrize(("name", "steps"), list(runs()))
 def test_a_pages_examples_run(name, steps, real_text, hub, cli, tmp_path, monkeypatch):
     if name.endswith("-torch"):
         pytest.importorskip("torch")
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "tiktoken"))
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     reader = Reader(cli, hub, provide(steps, real_text, hub))
     for example in steps:
         reader.follow(example)
-    if ROOT.resolve() == MANUAL and name in CLAIMS:
+    if name in CLAIMS and not OTHER_MANUAL:
         CLAIMS[name](reader)
 
 
