@@ -1,4 +1,4 @@
-"""Runs each notebook in a real kernel, which can reach only the Hub's stand-in on loopback."""
+"""Runs each notebook in a real kernel, which can reach only an empty stand-in for the Hub."""
 
 import json
 from contextlib import contextmanager
@@ -104,6 +104,7 @@ def test_every_notebook_is_tested_and_stored_without_outputs():
         )
 
 
+@pytest.mark.slow
 def test_quick_start(kernel, hub, tmp_path, run_on_own_corpus):
     notebook = read("quick_start")
     assert "Round trip is exact: True" in str(kernel.run_all(notebook))
@@ -130,25 +131,34 @@ def add_configs(hub, name, column, texts):
     hub.add_dataset(name, {"README.md": f"---\nconfigs: {json.dumps(configs)}\n---\n", **files})
 
 
+@pytest.mark.slow
 def test_multilingual(kernel, hub, real_text):
-    phrases, articles, sentences = phrases_of(real_text), {}, {}
-    for language, letter in {"en": "a", "ru": "\u0430", "tr": "ā", "zh": "中"}.items():
-        texts = in_script(phrases, letter)
-        articles[f"20231101.{language}"] = {"train": texts[100 : None if letter == "a" else 200]}
-        sentences[language] = {"validation": texts[:50], "test": texts[50:100]}
-    add_configs(hub, "wikimedia/wikipedia", "text", articles)
-    add_configs(hub, "facebook/xnli", "hypothesis", sentences)
     notebook = read("multilingual")
-    tagged(notebook, "corpus").source += "\nVOCAB_SIZE = 1000"
     publish = tagged(notebook, "publish")
     publish.source = publish.source.replace("REPO = None", "REPO = 'me/multilingual'")
 
-    assert "The same tokenizer: True" in str(kernel.run_all(notebook))
+    printed = str(kernel.run_all(notebook))
+    assert "The text is made up instead" in printed
+    assert "The same tokenizer: True" in printed
     gaps = kernel.value("gaps.to_dict()")
     assert gaps["parity"] < 1.1 < gaps["as given"]
     assert b"## Mixture" in hub.repo("me/multilingual").files()["README.md"]
 
+    # Once the data sets are there, the same cell reads them.
+    phrases, articles, sentences = phrases_of(real_text), {}, {}
+    for language, letter in {"en": "a", "ru": "\u0430", "tr": "ā", "zh": "中"}.items():
+        texts = in_script(phrases[:30], letter)
+        articles[f"20231101.{language}"] = {"train": texts[:20]}
+        sentences[language] = {"validation": texts[20:25], "test": texts[25:]}
+    add_configs(hub, "wikimedia/wikipedia", "text", articles)
+    add_configs(hub, "facebook/xnli", "hypothesis", sentences)
+    corpus = tagged(notebook, "corpus").source
+    assert "The text is from Wikipedia and XNLI" in str(kernel.run(corpus))
+    assert kernel.value("TEST['tr']") == articles["20231101.tr"]["train"][::10]
+    assert kernel.value("ALIGNED_TEST['zh']") == sentences["zh"]["test"]
 
+
+@pytest.mark.slow
 def test_metrics_tour(kernel, hub, run_on_own_corpus):
     notebook = read("metrics_tour")
     assert plots_in(kernel.run_all(notebook)) == 1
@@ -160,6 +170,7 @@ def test_metrics_tour(kernel, hub, run_on_own_corpus):
     assert hub.requests == []
 
 
+@pytest.mark.slow
 def test_paper_experiments(kernel, hub, run_on_own_corpus):
     notebook = read("paper_experiments")
     assert plots_in(kernel.run_all(notebook)) == 5
