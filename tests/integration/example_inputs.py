@@ -19,7 +19,7 @@ DATA_SET = "me/my-corpus"
 
 
 def texts_by_path(real_text):
-    """A path without a suffix is a folder."""
+    """A path without a suffix is a folder. Only earlier manuals name those for Hindi."""
     source = "".join(real_text)
     code = [source[at : at + 2000] for at in range(0, 240_000, 2000)]
     phrases = phrases_of(real_text)

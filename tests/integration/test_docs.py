@@ -13,7 +13,7 @@ from tests.integration.pages import (
     inline_nodes,
     links,
     manual_in,
-    parse,  # noqa: F401
+    parse,  # noqa: F401  (other tests take it from here)
 )
 
 README = ROOT / "README.md"

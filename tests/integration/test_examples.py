@@ -213,7 +213,7 @@ def test_commands_that_are_not_run_have_their_flags(cli):
         words = command.split()
         if command.startswith(NOT_RUN) and words[0] == "hf-compress-bpe":
             known = cli(words[1], "--help").stdout
-        elif words[:2] == ["python", "-m"]:
+        elif words[:2] == ["python", "-m"] and not OTHER_MANUAL:
             script = ROOT / f"{words[2].replace('.', '/')}.py"
             known = script.read_text("utf-8") + (ROOT / "benchmarks/harness.py").read_text("utf-8")
         else:
