@@ -14,8 +14,8 @@ from pathlib import Path
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
-from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
+from hf_compress_bpe.tokenizer.splits import unspell
 
 BASES = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 

@@ -20,7 +20,7 @@ from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.splitters import splitter_for
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Merge, Vocabulary
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.splits import ALPHABET
 from hf_compress_bpe.training.symbols import to_sequences
 from tests.support.reference import model_of
 

@@ -22,8 +22,7 @@ import hf_compress_bpe as hcb
 from benchmarks.balance import token_count
 from benchmarks.harness import argument_parser, print_table
 from hf_compress_bpe.scores.parity import gini
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, Split
 
 LANGUAGES = ("ar", "de", "en", "es", "hi", "ja", "ru", "th", "tr", "zh")
 TURNS = 5

@@ -18,9 +18,8 @@ from tokenizers import Tokenizer, models, trainers
 import hf_compress_bpe as hcb
 from benchmarks.harness import argument_parser, print_table, read_corpus
 from hf_compress_bpe.scores.prompt_ends import prompt_ends_of
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
 from hf_compress_bpe.tokenizer.encoders import load_encoder
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, Split, unspell
 
 ENGLISH = "web+news+prose"
 CASES = {

@@ -13,7 +13,7 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
-from hf_compress_bpe.tokenizer.bytelevel import spell
+from hf_compress_bpe.tokenizer.splits import spell
 from hf_compress_bpe.training.symbols import symbols_in, to_sequences
 
 # An Encoding takes about a kilobyte, however short its word.

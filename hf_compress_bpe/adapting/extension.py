@@ -8,8 +8,12 @@ from hf_compress_bpe.adapting.alphabet import share_places
 from hf_compress_bpe.adapting.base_words import cut_out, encode_words, tokens_for
 from hf_compress_bpe.adapting.lost_split import splitter_for_learning
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge, missing_joins
-from hf_compress_bpe.tokenizer.timestamps import refuse_new_tokens_among_timestamps
+from hf_compress_bpe.tokenizer.anatomy import (
+    Anatomy,
+    SpelledMerge,
+    missing_joins,
+    refuse_new_tokens_among_timestamps,
+)
 from hf_compress_bpe.training.blueprint import Blueprint, Start
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.settings import Settings

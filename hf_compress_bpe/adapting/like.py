@@ -10,10 +10,13 @@ from tokenizers import AddedToken, Tokenizer
 from hf_compress_bpe.adapting.base import load_base
 from hf_compress_bpe.adapting.lost_split import splitter_for_learning
 from hf_compress_bpe.memory import Resources, release_free_memory
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, SpelledMerge
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.anatomy import (
+    Anatomy,
+    SpelledMerge,
+    refuse_new_tokens_among_timestamps,
+)
 from hf_compress_bpe.tokenizer.folder import folder_files
-from hf_compress_bpe.tokenizer.timestamps import refuse_new_tokens_among_timestamps
+from hf_compress_bpe.tokenizer.splits import ALPHABET
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.options import SpecialTokenOptions

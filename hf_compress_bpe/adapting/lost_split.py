@@ -17,7 +17,7 @@ from hf_compress_bpe.adapting.base_words import splitter_of
 from hf_compress_bpe.counting.splitters import Splitter, pre_tokenizer_steps, splitter_for
 from hf_compress_bpe.errors import TokenizerWarning
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
-from hf_compress_bpe.tokenizer.bytelevel import spell
+from hf_compress_bpe.tokenizer.splits import spell
 
 # GPT-2 joins a space to a digit within 100 merges, but a small vocabulary may never have met one.
 _CONCLUSIVE_MERGES, _CONCLUSIVE_MERGES_IF_REBUILT = 20_000, 1_000

@@ -99,7 +99,7 @@ def measure(options: MeasureToFiles) -> Printed:
 
 def export(options: ExportOptions) -> Printed:
     """Write a tokenizer for tiktoken or llama.cpp, if it gives the same ids there."""
-    from hf_compress_bpe.exporting.summary import summarize
+    from hf_compress_bpe.exporting.export import summarize
 
     written = hcb.export(**vars(options))
     return Printed(summarize(written, Path(options.output)), written)

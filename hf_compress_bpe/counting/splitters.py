@@ -24,8 +24,7 @@ from hf_compress_bpe.counting.damping import damped, words_of_blocks
 from hf_compress_bpe.counting.secrets import ends_around_secrets
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, rust_errors_as
-from hf_compress_bpe.tokenizer.bytelevel import unspell
-from hf_compress_bpe.tokenizer.splits import BUILT_IN, Split
+from hf_compress_bpe.tokenizer.splits import BUILT_IN, Split, unspell
 
 _CUTS_TRIED_PER_KIND = 4
 

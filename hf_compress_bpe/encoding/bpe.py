@@ -25,9 +25,8 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.merging.encoder import Merges, apply_merges, listed_merges
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, CHAR_OF_BYTE, unspell
 from hf_compress_bpe.tokenizer.encoders import Encoded, FastEncoder
-from hf_compress_bpe.tokenizer.splits import GPT2, Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, CHAR_OF_BYTE, GPT2, Split, unspell
 
 _DIGITS_FIRST = pre_tokenizer_steps(
     pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), GPT2.pre_tokenizer()])

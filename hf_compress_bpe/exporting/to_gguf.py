@@ -11,12 +11,11 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 from hf_compress_bpe.errors import import_extra, option
 from hf_compress_bpe.exporting.probes import Obstacle, probe_texts, texts_beside, texts_holding
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
-from hf_compress_bpe.tokenizer.bytelevel import CHAR_OF_BYTE
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, token_in_role
-from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, NEW_LETTER, end_tokens
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
-from hf_compress_bpe.tokenizer.splits import GPT2, NONE, Split
+from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS, NEW_LETTER, end_tokens
+from hf_compress_bpe.tokenizer.splits import CHAR_OF_BYTE, GPT2, NONE, Split
 
 FORMAT_VERSION = 1
 _TEXTS_PER_BATCH = 4096

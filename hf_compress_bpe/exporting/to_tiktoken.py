@@ -16,10 +16,9 @@ from hf_compress_bpe.tokenizer.anatomy import (
     steps,
     unreachable,
 )
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.folder import json_bytes
 from hf_compress_bpe.tokenizer.saving import atomic_file
-from hf_compress_bpe.tokenizer.splits import GPT2, NONE
+from hf_compress_bpe.tokenizer.splits import ALPHABET, GPT2, NONE
 
 FORMAT_VERSION = 1
 

@@ -10,18 +10,17 @@ from hf_compress_bpe.errors import (
     is_command_line,
     option,
 )
-from hf_compress_bpe.hub.card import SPARE_CARD_FILE, render_card
-from hf_compress_bpe.hub.model_fit import (
+from hf_compress_bpe.hub.card import SPARE_CARD_FILE, public_record, render_card
+from hf_compress_bpe.hub.guards import (
     misfit,
     other_ids,
     other_weights,
+    refuse_private_tokens,
     refuse_to_replace_model,
     warn_of_local_model,
 )
 from hf_compress_bpe.hub.options import PushOptions, RepositoryOptions
-from hf_compress_bpe.hub.private_tokens import refuse_private_tokens
 from hf_compress_bpe.hub.readme import is_generated, place_card
-from hf_compress_bpe.hub.record import public_record
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.hub.sources import bases_among, location_of, sources_in, without_sources
 from hf_compress_bpe.options import takes

@@ -14,7 +14,7 @@ from hf_compress_bpe.merging.pairs import clear_out, drop_if_too_few_hold, fill_
 from hf_compress_bpe.merging.sequences import Merge, Rules, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE, State
 from hf_compress_bpe.progress import Advance
-from hf_compress_bpe.tokenizer.bytelevel import BYTE_OF_CHAR
+from hf_compress_bpe.tokenizer.splits import BYTE_OF_CHAR
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30

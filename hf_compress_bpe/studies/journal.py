@@ -15,11 +15,11 @@ from hf_compress_bpe.progress import say
 from hf_compress_bpe.report.tables import to_csv
 from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.result import FORMAT_VERSION, StudyResult
-from hf_compress_bpe.tokenizer.locks import working_on
 from hf_compress_bpe.tokenizer.saving import (
     check_output_file,
     how_to_replace,
     output_path,
+    working_on,
     write_text,
 )
 from hf_compress_bpe.version import __version__

@@ -10,7 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer, models
 
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.tokenizer.bytelevel import unspell
+from hf_compress_bpe.tokenizer.splits import unspell
 
 FALLBACK_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 _FALLBACK_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
@@ -170,3 +170,23 @@ def _id_slots(post_processor: Mapping[str, Any] | None) -> Iterator[tuple[Any, i
         for special in step.get("special_tokens", {}).values():
             for position in range(len(special["ids"])):
                 yield special["ids"], position
+
+
+_LAST_BEFORE_TIMESTAMPS = "<|notimestamps|>"
+TIMESTAMP_RULE = f"Whisper reads every id after {_LAST_BEFORE_TIMESTAMPS} as a timestamp"
+
+
+def refuse_new_tokens_among_timestamps(bpe: Anatomy) -> None:
+    if _LAST_BEFORE_TIMESTAMPS in bpe.added:
+        raise UsageError(
+            f"This is a Whisper tokenizer. {TIMESTAMP_RULE}, and would cut its output at the new "
+            "tokens. Fine-tune the model with the tokenizer as it is, which spells any text, or "
+            "use shrink."
+        )
+
+
+def timestamps_of(bpe: Anatomy, rows: int) -> list[str | None]:
+    """The tokens that a Whisper model with so many rows reads as timestamps; None for no token."""
+    first = bpe.vocab.get(_LAST_BEFORE_TIMESTAMPS, rows) + 1
+    tokens = {index: token for token, index in bpe.vocab.items() if index >= first}
+    return [tokens.get(index) for index in range(first, rows)]

@@ -16,8 +16,8 @@ import regex
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError, import_extra, rust_errors_as
-from hf_compress_bpe.tokenizer.bytelevel import unspell
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
+from hf_compress_bpe.tokenizer.splits import unspell
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 # An Encoding takes many times the memory of its text, and about a kilobyte however short that is.

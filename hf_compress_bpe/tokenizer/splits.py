@@ -1,5 +1,6 @@
-"""The built-in splits, as regular expressions and as `tokenizers` pre-tokenizers."""
+"""The built-in splits, and the byte-level alphabet in which they spell their words."""
 
+import codecs
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hf_compress_bpe.errors import UsageError, option
@@ -81,3 +82,25 @@ def regex_pre_tokenizer(pattern: str) -> "PreTokenizer":
     return pre_tokenizers.Sequence(
         [pre_tokenizers.Split(regex, behavior="isolated"), NONE.pre_tokenizer()]
     )
+
+
+_SELF_SPELLED = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_SHIFTED = [byte for byte in range(256) if byte not in _SELF_SPELLED]
+
+CHAR_OF_BYTE = "".join(
+    chr(0x100 + _SHIFTED.index(byte) if byte in _SHIFTED else byte) for byte in range(256)
+)
+# By code point, which is the order of ids in BpeTrainer's vocabularies.
+ALPHABET = sorted(CHAR_OF_BYTE)
+
+BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(CHAR_OF_BYTE)}
+
+
+def spell(data: bytes) -> str:
+    """`b" a"` gives `"Ġa"`."""
+    return codecs.charmap_decode(data, "strict", CHAR_OF_BYTE)[0]  # type: ignore[arg-type]
+
+
+def unspell(token: str) -> bytes:
+    """`"Ġa"` gives `b" a"`. Raises UnicodeEncodeError outside the alphabet."""
+    return codecs.charmap_encode(token, "strict", BYTE_OF_CHAR)[0]

@@ -15,8 +15,7 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, unspell
-from hf_compress_bpe.tokenizer.splits import regex_pre_tokenizer
+from hf_compress_bpe.tokenizer.splits import ALPHABET, regex_pre_tokenizer, unspell
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.morphemes import Morphemes
 from hf_compress_bpe.training.settings import Settings

@@ -8,8 +8,7 @@ from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.scores.health.usage import NOTABLE_SHARE_OF_MARKS, share_of_marks
-from hf_compress_bpe.tokenizer.bytelevel import unspell
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.splits import Split, unspell
 
 
 def is_written_with_marks(source: SourceTally) -> bool:

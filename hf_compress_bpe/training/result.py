@@ -23,9 +23,8 @@ from hf_compress_bpe.tokenizer.folder import (
     holds_model,
     json_bytes,
 )
-from hf_compress_bpe.tokenizer.model_ids import changed_meaning
 from hf_compress_bpe.tokenizer.saving import check_folder, output_path, write_folder
-from hf_compress_bpe.tokenizer.verify import too_few_rows, verify_folder
+from hf_compress_bpe.tokenizer.verify import changed_meaning, too_few_rows, verify_folder
 from hf_compress_bpe.training.record import TrainingRecord
 from hf_compress_bpe.training.summary import summarize
 
@@ -171,7 +170,7 @@ def checked_push_options(
     """The keywords for `push`. Access is checked, and nothing is created."""
     where = options.values_of(RepositoryOptions)
     if (repo_id := options.push_to_hub) is not None:
-        from hf_compress_bpe.hub.model_fit import other_weights, refuse_to_replace_model
+        from hf_compress_bpe.hub.guards import other_weights, refuse_to_replace_model
         from hf_compress_bpe.hub.repository import Repository
 
         _require_repository("push_to_hub", repo_id)

@@ -10,7 +10,7 @@ from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.options import OPEN
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import CHECKPOINT_FILE
-from hf_compress_bpe.tokenizer.locks import working_on
+from hf_compress_bpe.tokenizer.saving import working_on
 from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN
 from hf_compress_bpe.training.options import TrainOptions
 from hf_compress_bpe.training.presets import AUTO, is_open

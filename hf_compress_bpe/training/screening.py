@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from unicodedata import category
 
 from hf_compress_bpe.scores.health.shapes import looks_secret
-from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS
+from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS
 from hf_compress_bpe.training.settings import Settings
 
 _CONTROLS = frozenset(map(str.encode, CONTROL_SPELLINGS))

@@ -9,7 +9,6 @@ from tokenizers import decoders
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.options import OPEN
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.special_tokens import (
     END_TOKEN,
     FIM_TOKENS,
@@ -18,6 +17,7 @@ from hf_compress_bpe.tokenizer.special_tokens import (
     TURN_END,
     TURN_START,
 )
+from hf_compress_bpe.tokenizer.splits import ALPHABET
 from hf_compress_bpe.training.options import SpecialTokenOptions
 
 # TRL learns what `generation` encloses. That includes the turn's end, so the model learns to stop.

@@ -16,7 +16,7 @@ from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
-from hf_compress_bpe.tokenizer.bytelevel import spell, unspell
+from hf_compress_bpe.tokenizer.splits import spell, unspell
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:

@@ -18,7 +18,7 @@ from hf_compress_bpe.errors import UsageError, as_list
 from hf_compress_bpe.options import OPEN, Option, RunOptions, described
 from hf_compress_bpe.progress import forgiving_stderr
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
+from hf_compress_bpe.tokenizer.splits import ALPHABET
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.options import (
     MergeOptions,

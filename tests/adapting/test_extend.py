@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, models
 import hf_compress_bpe as hcb
 from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, tokens_for
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
-from hf_compress_bpe.tokenizer.bytelevel import spell
+from hf_compress_bpe.tokenizer.splits import spell
 from tests.support import bases
 from tests.support.corpora import in_script, phrases_of, with_secrets
 

@@ -17,9 +17,8 @@ from hf_compress_bpe.scores.health.inventory import Inventory
 from hf_compress_bpe.scores.health.probes import unreachable_tokens
 from hf_compress_bpe.scores.health.shapes import private_tokens
 from hf_compress_bpe.scores.prompt_ends import prompt_ends_of
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell
 from hf_compress_bpe.tokenizer.encoders import load_encoder
-from hf_compress_bpe.tokenizer.splits import NONE, Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, NONE, Split, spell
 from tests.support import bases
 from tests.support import reference_audit as reference
 from tests.support.reference_metrics import trained_tokenizer

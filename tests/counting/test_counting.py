@@ -13,8 +13,7 @@ from hf_compress_bpe.counting.spill import Spill
 from hf_compress_bpe.counting.splitters import PipelineSplitter, ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.tokenizer.bytelevel import unspell
-from hf_compress_bpe.tokenizer.splits import GPT2
+from hf_compress_bpe.tokenizer.splits import GPT2, unspell
 from tests.counting.test_scanner import pipeline
 from tests.support.reference import pieces_of
 

@@ -10,8 +10,7 @@ from hf_compress_bpe.corpus.blocks import MAX_BLOCK_BYTES, cut_blocks, split_at_
 from hf_compress_bpe.counting.char_classes import char_classes, derive_char_classes
 from hf_compress_bpe.counting.splitters import PipelineSplitter, ScannerSplitter, splitter_for
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell, unspell
-from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE, Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, BUILT_IN, GPT2, NONE, Split, spell, unspell
 from tests.support.corpora import every_character, telling_text, unicode_text
 from tests.support.reference import pieces_of
 

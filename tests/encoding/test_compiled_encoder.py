@@ -13,9 +13,8 @@ from hf_compress_bpe.encoding import cache
 from hf_compress_bpe.encoding.bpe import CompiledBpe
 from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.studies.texts import EvalText
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
 from hf_compress_bpe.tokenizer.encoders import load_encoder
-from hf_compress_bpe.tokenizer.splits import GPT2, NONE
+from hf_compress_bpe.tokenizer.splits import ALPHABET, GPT2, NONE
 from hf_compress_bpe.tokenizer.verify import PROBES
 from tests.support import bases
 from tests.support.corpora import telling_text

@@ -19,9 +19,8 @@ from tokenizers import normalizers
 import hf_compress_bpe as hcb
 from hf_compress_bpe.exporting import to_gguf
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
-from hf_compress_bpe.tokenizer.bytelevel import spell
-from hf_compress_bpe.tokenizer.llama_cpp import CONTROL_SPELLINGS, END_SPELLINGS
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS, END_SPELLINGS
+from hf_compress_bpe.tokenizer.splits import Split, spell
 from tests.support import bases
 from tests.support.corpora import prose, telling_text
 

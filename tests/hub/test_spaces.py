@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import SpaceCard
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.hub.bundle import bundle_metric
+from hf_compress_bpe.hub.spaces import bundle_metric
 from hf_compress_bpe.scores.options import METRICS, metric_folder
 from tests.hub.test_push import save_tokenizer
 from tests.support.fake_hub import hub_fixture, run_without_the_package  # noqa: F401

@@ -15,8 +15,7 @@ import zstandard
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.merging.probing import Prober
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, Split
 from hf_compress_bpe.training import stages
 from tests.support import reference
 from tests.support.reference import model_of

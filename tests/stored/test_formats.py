@@ -13,8 +13,7 @@ from zlib_ng import zlib_ng
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.counting.shards import shard_header
-from hf_compress_bpe.hub.card import render_card
-from hf_compress_bpe.hub.record import public_record
+from hf_compress_bpe.hub.card import public_record, render_card
 from hf_compress_bpe.training.summary import summarize
 from tests.stored.write_data import BASE, DATA, HELD_OUT, OTHER, STUDIES, TRAIN, gzip_size
 from tests.support.fake_hub import hub_fixture  # noqa: F401

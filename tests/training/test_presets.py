@@ -12,7 +12,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.counting import gather
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.hub.card import render_card
-from hf_compress_bpe.tokenizer.bytelevel import unspell
+from hf_compress_bpe.tokenizer.splits import unspell
 from tests.exporting.test_tiktoken import load_export
 from tests.support.corpora import prose, telling_text
 

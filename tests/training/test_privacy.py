@@ -18,8 +18,7 @@ import hf_compress_bpe as hcb
 from hf_compress_bpe.counting import counter, gather, holders, secrets
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, Split, spell
 from hf_compress_bpe.training import count as count_module
 from tests.support import reference
 from tests.support.corpora import prose, random_documents

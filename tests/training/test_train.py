@@ -8,8 +8,7 @@ from hypothesis import given
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.merging.engine import Engine
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET, spell
-from hf_compress_bpe.tokenizer.splits import Split
+from hf_compress_bpe.tokenizer.splits import ALPHABET, Split, spell
 from tests.support import reference
 from tests.support.corpora import random_documents, unicode_text
 from tests.support.reference import model_of

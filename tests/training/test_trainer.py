@@ -8,8 +8,7 @@ from tokenizers.trainers import BpeTrainer
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.tokenizer.anatomy import unreachable
-from hf_compress_bpe.tokenizer.bytelevel import ALPHABET
-from hf_compress_bpe.tokenizer.splits import GPT2, Split, regex_pre_tokenizer
+from hf_compress_bpe.tokenizer.splits import ALPHABET, GPT2, Split, regex_pre_tokenizer
 from tests.support.corpora import random_documents
 from tests.support.reference import model_of
 

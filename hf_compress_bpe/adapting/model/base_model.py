@@ -14,7 +14,7 @@ from transformers.utils import cached_file
 
 from hf_compress_bpe.adapting.base import public_name
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
-from hf_compress_bpe.hub.metadata import split_card, value_of, values_of
+from hf_compress_bpe.hub.readme import split_card, value_of, values_of
 from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, TOKENIZER_FILES

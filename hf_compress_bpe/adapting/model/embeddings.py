@@ -7,9 +7,13 @@ from typing import Any
 from hf_compress_bpe.adapting.model.token_settings import renumbered_settings
 from hf_compress_bpe.errors import UsageError, import_extra
 from hf_compress_bpe.options import checked
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
-from hf_compress_bpe.tokenizer.bytelevel import spell
-from hf_compress_bpe.tokenizer.timestamps import TIMESTAMP_RULE, timestamps_of
+from hf_compress_bpe.tokenizer.anatomy import (
+    TIMESTAMP_RULE,
+    Anatomy,
+    require_plain_bpe,
+    timestamps_of,
+)
+from hf_compress_bpe.tokenizer.splits import spell
 from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
 
 # Remembered on the model, since a second call with the same arguments would scramble its rows.

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.adapting.model.texts import passages
-from hf_compress_bpe.hub.card import render_card
-from hf_compress_bpe.hub.record import public_record
+from hf_compress_bpe.hub.card import public_record, render_card
 from hf_compress_bpe.training.summary import summarize
 
 STORED = Path(__file__).parents[2] / "stored/data/9f09d06/adapted/training_record.json"

@@ -1,14 +1,18 @@
-"""Before a push: whether it would spoil or replace a model that the repository holds."""
+"""Before a push: whether it would spoil or replace a model, or give away private text."""
 
 import tempfile
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.hub.repository import Repository, has_hash
+from hf_compress_bpe.scores.health.inventory import Inventory
+from hf_compress_bpe.scores.health.shapes import PRIVATE_KINDS, private_tokens
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.folder import (
     CONFIG_FILE,
     MODEL_CONFIG_FILE,
@@ -17,8 +21,13 @@ from hf_compress_bpe.tokenizer.folder import (
     is_vocabulary_file,
     is_weights_file,
 )
-from hf_compress_bpe.tokenizer.model_ids import changed_meaning
-from hf_compress_bpe.tokenizer.verify import blame_model, loading_fault, too_few_rows
+from hf_compress_bpe.tokenizer.loading import load_tokenizer
+from hf_compress_bpe.tokenizer.verify import (
+    blame_model,
+    changed_meaning,
+    loading_fault,
+    too_few_rows,
+)
 
 
 def misfit(tokenizer: Tokenizer, files: Mapping[str, bytes], config: bytes) -> str | None:
@@ -114,3 +123,38 @@ def _fault_of(files: Mapping[str, bytes], tokenizer: Tokenizer) -> str | None:
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         return loading_fault(Path(folder), tokenizer)
+
+
+# A stock phrase looks the same, and `compact` is meant to learn those.
+_QUOTES = "quoted_sentence_tokens"
+
+
+def refuse_private_tokens(tokenizer: Tokenizer, folder: Path, public_bases: Iterable[str]) -> None:
+    """A token that one of `public_bases` has, by their Hub names, is published already."""
+    if not tokenizer.get_vocab_size():
+        return
+    inventory = Inventory(load_encoder(tokenizer))
+    found = {kind: ids for kind, (ids, _) in private_tokens(inventory).items() if ids}
+    for base in public_bases if found else ():
+        with suppress(UsageError):  # It is gated, or has no tokenizer.
+            known = load_tokenizer(base).tokenizer.get_vocab()
+            for ids in found.values():
+                ids[:] = [index for index in ids if tokenizer.id_to_token(index) not in known]
+    kinds = {
+        kind: f"{PRIVATE_KINDS[kind]} ({len(ids):,}, such as {inventory.shown(ids[0])[:60]!r})"
+        for kind, ids in found.items()
+        if ids
+    }
+    message = (
+        "Whoever can read a repository can read its tokens, and some look like "
+        f"{' or '.join(kinds.values())}. `audit` of {folder} lists them. If they are private, "
+        "train again without that text"
+    )
+    if kinds.keys() - {_QUOTES}:
+        raise UsageError(
+            f"Nothing was created or uploaded. {message}. If not, push that folder with "
+            f"{option('allow_private_tokens', True)}."
+        )
+    if kinds:
+        message += "; a later push leaves them in the repository's history."
+        warnings.warn(message, TokenizerWarning, stacklevel=3)
