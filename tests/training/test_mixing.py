@@ -309,6 +309,18 @@ def test_aligned_text_that_is_trained_on_is_refused(aligned, tmp_path, layouts):
         train(data, parity=parity, **CLASSIC)
 
 
+@pytest.mark.parametrize("layouts", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_aligned_text_that_is_scored_as_held_out_is_refused(aligned, tmp_path, layouts):
+    scored, parity = ((aligned, as_files(tmp_path, aligned, "\n\n\n"))[each] for each in layouts)
+    with pytest.raises(hcb.UsageError, match="eval_data has aligned text of 'latin'"):
+        train({name: never_read() for name in aligned}, parity=parity, eval_data=scored)
+
+
+def test_a_few_aligned_sentences_cannot_be_the_held_out_text(aligned):
+    with pytest.raises(hcb.UsageError, match="eval_data has aligned text of 'han'"):
+        train({n: never_read() for n in aligned}, parity=aligned, eval_data=aligned["han"][:2])
+
+
 @pytest.mark.parametrize("typed", ["0.2", "han=20%"])
 def test_a_mistyped_share_is_quoted(cli, sources, tmp_path, typed):
     outcome = cli("train", *write(tmp_path, sources), "--share", typed, "--output", tmp_path / "t")

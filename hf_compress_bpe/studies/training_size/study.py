@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 import tokenizers
 
 from hf_compress_bpe.corpus.named import named_sources, one_source
+from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
 from hf_compress_bpe.errors import (
     TokenizerWarning,
     UsageError,
@@ -30,7 +30,6 @@ from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.training.presets import PRESETS
 
 IN_DOMAIN = "in-domain"
-_MAX_HELD_OUT_SHARE = 0.2
 # Four for the widest UTF-8, and as much again for a sample's bookkeeping of short documents.
 _SAMPLE_BYTES_PER_CHARACTER = 8
 # The whole corpus is a point of its own only if it is this much larger than the last one.
@@ -129,9 +128,7 @@ def _held_out(blocks: list[bytes], eval_bytes: int) -> list[bytes]:
         raise UsageError(
             f"The text is too short to hold any of it out. Pass more, or {option('eval_data')}."
         )
-    wanted = min(eval_bytes, _MAX_HELD_OUT_SHARE * sum(map(len, blocks)))
-    short = sum(total < wanted for total in accumulate(map(len, blocks)))
-    return blocks[: min(short + 1, len(blocks) - 1)]
+    return hold_out(blocks[:-1], min(eval_bytes, MAX_HELD_OUT_SHARE * sum(map(len, blocks))))
 
 
 def _training_texts(blocks: list[bytes], scored: Iterable[list[bytes]], most: int) -> list[str]:

@@ -1,12 +1,12 @@
 """The text on which trial tokenizers are judged: set aside from a source, or aligned."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import Counted
-from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP
+from hf_compress_bpe.counting.held_out import hold_out, overlap
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
 from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.errors import UsageError, option
@@ -37,14 +37,9 @@ class Aligned(NamedTuple):
 def with_text_set_aside(source: Counted, counting: Counting) -> Counted:
     """The blocks with the smallest hashes, or none if that would be too little to judge by."""
     wanted = min(SET_ASIDE_SHARE * source.sample_bytes, MOST_SET_ASIDE)
-    blocks, size = {}, 0
-    for entry in source.sample():
-        if size >= wanted:
-            break
-        if size + len(entry.block) <= source.sample_bytes / 2:
-            blocks[entry.block] = entry.weight
-            size += len(entry.block)
-    if size < LEAST_SET_ASIDE:
+    times = {entry.block: entry.weight for entry in source.sample()}
+    blocks = {b: times[b] for b in hold_out(times, wanted, limit=source.sample_bytes / 2)}
+    if sum(map(len, blocks)) < LEAST_SET_ASIDE:
         return source
     return replace(_held_without(blocks, source, counting), set_aside=blocks)
 
@@ -84,7 +79,7 @@ def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name
                     "A few thousand sentences in each language are enough."
                 )
         whole = b"".join(text + b"\n" * is_last for text, is_last in parts)
-        lines = [(text, True) for line in whole.splitlines() if (text := line.strip())]
+        lines = [(line, True) for line in _lines([whole])]
         judged, as_read = list(counting.blocks(lines)), list(counting.blocks(parts))
         if not judged:
             raise UsageError(f"The aligned text of {name!r} is all special tokens. Pass real text.")
@@ -93,12 +88,27 @@ def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name
     return aligned
 
 
-def refuse_if_trained_on(aligned: Mapping[Name, Aligned], unseen: set[bytes]) -> None:
-    def seen_share(blocks: list[bytes]) -> float:
-        return sum(len(block) for block in blocks if block not in unseen) / sum(map(len, blocks))
+def _lines(texts: Iterable[bytes]) -> list[bytes]:
+    return [stripped for text in texts for line in text.splitlines() if (stripped := line.strip())]
 
+
+def refuse_if_scored_on(aligned: Mapping[Name, Aligned], scored: Collection[bytes]) -> None:
+    """Lines are compared, since one text may be a file and the other rows."""
+    scored_lines = _lines(scored)
+    distinct = set(scored_lines)
     for name, text in aligned.items():
-        if (seen := max(seen_share(text.judged), seen_share(text.as_read))) >= NOTABLE_OVERLAP:
+        if overlap(text.judged, distinct) or overlap(scored_lines, set(text.judged)):
+            raise UsageError(
+                f"{option('eval_data')} has aligned text of {name!r}. That text chooses the "
+                f"weights, so it is not held out. Give {option('eval_data')} and "
+                f"{option('parity')} different text."
+            )
+
+
+def refuse_if_trained_on(aligned: Mapping[Name, Aligned], unseen: set[bytes]) -> None:
+    for name, text in aligned.items():
+        trained_on = {*text.judged, *text.as_read} - unseen
+        if seen := max(overlap(text.judged, trained_on), overlap(text.as_read, trained_on)):
             raise UsageError(
                 f"{seen:.0%} of the aligned text of {name!r} is also training text, so it would "
                 f"look cheaper than new text is. Give {option('parity')} other text, or take it "

@@ -7,7 +7,11 @@ from hf_compress_bpe.counting.gather import Corpus, Intake
 from hf_compress_bpe.counting.sources import Inputs, weighted
 from hf_compress_bpe.counting.tally import count_apart
 from hf_compress_bpe.training.blueprint import Blueprint
-from hf_compress_bpe.training.mixing.judging import read_aligned, refuse_if_trained_on
+from hf_compress_bpe.training.mixing.judging import (
+    read_aligned,
+    refuse_if_scored_on,
+    refuse_if_trained_on,
+)
 from hf_compress_bpe.training.mixing.levelling import levelled
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord, Outcome, mixture_record
 from hf_compress_bpe.training.mixing.plan import Plan
@@ -21,6 +25,7 @@ def mixed_corpus(
     """The corpus is the one that the record's weights give without a plan."""
     counting = blueprint.counting(settings)
     intake, aligned = Intake(inputs, counting), read_aligned(inputs.aligned, counting)
+    refuse_if_scored_on(aligned, intake.withheld.unseen)
     for text in aligned.values():
         intake.withheld.unseen.update(text.judged, text.as_read)
     with closing(Shelf()) as shelf:
