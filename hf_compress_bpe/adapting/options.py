@@ -3,7 +3,6 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
-from hf_compress_bpe.adapting.model.plan import HOLDOUT, LEAST_FIT_TOKENS, MOST_FIT_TOKENS
 from hf_compress_bpe.corpus.options import NamedData, ReadOptions
 from hf_compress_bpe.counting.options import EvalData, HeldOutOptions, PrivacyOptions
 from hf_compress_bpe.hub.options import PublishOptions
@@ -17,6 +16,12 @@ from hf_compress_bpe.training.options import (
     ValidationData,
     VocabSize,
 )
+
+# The amount of text that `adapt` fits on by default, for each new token.
+LEAST_FIT_TOKENS, MOST_FIT_TOKENS = 24, 400
+# However few the new tokens are, their rows need some steps to move.
+SHORTEST_USEFUL_FIT = 16_000
+HOLDOUT = 0.05
 
 NewTokens = Annotated[int, Option("How many tokens to add, at most.", low=1, high=MAX_VOCAB_SIZE)]
 KeepAscii = Annotated[bool, Option("Leave ASCII text encoded exactly as before.")]

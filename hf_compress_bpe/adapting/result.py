@@ -7,6 +7,7 @@ from typing import Any, Literal
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.base import Base
+from hf_compress_bpe.adapting.summary import summarize_tokenizer
 from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.memory import release_free_memory
@@ -74,6 +75,9 @@ class AdaptedResult(TrainResult):
         id_map = {"format_version": ID_MAP_FORMAT_VERSION, "old_to_new": self.id_map}
         files = {ID_MAP_FILE: json_bytes(id_map, indent=None)} if operation == "shrink" else {}
         super().__init__(tokenizer, base.config, record, extra_files=files)
+
+    def summary(self) -> str:
+        return summarize_tokenizer(self.record)
 
     def _verify(self, folder: Path) -> None:
         release_free_memory()

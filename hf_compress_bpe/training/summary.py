@@ -1,14 +1,13 @@
-"""A training record as a few lines for a person."""
+"""The summary of `train`, and the parts of it that other commands' summaries share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hf_compress_bpe.adapting.model.summary import adaptation_lines, score_lines
 from hf_compress_bpe.corpus.account import account_lines
 from hf_compress_bpe.corpus.reading import FAULTS
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import option
-from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE
+from hf_compress_bpe.report.tables import Table, to_text
 from hf_compress_bpe.training.mixing.summary import mixture_lines
 
 _SPLITS = {
@@ -24,25 +23,29 @@ _UNCHECKED = {
     "sample": "Shards counted without these rules were judged by their sample alone: rare tokens "
     "are missing, and a key outside it can be learned. Count them again.",
 }
+_HELD_OUT_FIGURES = {
+    "bytes_per_token": ("bytes per token", ".2f"),
+    "tokens": ("tokens", ","),
+    "gzip_bytes": ("gzip size of the ids", ","),
+}
 
 
 def summarize(record: Mapping[str, Any], config: Mapping[str, Any]) -> str:
-    if record["operation"] == "train":
-        lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
-        if not (record["settings"].get("min_documents") or record["settings"].get("skip_secrets")):
-            lines.append(
-                "Private text was not kept out, so tokens can quote it. "
-                f"{option('preset', 'standard')} keeps it out."
-            )
-        lines += _prompt_ends(record) if record["merges"]["superwords"] else []
-        lines += mixture_lines(record["mixture"]) if "mixture" in record else []
-        lines += _held_out(record["held_out"]) if record["held_out"] else []
-    elif record["operation"] == "adapt":
-        lines = [*adaptation_lines(record), *corpus_lines(record["corpus"]), *score_lines(record)]
-    else:
-        corpus = corpus_lines({**record["corpus"], "sources": ()})
-        lines = [_headline(record), *corpus, *_effects(record["changes"])]
-        lines += _by_source(record["held_out"] or {}, "base", "before", "after")
+    lines = [*_overview(record), *_roles(config), *corpus_lines(record["corpus"])]
+    if not (record["settings"].get("min_documents") or record["settings"].get("skip_secrets")):
+        lines.append(
+            "Private text was not kept out, so tokens can quote it. "
+            f"{option('preset', 'standard')} keeps it out."
+        )
+    lines += _prompt_ends(record) if record["merges"]["superwords"] else []
+    lines += mixture_lines(record["mixture"]) if "mixture" in record else []
+    lines += _held_out(record["held_out"]) if record["held_out"] else []
+    return summary_text(lines, record)
+
+
+def summary_text(lines: Iterable[str], record: Mapping[str, Any]) -> str:
+    """`lines`, and then any doubt about the held-out text."""
+    lines = list(lines)
     if seen := record["corpus"].get("held_out_seen_share"):
         lines.append(f"{seen:.0%} of that text was also trained on, so it is not truly held out.")
     if not record["held_out"]:
@@ -138,18 +141,14 @@ def _privacy(privacy: Mapping[str, Any]) -> Iterator[str]:
 
 def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:
     ours, classic = held_out["tokenizer"], held_out["classic_bpe"]
-    yield ""
+    rows = [
+        change_row(label, classic[key], ours[key], style)
+        for key, (label, style) in _HELD_OUT_FIGURES.items()
+        if classic[key] and ours[key]
+    ]
     title = f"Held-out text ({human_bytes(held_out['bytes'])})"
-    yield f"{title:<28}{'classic BPE':>12}{'this':>12}{'change':>9}"
-    for key, label, style in (
-        ("bytes_per_token", "bytes per token", ".2f"),
-        ("tokens", "tokens", ","),
-        ("gzip_bytes", "gzip size of the ids", ","),
-    ):
-        if classic[key] and ours[key]:
-            change = ours[key] / classic[key] - 1
-            yield f"  {label:<26}{classic[key]:>12{style}}{ours[key]:>12{style}}{change:>+9.1%}"
-    yield from _by_source(held_out, "classic_bpe", "classic BPE", "this")
+    yield from change_table([title, "classic BPE", "this"], rows)
+    yield from source_lines(held_out, "classic_bpe", "classic BPE", "this")
     if classic["vocab_size"] < ours["vocab_size"]:
         yield (
             f"Classic BPE ran out of pairs at {classic['vocab_size']:,} tokens, "
@@ -157,42 +156,28 @@ def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _by_source(held_out: Mapping[str, Any], peer: str, *titles: str) -> Iterator[str]:
-    if "sources" in held_out:
-        yield "{:<28}{:>12}{:>12}{:>9}".format("Bytes per token, by source", *titles, "change")
+def source_lines(held_out: Mapping[str, Any], peer: str, *titles: str) -> Iterator[str]:
+    """Each source's held-out text, under the tokenizer `peer` and under the result."""
+    rows, remarks = [], []
     for source in held_out.get("sources", ()):
         name = source["name"] or "unnamed inputs"
         theirs, ours = (source[key]["bytes_per_token"] for key in (peer, "tokenizer"))
         if theirs and ours:
-            label = f"{name} ({human_bytes(source['bytes'])})"
-            yield f"  {label:<26}{theirs:>12.2f}{ours:>12.2f}{ours / theirs - 1:>+9.1%}"
+            rows.append(change_row(f"{name} ({human_bytes(source['bytes'])})", theirs, ours, ".2f"))
         else:
-            yield f"  {name}: too little of it is held out to tell."
+            remarks.append(f"{name}: too little of it is held out to tell.")
+    if rows:
+        yield from change_table(["Bytes per token, by source", *titles], rows)
+    yield from remarks
 
 
-def _headline(record: Mapping[str, Any]) -> str:
-    changes = record["changes"]
-    sizes = (
-        f"{record['base'] or 'the tokenizer'} from {changes['base_vocab_size']:,} "
-        f"to {record['vocab_size']:,} tokens"
-    )
-    if record["operation"] == "shrink":
-        return f"Shrank {sizes}. Ids moved: {changes['ids_moved']:,} (see {ID_MAP_FILE})."
-    added = f"{changes['merges_added']:,} merges"
-    if changes["characters_added"]:
-        added += f" and {changes['characters_added']:,} characters or bytes that it lacked"
-    return (
-        f"Extended {sizes}, with {added}. Old ids moved: {changes['ids_moved']:,}. "
-        f"Unreachable new tokens: {changes['unreachable_new_tokens']:,}."
-    )
+def change_table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    return ["", *to_text(Table([*titles, "change"], rows)).splitlines()]
 
 
-def _effects(changes: Mapping[str, Any]) -> Iterator[str]:
-    failures = changes["training_new_round_trip_failures"]
-    yield f"New round-trip failures, on a sample of the training text: {failures:,}."
-    labels = {"training": "A sample of the training text", "held_out": "Held-out text"}
-    for key, label in labels.items():
-        before, after = (changes.get(f"{key}_bytes_per_token_{w}") for w in ("before", "after"))
-        if before and after:
-            change = after / before - 1
-            yield f"{label}: {before:.2f} -> {after:.2f} bytes per token ({change:+.1%})."
+def change_row(label: str, before: float, after: float, style: str) -> list[str]:
+    return [label, format(before, style), format(after, style), f"{change(before, after):+z.1%}"]
+
+
+def change(before: float, after: float) -> float:
+    return after / before - 1 if before else 0.0

@@ -12,9 +12,9 @@ from tokenizers import Tokenizer
 from zlib_ng import zlib_ng
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.adapting.summary import summarize_model
 from hf_compress_bpe.counting.shards import shard_header
 from hf_compress_bpe.hub.card import public_record, render_card
-from hf_compress_bpe.training.summary import summarize
 from tests.stored.write_data import BASE, DATA, HELD_OUT, OTHER, STUDIES, TRAIN, gzip_size
 from tests.support.fake_hub import hub_fixture  # noqa: F401
 
@@ -153,7 +153,7 @@ def test_the_record_of_an_adapted_model_gives_a_summary_and_a_card():
     assert record == read_json(path)
     own = record["model"]["scores"][0]
     card = render_card("me/stored", record["vocab_size"], record, with_model=True)
-    for text in (summarize(record, {}), card):
+    for text in (summarize_model(record), card):
         assert f"{own['bits_per_byte_after']:.3f}" in text
 
 

@@ -8,15 +8,10 @@ from typing import Any
 
 from hf_compress_bpe.adapting.base import Base, load_base
 from hf_compress_bpe.adapting.extend import extended
-from hf_compress_bpe.adapting.model.plan import (
-    MIN_FREQUENCY,
-    MOST_FIT_TOKENS,
-    Plan,
-    default_fit_tokens,
-)
+from hf_compress_bpe.adapting.model.plan import MIN_FREQUENCY, Plan, default_fit_tokens
 from hf_compress_bpe.adapting.model.result import AdaptedModel
 from hf_compress_bpe.adapting.model.texts import Sources, Texts
-from hf_compress_bpe.adapting.options import AdaptOptions
+from hf_compress_bpe.adapting.options import MOST_FIT_TOKENS, AdaptOptions
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.counting.options import PRIVACY, CountingOptions
 from hf_compress_bpe.counting.sources import Inputs

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-# The default amount of text, for each new token. The better a model is at the text, the more it
-# loses when the tokens change, and the longer it takes to catch up.
-LEAST_FIT_TOKENS, MOST_FIT_TOKENS = 24, 400
+from hf_compress_bpe.adapting.options import LEAST_FIT_TOKENS, MOST_FIT_TOKENS, SHORTEST_USEFUL_FIT
+
+# The better a model is at the text, the more it loses when the tokens change, and the longer it
+# takes to catch up.
 _FIT_TOKENS_PER_PERCENT_LOST = 6
-HOLDOUT = 0.05
 # A merge must apply this often in the text.
 MIN_FREQUENCY = 20
 # The share of the fitting that is on general text, and how much worse that text may get.
@@ -16,8 +16,6 @@ MOST_PASSES = 4
 PASSAGE_BYTES = 1000
 
 _WINDOW = 128
-# However few the tokens are, their rows need some steps to move.
-_SHORTEST_DEFAULT = 16_000
 _STEPS_BEFORE_LARGER_BATCHES = 1000
 
 
@@ -28,7 +26,7 @@ def _within(low: int, value: float, high: int) -> int:
 def default_fit_tokens(new_tokens: int, lost_share: float = 0.0) -> int:
     """`lost_share` is the rise in bits per byte that the new tokens cause before any fitting."""
     each = LEAST_FIT_TOKENS + _FIT_TOKENS_PER_PERCENT_LOST * 100 * lost_share
-    return max(new_tokens * _within(LEAST_FIT_TOKENS, each, MOST_FIT_TOKENS), _SHORTEST_DEFAULT)
+    return max(new_tokens * _within(LEAST_FIT_TOKENS, each, MOST_FIT_TOKENS), SHORTEST_USEFUL_FIT)
 
 
 @dataclass(frozen=True)

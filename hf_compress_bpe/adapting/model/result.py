@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from hf_compress_bpe.adapting.summary import summarize_model
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, render_card
 from hf_compress_bpe.hub.readme import place_card
@@ -39,6 +40,9 @@ class AdaptedModel(TrainResult):
     ) -> None:
         super().__init__(tokenizer, config, record)
         self.model = model
+
+    def summary(self) -> str:
+        return summarize_model(self.record)
 
     @contextmanager
     def _staged(self, folder: Path) -> Iterator[Files]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from hf_compress_bpe.adapting.model.plan import HOLDOUT, PASSAGE_BYTES
-from hf_compress_bpe.adapting.options import AdaptOptions
+from hf_compress_bpe.adapting.model.plan import PASSAGE_BYTES
+from hf_compress_bpe.adapting.options import HOLDOUT, AdaptOptions
 from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.named import sources_or_row

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.adapting.model.texts import passages
+from hf_compress_bpe.adapting.summary import summarize_model
 from hf_compress_bpe.hub.card import public_record, render_card
-from hf_compress_bpe.training.summary import summarize
 
-STORED = Path(__file__).parents[2] / "stored/data/9f09d06/adapted/training_record.json"
+STORED = Path(__file__).parents[1] / "stored/data/9f09d06/adapted/training_record.json"
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def card_of(record):
 def test_a_stored_record_opens_whole(record):
     assert record == json.loads(STORED.read_text())
     own = record["model"]["scores"][0]
-    for text in (summarize(record, {}), card_of(record)):
+    for text in (summarize_model(record), card_of(record)):
         assert f"{own['bits_per_byte_after']:.3f}" in text
         assert f"{own['tokens_before']:,}" in text
         assert "worse than the base" not in text
@@ -47,7 +47,7 @@ def test_a_worse_model_is_called_worse_with_what_to_do(position, ran_out, advice
     record["model"].update(planned_tokens=50_000, ran_out_of_text=ran_out)
     worse = {"bits_per_byte_before": 2.0, "bits_per_byte_after": 2.1, "is_worse": True}
     record["model"]["scores"][position].update(worse)
-    verdict, what_to_do = summarize(record, {}).splitlines()[-2:]
+    verdict, what_to_do = summarize_model(record).splitlines()[-2:]
     assert verdict.startswith("The model got WORSE on")
     assert verdict.endswith("by 5.0%.")
     assert advice in what_to_do
@@ -59,7 +59,7 @@ def test_a_very_short_fit_is_advised_a_useful_length(record):
     record["model"]["scores"][0]["is_worse"] = True
     record["vocab_size"] += 1000
     added = record["vocab_size"] - record["changes"]["base_vocab_size"]
-    assert f"fit_tokens={100 * added}," in summarize(record, {})
+    assert f"fit_tokens={100 * added}," in summarize_model(record)
 
 
 def test_a_users_names_stay_text_in_the_card(record):
