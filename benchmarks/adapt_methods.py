@@ -20,11 +20,10 @@ from transformers import AutoModelForCausalLM
 import hf_compress_bpe as hcb
 from benchmarks.harness import argument_parser, print_table, read_corpus
 from benchmarks.model_scores import PYTHIA, SMOLLM2, bits_per_byte, excerpts
-from hf_compress_bpe.adapting.model import fitting, gradients, rows
+from hf_compress_bpe.adapting.model import fitting
 from hf_compress_bpe.adapting.model.embeddings import old_pieces
 from hf_compress_bpe.adapting.model.plan import Plan
-from hf_compress_bpe.adapting.model.reader import Reader
-from hf_compress_bpe.adapting.model.windows import mixed_windows
+from hf_compress_bpe.adapting.model.reader import Reader, mixed_windows
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 
@@ -36,7 +35,7 @@ DISTILLATION_WEIGHT = 3
 def starting_from(start, applies_to):
     """`start` takes the old rows of a token's pieces, and their ids."""
 
-    class Moved(rows.NewRows):
+    class Moved(fitting.NewRows):
         def __init__(self, matrix, new, pieces, outputs):
             super().__init__(matrix, new, pieces, outputs)
             if matrix.data_ptr() == applies_to.data_ptr():
@@ -66,7 +65,7 @@ def distilling(pieces: dict[int, list[int]]):
             total = total + DISTILLATION_WEIGHT * len(ids) * error
         return total
 
-    return patch.object(gradients, "nats", loss)
+    return patch.object(fitting, "nats", loss)
 
 
 def table(corpora: Path, name: str) -> Iterator[list[str]]:
@@ -103,8 +102,10 @@ def table(corpora: Path, name: str) -> Iterator[list[str]]:
             length_weighted, m.get_output_embeddings().weight
         ),
         "With distillation": lambda _: distilling(pieces),
-        "No shortened steps": lambda _: patch.object(rows.Outputs, "shaping", lambda _: None),
-        "No shared parts": lambda _: patch.multiple(rows, OFFSET_RATE=0, MAP_RATE=0, BLEND_RATE=0),
+        "No shortened steps": lambda _: patch.object(fitting.Outputs, "shaping", lambda _: None),
+        "No shared parts": lambda _: patch.multiple(
+            fitting, OFFSET_RATE=0, MAP_RATE=0, BLEND_RATE=0
+        ),
     }
     yield fitted_row("`adapt`")
     yield fitted_row("`adapt`, on 1.5 times the text", tokens=FIT_TOKENS * 3 // 2)

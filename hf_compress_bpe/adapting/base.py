@@ -1,15 +1,16 @@
 """The tokenizer that extend, shrink and `like` start from, with a config fit to pass on."""
 
+import inspect
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
-from hf_compress_bpe.adapting.base_memory import memory_for
-from hf_compress_bpe.adapting.class_options import warn_of_lost_options
+from hf_compress_bpe.errors import TokenizerWarning
 from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
@@ -40,6 +41,16 @@ _STALE_KEYS = frozenset(
     )
 )
 _EXTRA_SPECIALS = "additional_special_tokens"
+
+# What the budget's reserve lacks for transformers, which imports torch if it is installed.
+_IMPORT_BYTES = 80_000_000
+# For each token and merge. Measured at the peak, where AutoTokenizer loads a second copy.
+_BASE_BYTES = 510
+_RESULT_BYTES = 340
+
+_LANGUAGE_OPTIONS = ("src_lang", "tgt_lang", "language", "task", "predict_timestamps")
+# These matter to encoders, which label single words. For other models a warning would be noise.
+_WORD_OPTIONS = ("add_prefix_space", "trim_offsets")
 
 
 class Base(NamedTuple):
@@ -154,3 +165,30 @@ def public_name(source: str) -> str:
         return source
     path = path.absolute() if path.name not in ("", "..") else path.resolve()
     return path.parent.name if path.name == TOKENIZER_FILE else path.name
+
+
+def memory_for(base: Tokenizer, kept_tokens: int) -> int:
+    """To load `base`, and to build and check a result that keeps so many of its tokens."""
+    tokens = base.get_vocab_size()
+    # Parsing the merges to count them would itself take much of the budget.
+    entries = tokens + base.to_str().count('"],["')
+    kept_share = min(kept_tokens / max(tokens, 1), 1)
+    return _IMPORT_BYTES + round(entries * (_BASE_BYTES + _RESULT_BYTES * kept_share))
+
+
+def warn_of_lost_options(loader: type, config: Mapping[str, Any]) -> None:
+    """Those that the base's class acts on while loading, and that the result's class ignores."""
+    labels_words = config.keys() & {"cls_token", "mask_token"}
+    undecided = labels_words and not config.get("add_prefix_space")
+    taken = inspect.signature(loader).parameters
+    options = (*_LANGUAGE_OPTIONS, *(_WORD_OPTIONS if undecided else ()))
+    if lost := [name for name in options if name in taken]:
+        example = "add_prefix_space=True" if "add_prefix_space" in lost else f"{lost[0]}=..."
+        warnings.warn(
+            f"The result is saved without the base's class, {loader.__name__}, so "
+            f"AutoTokenizer may ignore these options when loading it: {', '.join(lost)}. If you "
+            f"need one, build it in by passing AutoTokenizer.from_pretrained(BASE, {example}) "
+            "as the base.",
+            TokenizerWarning,
+            stacklevel=5,
+        )

@@ -1,14 +1,12 @@
-"""A corpus as an existing tokenizer sees it: its words, and their tokens."""
+"""A corpus's words as an existing tokenizer encodes them."""
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer
 
-from hf_compress_bpe.adapting.alphabet import implied_split
 from hf_compress_bpe.arrays import bounds_of
-from hf_compress_bpe.counting.splitters import Splitter, splitter_for
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
@@ -18,17 +16,6 @@ from hf_compress_bpe.training.symbols import symbols_in, to_sequences
 
 # An Encoding takes about a kilobyte, however short its word.
 _BYTES_PER_BATCH = 200_000
-
-
-def splitter_of(bpe: Anatomy) -> Splitter:
-    """The base's own split, and for SentencePiece's kind also the one that it was trained with."""
-    if bpe.byte_level:
-        return splitter_for(bpe.tokenizer)
-    own = [bpe.tokenizer.pre_tokenizer] if bpe.tokenizer.pre_tokenizer else []
-    pipeline = Tokenizer(models.BPE())
-    pipeline.normalizer = bpe.tokenizer.normalizer
-    pipeline.pre_tokenizer = pre_tokenizers.Sequence([*own, implied_split(bpe)])
-    return splitter_for(pipeline)
 
 
 def tokens_for(bpe: Anatomy, *texts: Words) -> list[str]:
@@ -86,18 +73,3 @@ def _spelled_batches(words: Words, byte_level: bool) -> Iterator[list[str]]:
             yield [spelled[start:end] for start, end in spans]
         else:
             yield [content[start:end].decode() for start, end in spans]
-
-
-def cut_out(sequences: Sequences, ids: list[int]) -> Sequences:
-    """Remove these ids, dividing their words so that nothing merges across the gap."""
-    gaps = np.flatnonzero(np.isin(sequences.symbols, ids))
-    if not len(gaps):
-        return sequences
-    starts = np.union1d(sequences.bounds[:-1], gaps)
-    ends = np.append(starts, len(sequences.symbols))
-    lengths = np.diff(ends - np.searchsorted(gaps, ends))
-    left = lengths > 0
-    words = np.searchsorted(sequences.bounds[:-1], starts[left], side="right") - 1
-    symbols, _, counts, holders = sequences
-    holders = holders[words] if holders.size else holders
-    return Sequences(np.delete(symbols, gaps), bounds_of(lengths[left]), counts[words], holders)

@@ -8,7 +8,7 @@ from typing import Any
 from tokenizers import AddedToken, Tokenizer
 
 from hf_compress_bpe.adapting.base import load_base
-from hf_compress_bpe.adapting.lost_split import splitter_for_learning
+from hf_compress_bpe.adapting.base_split import splitter_for_learning
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import (
     Anatomy,

@@ -8,7 +8,8 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.adapting.base_words import encode_words, splitter_of, tokens_for
+from hf_compress_bpe.adapting.base_split import splitter_of
+from hf_compress_bpe.adapting.base_words import encode_words, tokens_for
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.splits import spell
 from tests.support import bases

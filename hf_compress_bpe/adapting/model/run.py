@@ -12,10 +12,9 @@ from hf_compress_bpe.adapting.model.devices import working_on
 from hf_compress_bpe.adapting.model.embeddings import old_pieces, resize_embeddings
 from hf_compress_bpe.adapting.model.fitting import fit_rows
 from hf_compress_bpe.adapting.model.plan import GENERAL_TOLERANCE, Plan, default_fit_tokens
-from hf_compress_bpe.adapting.model.reader import Reader, bits_per_byte
+from hf_compress_bpe.adapting.model.reader import Reader, bits_per_byte, mixed_windows
 from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written
 from hf_compress_bpe.adapting.model.texts import Texts, passages, size_of
-from hf_compress_bpe.adapting.model.windows import mixed_windows
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.progress import Advance, progress

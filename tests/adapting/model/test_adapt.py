@@ -18,17 +18,18 @@ from tests.support.fake_hub import hub_fixture, run_without_the_package  # noqa:
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
-from safetensors.torch import load_file  # noqa: E402
-from transformers import (  # noqa: E402
+# ruff: noqa: E402
+from safetensors.torch import load_file
+from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
     Gemma3Config,
     LlamaConfig,
 )
 
-from hf_compress_bpe.adapting.model import devices, run  # noqa: E402
-from hf_compress_bpe.adapting.model.plan import Plan  # noqa: E402
-from tests.support import tiny_models  # noqa: E402
+from hf_compress_bpe.adapting.model import devices, run
+from hf_compress_bpe.adapting.model.plan import Plan
+from tests.support import tiny_models
 
 QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}
 SAVED = {

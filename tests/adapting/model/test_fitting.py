@@ -5,12 +5,12 @@ import pytest
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
-from hf_compress_bpe.adapting.model import fitting  # noqa: E402
-from hf_compress_bpe.adapting.model.gradients import row_gradients  # noqa: E402
-from hf_compress_bpe.adapting.model.reader import Reader  # noqa: E402
-from hf_compress_bpe.adapting.model.rows import NewRows, Outputs  # noqa: E402
-from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written  # noqa: E402
-from tests.support import bases, tiny_models  # noqa: E402
+# ruff: noqa: E402
+from hf_compress_bpe.adapting.model import fitting
+from hf_compress_bpe.adapting.model.fitting import NewRows, Outputs, row_gradients
+from hf_compress_bpe.adapting.model.reader import Reader
+from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written
+from tests.support import bases, tiny_models
 
 ROWS = slice(20, 28)
 

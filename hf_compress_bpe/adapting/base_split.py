@@ -1,7 +1,8 @@
-"""A byte-level base whose pipeline has lost the digit split that its vocabulary was made with.
+"""The split that a base was trained with, which its pipeline does not always show.
 
-transformers 5 puts GPT-2's split in its place, also in the files that it saves. A model that has
-only ever read single digits cannot read a new token for ` 2019`.
+SentencePiece's kind has no split at all. A byte-level base may have lost its digit split, since
+transformers 5 puts GPT-2's in its place, also in the files that it saves. A model that has only
+ever read single digits cannot read a new token for ` 2019`.
 
 Only digits are judged. That a vocabulary never joins some letters shows only what its text lacked.
 """
@@ -13,11 +14,13 @@ from unicodedata import category
 
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from hf_compress_bpe.adapting.base_words import splitter_of
 from hf_compress_bpe.counting.splitters import Splitter, pre_tokenizer_steps, splitter_for
 from hf_compress_bpe.errors import TokenizerWarning
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.splits import spell
+
+# Llama's vocabulary has a few tokens that break its own rules.
+_TOLERATED_SHARE_OF_CUT_TOKENS = 0.005
 
 # GPT-2 joins a space to a digit within 100 merges, but a small vocabulary may never have met one.
 _CONCLUSIVE_MERGES, _CONCLUSIVE_MERGES_IF_REBUILT = 20_000, 1_000
@@ -25,6 +28,17 @@ _CONCLUSIVE_MERGES, _CONCLUSIVE_MERGES_IF_REBUILT = 20_000, 1_000
 _LARGEST_GROUP = 3
 _SPACE = spell(b" ")
 _END_OF_NUMERALS = 0x20000
+
+
+def splitter_of(bpe: Anatomy) -> Splitter:
+    """The base's own split, and for SentencePiece's kind also the one that it was trained with."""
+    if bpe.byte_level:
+        return splitter_for(bpe.tokenizer)
+    own = [bpe.tokenizer.pre_tokenizer] if bpe.tokenizer.pre_tokenizer else []
+    pipeline = Tokenizer(models.BPE())
+    pipeline.normalizer = bpe.tokenizer.normalizer
+    pipeline.pre_tokenizer = pre_tokenizers.Sequence([*own, implied_split(bpe)])
+    return splitter_for(pipeline)
 
 
 def splitter_for_learning(bpe: Anatomy) -> Splitter:
@@ -43,6 +57,29 @@ def splitter_for_learning(bpe: Anatomy) -> Splitter:
     numbers = pre_tokenizers.Split(Regex(number), "isolated")
     pipeline.pre_tokenizer = pre_tokenizers.Sequence([bpe.tokenizer.pre_tokenizer, numbers])
     return splitter_for(pipeline)
+
+
+def implied_split(bpe: Anatomy) -> pre_tokenizers.Split:
+    """The finest of SentencePiece's training splits that this vocabulary keeps to.
+
+    SentencePiece divides text at spaces, between letters and signs and perhaps between digits
+    while it trains, but not when it encodes, so only the tokens show which it did.
+    """
+    space = f"(?:{re.escape(bpe.space)})"
+    sign = rf"(?:(?!{space})[^\p{{L}}\p{{M}}\p{{N}}\n])"
+    tokens = [token for token in bpe.vocab if len(token) > 1 and bpe.is_ordinary(token)]
+    joins_digits = any(re.search(r"\d\d", token) for token in tokens)
+    digits = rf"{space}*\p{{N}}+" if joins_digits else r"\p{N}"
+    by_kind = _split(rf"{space}*[\p{{L}}\p{{M}}]+|{digits}|{space}*{sign}+|{space}+|\n+")
+    sample = tokens[:: len(tokens) // 5000 + 1]
+    cut = sum(len(by_kind.pre_tokenize_str(token)) > 1 for token in sample)
+    if cut <= _TOLERATED_SHARE_OF_CUT_TOKENS * len(sample):
+        return by_kind
+    return _split(rf"{space}*(?:(?!{space})[^\n])+|{space}+|\n+")
+
+
+def _split(pattern: str) -> pre_tokenizers.Split:
+    return pre_tokenizers.Split(Regex(pattern), "isolated")
 
 
 def _lost_number_pattern(bpe: Anatomy) -> str | None:
