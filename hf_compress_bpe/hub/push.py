@@ -28,6 +28,7 @@ from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import (
     CARD_FILE,
     CONFIG_FILE,
+    GENERIC_CONFIG,
     MODEL_CONFIG_FILE,
     RECORD_FILE,
     TOKENIZER_FILE,
@@ -41,6 +42,7 @@ from hf_compress_bpe.tokenizer.folder import (
     tokenizer_file_names,
 )
 from hf_compress_bpe.tokenizer.loading import read_pipeline
+from hf_compress_bpe.tokenizer.saving import finish_save
 
 
 @takes(PushOptions)
@@ -135,11 +137,11 @@ def _warn_of_own_card(path: Path, subject: str) -> None:
 
 
 def _read_tokenizer_files(folder: Path) -> dict[str, bytes]:
+    finish_save(folder)
     names = [n for n in tokenizer_file_names(folder) if n != TRACE_FILE and (folder / n).is_file()]
     if TOKENIZER_FILE not in names:
         problem = f"has no {TOKENIZER_FILE}" if folder.is_dir() else "is not a folder"
         raise UsageError(f"{folder} {problem}. Give the folder that a tokenizer was saved to.")
     files = {name: (folder / name).read_bytes() for name in names}
-    # Without a class name, AutoTokenizer cannot load the repository.
-    files.setdefault(CONFIG_FILE, json_bytes({"tokenizer_class": "PreTrainedTokenizerFast"}))
+    files.setdefault(CONFIG_FILE, json_bytes(GENERIC_CONFIG))
     return files

@@ -4,11 +4,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.tokenizer.folder import RECORD_FILE
-from hf_compress_bpe.tokenizer.loading import hub_location
+from hf_compress_bpe.tokenizer.loading import hub_location, local_path
+from hf_compress_bpe.tokenizer.saving import finish_save
 
 SOURCES_KEY = "hub_sources"
 
@@ -57,13 +57,13 @@ def _sources_of(base: Any) -> list[str]:
     name = base if isinstance(base, str | os.PathLike) else getattr(base, "name_or_path", None)
     if not name:
         return []
-    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (Path's raises on ~unknown)
-    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on long names)
+    if (path := local_path(name)) is None:
         return [f"hf://{name}"] if hub_location(name) else []
-    if cached := _IN_THE_CACHE.search(path.as_posix()):
+    if cached := _IN_THE_CACHE.search(path.absolute().as_posix()):
         return [f"hf://{cached[1].replace('--', '/')}@{cached[2]}"]
     try:
         folder = path if path.is_dir() else path.parent
+        finish_save(folder)
         return sources_in(json.loads((folder / RECORD_FILE).read_bytes()))
     except (AttributeError, OSError, TypeError, ValueError):  # no record, or not one of ours
         return []

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
+SPECIAL_TOKENS_FILE = "special_tokens_map.json"
 RECORD_FILE = "training_record.json"
 TRACE_FILE = "merge_trace.json"
 CHECKPOINT_FILE = "checkpoint.jsonl"
@@ -22,6 +23,8 @@ TEMPLATE_FOLDER = "additional_chat_templates"
 RECORD_FORMAT_VERSION = 1
 # In the config: the rules that a tokenizer's merges keep to, so that an extension does too.
 RULES_KEY = "merge_rules"
+# AutoTokenizer needs a class name. transformers 5 would write one that version 4 refuses.
+GENERIC_CONFIG = {"tokenizer_class": "PreTrainedTokenizerFast"}
 
 # These and the named templates describe a tokenizer. An old one would change a new tokenizer.
 TOKENIZER_FILES = (
@@ -33,7 +36,7 @@ TOKENIZER_FILES = (
     "added_tokens.json",
     TEMPLATE_FILE,
     "merges.txt",
-    "special_tokens_map.json",
+    SPECIAL_TOKENS_FILE,
     "tokenizer.model",
     "vocab.json",
     "vocab.txt",
@@ -113,11 +116,9 @@ def token_in_role(config: Mapping[str, Any], role: str) -> str | None:
 def folder_files(
     tokenizer: "Tokenizer", config: Mapping[str, Any], record: Mapping[str, Any]
 ) -> dict[str, bytes]:
-    # transformers 5 would write a class name that version 4 refuses.
-    saved_config = {**full_config(config), "tokenizer_class": "PreTrainedTokenizerFast"}
     return {
         TOKENIZER_FILE: tokenizer.to_str(pretty=True).encode(),
-        CONFIG_FILE: json_bytes(saved_config),
+        CONFIG_FILE: json_bytes(full_config(config) | GENERIC_CONFIG),
         RECORD_FILE: json_bytes({"format_version": RECORD_FORMAT_VERSION, **record}),
     }
 

@@ -4,7 +4,7 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +14,16 @@ from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.folder import (
     CONFIG_FILE,
+    MODEL_CONFIG_FILE,
     RULES_KEY,
+    SPECIAL_TOKENS_FILE,
     TEMPLATE_FILE,
     TEMPLATE_FOLDER,
     TOKENIZER_FILE,
     is_named_template,
     named_templates_in,
 )
+from hf_compress_bpe.tokenizer.saving import finish_save
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\S+))?", re.ASCII)
 _FILE_SUFFIXES = (".json", ".jsonl", ".model", ".tiktoken", ".txt")
@@ -32,8 +35,6 @@ _KEPT_ATTRIBUTES = (
     "padding_side",
     "truncation_side",
 )
-
-FindFile = Callable[[str], Path | None]
 
 
 class LoadedTokenizer(NamedTuple):
@@ -63,8 +64,7 @@ def load_tokenizer(spec: Any, *, revision: str | None = None) -> LoadedTokenizer
         _refuse_revision(revision, "a tokenizer object")
         return _from_object(spec, "object")
     name = os.fspath(spec)
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on ~unknown)
-    if name and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on long names)
+    if path := local_path(spec):
         _refuse_revision(revision, name)
         return _from_disk(name, path)
     if (location := hub_location(spec)) is None:
@@ -78,6 +78,12 @@ def load_tokenizer(spec: Any, *, revision: str | None = None) -> LoadedTokenizer
     if revision is None:
         refuse_likely_typo(name, "tokenizer")
     return _from_hub(repo, revision)
+
+
+def local_path(spec: str | os.PathLike[str]) -> Path | None:
+    """If `spec` names one that exists. pathlib would raise for `~unknown`, or for a long name."""
+    path = os.path.expanduser(spec)  # noqa: PTH111
+    return Path(path) if os.path.exists(path) else None  # noqa: PTH110
 
 
 def hub_location(spec: str | os.PathLike[str]) -> tuple[str, str | None] | None:
@@ -102,63 +108,55 @@ def refuse_likely_typo(name: str, kind: str) -> None:
 
 
 def _from_disk(name: str, path: Path) -> LoadedTokenizer:
-    folder = path if path.is_dir() else path.parent
-
-    def find(file: str) -> Path | None:
-        return folder / file if (folder / file).is_file() else None
-
     if not path.is_dir() and path.name != TOKENIZER_FILE:
         return LoadedTokenizer(read_pipeline(path), name, {}, TOKENIZER_FILE)
-    if pipeline := find(TOKENIZER_FILE):
-        return _from_files(name, pipeline, find, named_templates_in(folder), (str(folder), None))
-    if not (find(CONFIG_FILE) or find("config.json")):
+    folder = path if path.is_dir() else path.parent
+    finish_save(folder)
+    if (folder / TOKENIZER_FILE).is_file():
+        return _from_files(name, folder, (str(folder), None))
+    if not any((folder / file).is_file() for file in (CONFIG_FILE, MODEL_CONFIG_FILE)):
         raise UsageError(f"{name} holds neither {TOKENIZER_FILE} nor {CONFIG_FILE}.")
     return _from_auto_tokenizer(name, str(folder), None)
 
 
 def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     name = f"{repo}@{revision}" if revision else repo
-
-    def find(file: str, *, required: bool = False) -> Path | None:
-        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
-
-        try:
-            return Path(hf_hub_download(repo, file, revision=revision))
-        except Exception as error:
-            unreachable = isinstance(error, LocalEntryNotFoundError)
-            if isinstance(error, EntryNotFoundError) and not (unreachable and required):
-                return None
-            if limit := rate_limit(error):
-                raise UsageError(f"Cannot download {name}: {limit}") from error
-            raise UsageError(
-                f"{name} is not a local path, and the Hub did not serve it "
-                f"({type(error).__name__}). Check the name, the revision, the connection and, "
-                "for a private or gated model, `hf auth login`."
-            ) from error
-
-    if pipeline := find(TOKENIZER_FILE, required=True):
-        templates = _templates_on_hub(repo, revision, pipeline.parent)
-        return _from_files(name, pipeline, find, templates, (repo, revision))
-    return _from_auto_tokenizer(name, repo, revision)
-
-
-def _templates_on_hub(repo: str, revision: str | None, cached: Path) -> list[str]:
-    from huggingface_hub import list_repo_tree
-
     try:
-        names = [entry.path for entry in list_repo_tree(repo, TEMPLATE_FOLDER, revision=revision)]
-    except Exception:  # no such folder, or offline
-        return named_templates_in(cached)
-    return sorted(filter(is_named_template, names))
+        folder = _download(repo, revision)
+    except Exception as error:
+        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+            return _from_auto_tokenizer(name, repo, revision)
+        reason = rate_limit(error) or (
+            f"{type(error).__name__}. Check the name, the revision, the connection and, for a "
+            "private or gated model, `hf auth login`."
+        )
+        raise UsageError(
+            f"{name} is not a local path, and the Hub did not serve it: {reason}"
+        ) from error
+    return _from_files(name, folder, (repo, revision))
 
 
-def _from_files(
-    name: str, pipeline: Path, find: FindFile, templates: Iterable[str], home: Any
-) -> LoadedTokenizer:
-    tokenizer, config = read_pipeline(pipeline), _read_config(find, templates)
-    return LoadedTokenizer(tokenizer, name, config, TOKENIZER_FILE, home)
+def _download(repo: str, revision: str | None) -> Path:
+    """Not by `snapshot_download`, which offline refuses a cache that lacks an optional file."""
+    from huggingface_hub import hf_hub_download, list_repo_tree
+    from huggingface_hub.errors import EntryNotFoundError
+
+    folder = Path(hf_hub_download(repo, TOKENIZER_FILE, revision=revision)).parent
+    files = [CONFIG_FILE, SPECIAL_TOKENS_FILE, TEMPLATE_FILE]
+    with suppress(Exception):  # no such folder, or offline
+        listed = list_repo_tree(repo, TEMPLATE_FOLDER, revision=revision)
+        files += [entry.path for entry in listed if is_named_template(entry.path)]
+    for file in files:
+        with suppress(EntryNotFoundError):
+            hf_hub_download(repo, file, revision=revision)
+    return folder
+
+
+def _from_files(name: str, folder: Path, home: tuple[str, str | None]) -> LoadedTokenizer:
+    tokenizer = read_pipeline(folder / TOKENIZER_FILE)
+    return LoadedTokenizer(tokenizer, name, _read_config(folder), TOKENIZER_FILE, home)
 
 
 def _from_auto_tokenizer(name: str, location: str, revision: str | None) -> LoadedTokenizer:
@@ -234,10 +232,11 @@ def _without_limits(tokenizer: Tokenizer) -> Tokenizer:
     return tokenizer
 
 
-def _read_config(find: FindFile, named_templates: Iterable[str]) -> dict[str, Any]:
-    config = {**_read_object(find("special_tokens_map.json")), **_read_object(find(CONFIG_FILE))}
-    files = {"default": TEMPLATE_FILE, **{Path(file).stem: file for file in named_templates}}
-    templates = {name: _read_template(path) for name, file in files.items() if (path := find(file))}
+def _read_config(folder: Path) -> dict[str, Any]:
+    config = _read_object(folder / SPECIAL_TOKENS_FILE) | _read_object(folder / CONFIG_FILE)
+    files = {"default": folder / TEMPLATE_FILE}
+    files |= {Path(file).stem: folder / file for file in named_templates_in(folder)}
+    templates = {name: _read_template(path) for name, path in files.items() if path.is_file()}
     if templates:
         config["chat_template"] = (
             templates if set(templates) != {"default"} else templates["default"]
@@ -252,8 +251,8 @@ def _read_template(path: Path) -> str:
         raise UsageError(f"The chat template {path} is not UTF-8. Save it as that.") from None
 
 
-def _read_object(path: Path | None) -> dict[str, Any]:
-    if path is None:
+def _read_object(path: Path) -> dict[str, Any]:
+    if not path.is_file():
         return {}
     try:
         return dict(json.loads(path.read_bytes()))

@@ -1,9 +1,10 @@
 """What training returns."""
 
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -89,7 +90,8 @@ class TrainResult:
         check_folder(path, overwrite=overwrite, with_model=self._has_model)
         if not self._has_model and holds_model(path):
             _require_fit(self.tokenizer, path)
-        save_to_checked_folder(self, path, overwrite=overwrite)
+        self._write(path, overwrite=overwrite)
+        self._verify(path)
 
     def push_to_hub(
         self,
@@ -111,11 +113,11 @@ class TrainResult:
         from hf_compress_bpe.hub.push import push
 
         _require_repository("repo_id", repo_id)
-        folder = self._folder
+        folder, temporary = self._folder, None
         # A model may have been trained further since it was saved.
         if folder is None or self._has_model or not _holds(folder, self._files()):
             # Kept if the push fails, since the error's advice is to push this folder.
-            folder = save_to_new_folder(self)
+            folder = temporary = save_to_new_folder(self)
         with forgiving_stderr():
             url = push(
                 folder,
@@ -127,9 +129,14 @@ class TrainResult:
                 allow_private_tokens=allow_private_tokens,
                 token=token,
             )
-        if folder != self._folder:
-            shutil.rmtree(folder)
+        if temporary:
+            shutil.rmtree(temporary)
         return url
+
+    def _write(self, folder: Path, *, overwrite: bool) -> None:
+        with self._staged(folder) as files:
+            write_folder(folder, files, overwrite=overwrite)
+        self._folder = folder.absolute()
 
     def _verify(self, folder: Path) -> None:
         # Some model types make AutoTokenizer swap the pipeline.
@@ -150,17 +157,30 @@ class TrainResult:
 
 
 def save_to_checked_folder(result: TrainResult, folder: Path, *, overwrite: bool) -> None:
-    """For a run that checked `folder` when it began. To refuse it now would lose the result."""
-    with result._staged(folder) as files:
-        write_folder(folder, files, overwrite=overwrite)
-    result._folder = folder.absolute()
+    """For a run that checked `folder` when it began. A result that cannot go there is kept."""
+    try:
+        result._write(folder, overwrite=overwrite)
+    except (UsageError, OSError) as error:
+        if (kept := _save_elsewhere(result, folder.absolute())) is None:
+            raise
+        raise UsageError(f"{error}\nThe result was saved to {kept} instead.") from error
     result._verify(folder)
+
+
+def _save_elsewhere(result: TrainResult, folder: Path) -> Path | None:
+    """Beside the folder if possible, since temporary files may end with a cluster's job."""
+    beside = folder.parent / f"{folder.name[:40]}-{secrets.token_hex(4)}"
+    with suppress(UsageError, OSError):
+        result._write(beside, overwrite=False)
+        return beside
+    with suppress(UsageError, OSError):
+        return save_to_new_folder(result)
+    return None
 
 
 def save_to_new_folder(result: TrainResult) -> Path:
     folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
-    with result._staged(folder) as files:
-        write_folder(folder, files, overwrite=False)
+    result._write(folder, overwrite=False)
     return folder
 
 

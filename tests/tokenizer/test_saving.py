@@ -3,8 +3,6 @@ import io
 import itertools
 import json
 import os
-import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,11 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
+import hf_compress_bpe as hcb
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.tokenizer.saving import (
     atomic_file,
     check_output,
     check_output_file,
+    finish_save,
+    working_on,
     write_folder,
 )
 
@@ -28,7 +29,17 @@ FLAT = {"tokenizer.json": b"old", "tokenizer_config.json": b"old", "vocab.json":
 OLD = {**FLAT, TEMPLATE: b"old"}
 NEW = {"tokenizer.json": b"new", "tokenizer_config.json": b"new", "id_map.json": b"new"}
 THEIRS = {"model.safetensors": b"weights", "README.md": b"notes"}
-STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "symlink", "unlink")
+OLD_MODEL = {**OLD, "config.json": b"old", **{f"model-{n}-of-3.bin": b"old" for n in "123"}}
+NEW_MODEL = {**NEW, "config.json": b"new", TEMPLATE: b"new"}
+NEW_MODEL |= {f"model-{n}-of-3.bin": b"new" for n in "123"}
+# What is there, what of that is not ours, and what is saved.
+SAVES = {
+    "new": ({}, {}, NEW),
+    "beside": ({}, THEIRS, NEW),
+    "tokenizer": (OLD, THEIRS, NEW),
+    "model": (OLD_MODEL, {"notes.txt": b"notes"}, NEW_MODEL),
+}
+STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "unlink")
 
 
 def fill(folder, files):
@@ -59,10 +70,6 @@ def run_python(code, *arguments):
     return done.stdout
 
 
-def refuse_links(*_, **__):
-    raise OSError(errno.EPERM, "Operation not permitted")
-
-
 def test_a_new_folder_has_its_files_and_ordinary_permissions(tmp_path):
     folder = tmp_path / "a" / "b"
     earlier = os.umask(0o027)
@@ -76,10 +83,7 @@ def test_a_new_folder_has_its_files_and_ordinary_permissions(tmp_path):
     assert (folder / "tokenizer.json").stat().st_mode & 0o777 == 0o640
 
 
-@pytest.mark.parametrize("links", [True, False])
-def test_overwriting_drops_stale_files_and_keeps_the_rest(tmp_path, monkeypatch, links):
-    if not links:
-        monkeypatch.setattr(os, "symlink", refuse_links)
+def test_overwriting_drops_stale_files_and_keeps_the_rest(tmp_path, monkeypatch):
     monkeypatch.chdir(fill(tmp_path / "out", OLD | THEIRS))
     write_folder(Path(), NEW, overwrite=True)
     assert_holds_only(Path(), NEW | THEIRS)
@@ -140,6 +144,7 @@ def test_unusable_paths_are_refused(tmp_path, check, path, message):
         check(tmp_path / path, overwrite=False)
 
 
+@pytest.mark.slow
 def test_an_unwritable_folder_is_refused(tmp_path):
     code = """
 import os, sys
@@ -173,41 +178,57 @@ def test_on_windows_a_denied_folder_is_tried_once(tmp_path, monkeypatch, check):
     assert len(tried) == 1
 
 
-def test_a_race_s_loser_is_kept_even_where_the_parent_is_denied(tmp_path, monkeypatch):
-    folder, spare = fill(tmp_path / "denied" / "out", OLD), fill(tmp_path / "spare", {})
-    make = os.mkdir
-
-    def mkdir(path, *rest):
-        if Path(path).parent == folder.parent:
-            raise PermissionError(errno.EACCES, "Access is denied")
-        make(path, *rest)
-
-    monkeypatch.setattr(os, "mkdir", mkdir)
+@pytest.mark.parametrize("denied", ["folder", "parent too"])
+def test_a_result_is_kept_when_its_output_becomes_unusable(tmp_path, monkeypatch, denied):
+    parent, spare = fill(tmp_path / "parent", {}), fill(tmp_path / "spare", {})
     monkeypatch.setattr(tempfile, "tempdir", str(spare))
-    with pytest.raises(UsageError, match="saved to .*spare"):
-        write_folder(folder, NEW, overwrite=False)
-    assert_holds_only(*spare.iterdir(), NEW)
+
+    def texts():
+        yield "zqzq zqzq zqzq"
+        if denied == "folder":
+            (parent / "out").write_text("mine")
+        else:
+            parent.rmdir()
+            parent.write_text("mine")
+
+    with pytest.raises(UsageError, match="Cannot write to") as raised:
+        hcb.train(texts(), 260, preset="classic", output=parent / "out", show_progress=False)
+    [kept] = parent.glob("out-*") if denied == "folder" else spare.iterdir()
+    assert f"saved to {kept} instead" in str(raised.value)
+    assert json.loads((kept / "training_record.json").read_text())["vocab_size"] == 260
 
 
-@pytest.mark.parametrize("links", [True, False])
-@pytest.mark.parametrize("before", [None, THEIRS, OLD | THEIRS], ids=["new", "model", "tokenizer"])
+def assert_recoverable(folder, old, theirs, new):
+    """It never mixes two results, loads only if it is whole, and is whole after any command."""
+    found = readable(folder)
+    assert theirs.items() <= found.items()
+    assert not {b"old", b"new"} <= set(found.values())
+    if found not in (old | theirs, new | theirs):
+        assert found["tokenizer.json"].startswith(b"A save was cut short")
+    finish_save(folder)
+    outcome = readable(folder)
+    assert outcome in (old | theirs, new | theirs)
+    write_folder(folder, new, overwrite=True)
+    assert_holds_only(folder, new | theirs)
+    return "new" if outcome == new | theirs else "old"
+
+
+@pytest.mark.parametrize("save", SAVES)
+@pytest.mark.parametrize("lasts", [False, True], ids=["once", "from then on"])
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
-def test_a_fault_at_any_step_leaves_one_whole_tokenizer(
-    tmp_path, monkeypatch, before, error, links
-):
-    if not links:
-        monkeypatch.setattr(os, "symlink", refuse_links)
+def test_a_fault_at_any_step_loses_nothing(tmp_path, monkeypatch, save, error, lasts):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    after = NEW | (THEIRS if before else {})
+    (old, theirs, new), outcomes = SAVES[save], set()
     for failing_step in itertools.count():
         folder = tmp_path / str(failing_step) / "out"
-        if before:
-            fill(folder, before)
+        if theirs:
+            fill(folder, old | theirs)
         steps = itertools.count()
 
         def failing(call, steps=steps, failing_step=failing_step):
             def step(*arguments, **options):
-                if next(steps) == failing_step:
+                number = next(steps)
+                if number == failing_step or (lasts and number > failing_step):
                     raise error
                 return call(*arguments, **options)
 
@@ -217,18 +238,19 @@ def test_a_fault_at_any_step_leaves_one_whole_tokenizer(
             for name in STEPS:
                 patch.setattr(os, name, failing(getattr(os, name)))
             try:
-                write_folder(folder, NEW, overwrite=True)
-                allowed = [after]
+                write_folder(folder, new, overwrite=True)
+                allowed = [new | theirs]
             except (UsageError, KeyboardInterrupt):
-                allowed = [before or {}, after]
-        assert readable(folder) in allowed
+                allowed = None if lasts else [old | theirs, new | theirs]
+        assert allowed is None or readable(folder) in allowed
+        outcomes.add(assert_recoverable(folder, old, theirs, new))
         if next(steps) <= failing_step:
             break
-    assert failing_step > 5
+    assert outcomes == {"old", "new"}
 
 
 KILL_AT_EACH_STEP = f"""
-import itertools, json, os, signal, sys
+import itertools, os, signal, sys
 from pathlib import Path
 import filelock
 from hf_compress_bpe.tokenizer.saving import write_folder
@@ -240,45 +262,84 @@ def deadly(call, steps, last):
         return call(*arguments, **options)
     return step
 
-def refuse(*_, **__):
-    raise PermissionError
-
 os.fsync = lambda descriptor: None  # Only a power cut would show the difference.
-if sys.argv[2] == "False":
-    os.symlink = refuse
 codes = []
 while 0 not in codes:
     if os.fork() == 0:
         steps = itertools.count()
         for name in {STEPS}:
             setattr(os, name, deadly(getattr(os, name), steps, len(codes)))
-        write_folder(Path(sys.argv[1], str(len(codes))), {NEW}, overwrite=True)
+        write_folder(Path(sys.argv[1], str(len(codes))), {SAVES}[sys.argv[2]][2], overwrite=True)
         os._exit(0)
     codes.append(os.waitstatus_to_exitcode(os.wait()[1]))
     assert codes[-1] in (0, -signal.SIGKILL)
-print(json.dumps(codes))
+print(len(codes))
 """
 
 
-@pytest.mark.parametrize(("before", "links"), [({}, True), (OLD, True), (OLD, False)])
-def test_a_kill_at_any_step_leaves_no_mixed_tokenizer(tmp_path, before, links):
-    theirs = THEIRS if before else {}
-    for step in range(80 if before else 0):
-        fill(tmp_path / str(step), before | theirs)
-    codes = json.loads(run_python(KILL_AT_EACH_STEP, tmp_path, links))
-    assert 5 < codes.count(-signal.SIGKILL) < 80
-    for step in range(len(codes)):
-        folder = tmp_path / str(step)
-        if links or "tokenizer.json" in readable(folder):
-            assert readable(folder) in (before | theirs, NEW | theirs)
-        if before:
-            # The next save tidies up, even one that is then refused.
-            with pytest.raises(UsageError, match="already holds"):
-                write_folder(folder, {"tokenizer.json": b"third"}, overwrite=False)
-            assert_holds_only(folder, readable(folder))
-            assert readable(folder) in (before | theirs, NEW | theirs)
+@pytest.mark.slow
+@pytest.mark.parametrize("save", ["new", "tokenizer", "model"])
+def test_a_kill_at_any_step_loses_nothing(tmp_path, monkeypatch, save):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    old, theirs, new = SAVES[save]
+    for step in range(100 if old else 0):
+        fill(tmp_path / str(step), old | theirs)
+    steps = range(int(run_python(KILL_AT_EACH_STEP, tmp_path, save)))
+    outcomes = {assert_recoverable(tmp_path / str(step), old, theirs, new) for step in steps}
+    assert outcomes == {"old", "new"} and len(steps) < 100
 
 
+@pytest.fixture
+def cut_short(tmp_path, monkeypatch):
+    """A folder whose save of 260 tokens over 259 stopped before the last step."""
+    folder, replace = tmp_path / "out", os.replace
+    old, new = (hcb.train(["zqzq zqzq"], size, preset="classic") for size in (259, 260))
+    old.save_pretrained(folder)
+
+    def fail_at_the_end(source, target):
+        if Path(source).name == "tokenizer.json":
+            raise OSError(errno.EIO, "Input/output error")
+        replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="Input/output"):
+        patch.setattr(os, "replace", fail_at_the_end)
+        new.save_pretrained(folder, overwrite=True)
+    return folder
+
+
+def test_no_library_loads_a_save_that_was_cut_short_until_its_advice_is_taken(cut_short, cli):
+    from transformers import AutoTokenizer
+
+    with pytest.raises(Exception, match="line 1 column 1"):
+        AutoTokenizer.from_pretrained(cut_short)
+    assert "`hf-compress-bpe show FOLDER text`" in (cut_short / "tokenizer.json").read_text()
+    assert cli("show", cut_short, "text").code == 0
+    assert len(AutoTokenizer.from_pretrained(cut_short)) == 260
+    assert not list(cut_short.glob(".*"))
+
+
+def test_a_refused_run_finishes_the_save_too(cut_short):
+    with pytest.raises(UsageError, match="already holds"):
+        check_output(cut_short, overwrite=False)
+    assert len(json.loads((cut_short / "tokenizer.json").read_text())["model"]["vocab"]) == 260
+
+
+def test_what_was_saved_by_other_means_since_then_stays(cut_short):
+    (cut_short / "tokenizer.json").write_text("theirs")
+    before = readable(cut_short)
+    with pytest.raises(UsageError, match="already holds"):
+        write_folder(cut_short, NEW, overwrite=False)
+    assert_holds_only(cut_short, before)
+
+
+def test_a_file_is_claimed_by_one_run_and_leaves_nothing(tmp_path):
+    path = tmp_path / "out" / "checkpoint.jsonl"
+    with working_on(path), pytest.raises(UsageError, match="Another run"), working_on(path):
+        pytest.fail("two runs hold it")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
 def test_a_write_that_the_system_cuts_short_leaves_the_earlier_result(tmp_path):
     code = """
 import resource, sys
@@ -321,8 +382,9 @@ assert [process.exitcode for process in runs] == [0, 0, 0]
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_runs_aimed_at_one_folder_never_mix_and_losers_keep_their_result(tmp_path, overwrite):
+def test_runs_aimed_at_one_folder_never_mix(tmp_path, overwrite):
     for round in range(0, 10, 2):
         fill(tmp_path / str(round), {})
     refusals = [json.loads(line) for line in run_python(RACE, tmp_path, overwrite).splitlines()]
@@ -331,8 +393,7 @@ def test_runs_aimed_at_one_folder_never_mix_and_losers_keep_their_result(tmp_pat
         folder = tmp_path / str(round)
         assert_holds_only(folder, dict.fromkeys(FLAT, (folder / "vocab.json").read_bytes()))
     for round, name, message in refusals:
-        kept = Path(re.search("saved to (.+) instead", message)[1])
-        assert_holds_only(kept, dict.fromkeys(FLAT, name.encode()))
+        assert "already holds a tokenizer" in message
         assert (tmp_path / str(round) / "vocab.json").read_text() != name
 
 
