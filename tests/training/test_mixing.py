@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.scores.parity import gini
-from hf_compress_bpe.training.mixing import judging, levelling
+from hf_compress_bpe.training.mixing import judging, mixture
 from tests.support.corpora import in_script, phrases_of
 from tests.support.reading import jsonl
 
@@ -111,14 +111,14 @@ def test_balance_levels_the_extra_costs_of_text_that_it_never_saw(sources, unsee
 def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
     sources, monkeypatch, options
 ):
-    set_aside = []
+    set_aside, original = [], judging.with_text_set_aside
 
     def watched(*arguments):
-        result = judging.with_text_set_aside(*arguments)
+        result = original(*arguments)
         set_aside.extend(block.decode() for block in result.set_aside)
         return result
 
-    monkeypatch.setattr(levelling, "with_text_set_aside", watched)
+    monkeypatch.setattr(judging, "with_text_set_aside", watched)
     result = train(sources, balance=True, **options)
     judged = {n: set(texts) & set(set_aside) for n, texts in sources.items()}
     kept = {n: [text for text in texts if text not in judged[n]] for n, texts in sources.items()}
@@ -275,7 +275,7 @@ def test_a_language_that_cannot_be_made_dear_enough_is_named(sources, aligned):
 
 
 def test_a_search_that_ends_unlevel_says_so(sources, monkeypatch):
-    monkeypatch.setattr(levelling, "_BALANCE_STEPS", 0)
+    monkeypatch.setattr(mixture, "_BALANCE_STEPS", 0)
     with pytest.warns(hcb.TokenizerWarning, match="no weights that level") as caught:
         result = train(sources, balance=True, weights={"han": 3}, **CLASSIC)
     cost = column(result, "after", "extra_cost")["han"]
@@ -378,7 +378,7 @@ def never_read():
         ({"parity": {"a": ["x y"]}}, "two or more languages"),
         ({"parity": {"a": ["x y"], "c": ["x y"]}}, "aligned text for 'c', but no source"),
         ({"parity": {"a": ["x y"], "b": ["x y"]}, "share": {"a": 0.5}}, "so give it none"),
-        ({"parity": {"a": ["x y", "z z"], "b": ["x y"]}}, "'a' has 2 rows .* and 'b' has 1"),
+        ({"parity": {"a": ["x y", "z z"], "b": ["x y"]}}, "not aligned.*'a': 2, 'b': 1"),
     ],
 )
 def test_mistakes_are_refused_before_the_training_text_is_read(options, message):

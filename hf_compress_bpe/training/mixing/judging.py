@@ -10,17 +10,14 @@ from hf_compress_bpe.counting.held_out import hold_out, overlap
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
 from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.training.mixing.shares import Name
+from hf_compress_bpe.scores.parity import check_aligned
+from hf_compress_bpe.training.mixing.plan import Name
 from hf_compress_bpe.training.symbols import counted
 
-SET_ASIDE_SHARE = 0.1
-MOST_SET_ASIDE = 1_000_000
-LEAST_SET_ASIDE = 2000
-ROUGH_BYTES = 20_000
+_SET_ASIDE_SHARE = 0.1
+_LEAST_SET_ASIDE, _MOST_SET_ASIDE = 2000, 1_000_000
 # Aligned text is held in memory, and encoded for every trial.
 _MOST_ALIGNED_BYTES = 100_000_000
-
-Texts = dict[Name, list[bytes]]
 
 
 class Aligned(NamedTuple):
@@ -30,45 +27,37 @@ class Aligned(NamedTuple):
     judged: list[bytes]
     # As training would cut the same file.
     as_read: list[bytes]
-    documents: int
-    lines: int
 
 
 def with_text_set_aside(source: Counted, counting: Counting) -> Counted:
-    """The blocks with the smallest hashes, or none if that would be too little to judge by."""
-    wanted = min(SET_ASIDE_SHARE * source.sample_bytes, MOST_SET_ASIDE)
-    times = {entry.block: entry.weight for entry in source.sample()}
-    blocks = {b: times[b] for b in hold_out(times, wanted, limit=source.sample_bytes / 2)}
-    if sum(map(len, blocks)) < LEAST_SET_ASIDE:
+    """The source as it is, if it could spare too little to judge by."""
+    sample = {entry.block: entry for entry in source.sample()}
+    wanted = min(_SET_ASIDE_SHARE * source.sample_bytes, _MOST_SET_ASIDE)
+    blocks = hold_out(sample, wanted, limit=source.sample_bytes / 2)
+    if sum(map(len, blocks)) < _LEAST_SET_ASIDE:
         return source
-    return replace(_held_without(blocks, source, counting), set_aside=blocks)
-
-
-def _held_without(blocks: Mapping[bytes, int], source: Counted, counting: Counting) -> Counted:
-    """The text that judges must not be among the documents that a token needs.
-
-    Holders cannot be taken back, so the source is counted again from its sample. One that is
-    larger than that has common words enough to fill a vocabulary.
-    """
-    options, entries = counting.options, list(source.sample())
-    is_sampled = source.sample_bytes + ENTRY_BYTES * len(entries) >= SUPERWORD_SAMPLE_BYTES
+    set_aside = {block: sample[block].weight for block in blocks}
+    source, options = replace(source, set_aside=set_aside), counting.options
+    # A source that is larger than its sample has common words enough to fill a vocabulary.
+    is_sampled = source.sample_bytes + ENTRY_BYTES * len(sample) >= SUPERWORD_SAMPLE_BYTES
     if is_sampled or not options.holders:
         return source
-    holders = {entry.block: entry.holder for entry in entries}
+    # The text that judges must not be among the documents that a token needs. A document cannot be
+    # taken back as a count can, so the words are counted again.
     words = counted(
-        [(entry.block, entry.weight) for entry in entries],
+        [(block, entry.weight) for block, entry in sample.items()],
         counting.splitter,
         counting.resources,
         damp=options.damp,
         privacy=options,
-        holder_of=lambda block: 0 if block in blocks else holders[block],
+        holder_of=lambda block: 0 if block in set_aside else sample[block].holder,
     )
     return replace(source, word_places=list(map(source.shelf.put, words.in_chunks())))
 
 
 def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name, Aligned]:
     aligned: dict[Name, Aligned] = {}
-    room = _MOST_ALIGNED_BYTES
+    rows, room = {}, _MOST_ALIGNED_BYTES
     for name, source in sources.items():
         parts = []
         for part in source.parts():
@@ -83,8 +72,10 @@ def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name
         judged, as_read = list(counting.blocks(lines)), list(counting.blocks(parts))
         if not judged:
             raise UsageError(f"The aligned text of {name!r} is all special tokens. Pass real text.")
-        aligned[name] = Aligned(judged, as_read, source.stats.documents, len(lines))
-    _check_lengths(aligned)
+        aligned[name] = Aligned(judged, as_read)
+        # A text file is one document, so its lines stand for the rows of other inputs.
+        rows[name] = len(lines) if source.stats.documents == 1 else source.stats.documents
+    check_aligned(rows)
     return aligned
 
 
@@ -114,15 +105,3 @@ def refuse_if_trained_on(aligned: Mapping[Name, Aligned], unseen: set[bytes]) ->
                 f"look cheaper than new text is. Give {option('parity')} other text, or take it "
                 "out of the training text."
             )
-
-
-def _check_lengths(aligned: Mapping[Name, Aligned]) -> None:
-    """A text file is one document, so its lines stand for the rows of other inputs."""
-    rows = {n: text.lines if text.documents == 1 else text.documents for n, text in aligned.items()}
-    if len(set(rows.values())) > 1:
-        fewest, most = min(rows, key=rows.__getitem__), max(rows, key=rows.__getitem__)
-        raise UsageError(
-            f"The text of {option('parity')} is not aligned: {most!r} has {rows[most]:,} rows or "
-            f"lines with text, and {fewest!r} has {rows[fewest]:,}. Give each language the same "
-            "sentences, translated."
-        )

@@ -1,12 +1,10 @@
 """What came of choosing the weights, and its place in the training record."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NotRequired, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from hf_compress_bpe.scores.parity import gini
-from hf_compress_bpe.training.mixing.plan import Method, Plan
-from hf_compress_bpe.training.mixing.shares import BySource, Name, shares_of
+from hf_compress_bpe.training.mixing.plan import BySource, Method, Name, Plan, shares_of
 
 # too_small: not judged. rough: judged on little text. short: cannot fill the vocabulary alone.
 # stays_cheaper: even at the least share. stays_dearer: even with a tokenizer of its own.
@@ -14,23 +12,21 @@ from hf_compress_bpe.training.mixing.shares import BySource, Name, shares_of
 Note = Literal["too_small", "rough", "short", "stays_cheaper", "stays_dearer", "not_level"]
 
 
-@dataclass(frozen=True)
-class Judged:
-    """One source's judging text, and its tokens under three trial tokenizers."""
+class Judged(NamedTuple):
+    """The size of one source's judging text, and its tokens under three trial tokenizers."""
 
-    bytes: int
-    alone: int
-    before: int
-    after: int
+    bytes: int = 0
+    alone: int = 0
+    before: int = 0
+    after: int = 0
+    notes: Sequence[Note] = ()
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     # The weights.
     before: BySource
     after: BySource
-    judged: Mapping[Name, Judged] = field(default_factory=dict)
-    notes: Mapping[Name, list[Note]] = field(default_factory=dict)
+    judged: Mapping[Name, Judged] = {}
     trials: int = 0
 
 
@@ -62,41 +58,32 @@ class MixtureRecord(TypedDict):
 
 
 def mixture_record(plan: Plan, outcome: Outcome, sizes: BySource) -> MixtureRecord:
-    def standings(when: str) -> dict[Name, Standing]:
-        weights = getattr(outcome, when)
-        shares = shares_of({name: size * weights[name] for name, size in sizes.items()})
-        return {
-            name: _standing(weights[name], shares[name], outcome.judged.get(name), when)
-            for name in sizes
-        }
+    def standing(name: Name, weights: BySource, judged: Judged, tokens: int) -> Standing:
+        shares = shares_of({each: size * weights[each] for each, size in sizes.items()})
+        return Standing(
+            weight=weights[name],
+            share=round(shares[name], 9),
+            tokens=tokens or None,
+            bytes_per_token=judged.bytes / tokens if tokens else None,
+            extra_cost=tokens / judged.alone - 1 if tokens else None,
+        )
 
-    before, after, judged = standings("before"), standings("after"), outcome.judged
-    sources = [
-        MixedSource(
+    def source(name: Name) -> MixedSource:
+        judged = outcome.judged.get(name, Judged())
+        return MixedSource(
             name=name,
             importance=plan.importance.get(name),
-            judged_bytes=judged[name].bytes if name in judged else 0,
-            notes=outcome.notes.get(name, []),
-            before=before[name],
-            after=after[name],
+            judged_bytes=judged.bytes,
+            notes=list(judged.notes),
+            before=standing(name, outcome.before, judged, judged.before),
+            after=standing(name, outcome.after, judged, judged.after),
         )
-        for name in sizes
-    ]
+
+    sources = list(map(source, sizes))
     record = MixtureRecord(method=plan.method, trials=outcome.trials, sources=sources)
     if plan.method == "parity":
         record["gini"] = {
-            when: gini([getattr(each, when) for each in judged.values()])
-            for when in ("before", "after")
+            "before": gini([each.before for each in outcome.judged.values()]),
+            "after": gini([each.after for each in outcome.judged.values()]),
         }
     return record
-
-
-def _standing(weight: float, share: float, judged: Judged | None, when: str) -> Standing:
-    tokens = getattr(judged, when) if judged else None
-    return Standing(
-        weight=weight,
-        share=round(share, 9),
-        tokens=tokens,
-        bytes_per_token=judged.bytes / tokens if judged and tokens else None,
-        extra_cost=tokens / judged.alone - 1 if judged and tokens else None,
-    )
