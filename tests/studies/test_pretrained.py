@@ -7,10 +7,10 @@ import pytest
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
 from hf_compress_bpe.studies.existing import study as pretrained_study
-from hf_compress_bpe.studies.existing.records import load_records, renderings
+from hf_compress_bpe.studies.families import train_peer
+from hf_compress_bpe.studies.records import load_records, renderings
 from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.texts import EvalText
-from hf_compress_bpe.studies.training_size.families import train_peer
 
 LANGUAGES = {"uk": ["річка і камінь", "ліс шумить"], "en": ["river and stone", "the wood roars"]}
 RECORDS = [

@@ -6,11 +6,11 @@ import pytest
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
 from hf_compress_bpe.memory import Resources
+from hf_compress_bpe.studies import families
+from hf_compress_bpe.studies.families import Family, train_peer
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.options import FAMILIES
 from hf_compress_bpe.studies.result import StudyResult
-from hf_compress_bpe.studies.training_size import families
-from hf_compress_bpe.studies.training_size.families import Family, train_peer
 from hf_compress_bpe.studies.training_size.report import enough_text
 
 CHINESE = ["".join(chr(0x4E00 + n * 37 % 700) + "。"[: n % 9 == 0] for n in range(1500))]

@@ -12,10 +12,10 @@ from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.scores.parity import add_parity, check_aligned, checked_reference
 from hf_compress_bpe.scores.stats import Row, ratio
-from hf_compress_bpe.studies.existing.records import CSV, load_records, renderings
 from hf_compress_bpe.studies.existing.report import pretrained_result
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
 from hf_compress_bpe.studies.options import PretrainedOptions
+from hf_compress_bpe.studies.records import CSV, load_records, renderings
 from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.texts import EvalText, sample_blocks
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder

@@ -20,11 +20,11 @@ from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.options import checked, takes
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.scores.stats import Row
+from hf_compress_bpe.studies.families import Family, TrainingFailed
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
 from hf_compress_bpe.studies.options import FAMILIES, ScaleOptions
 from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.texts import EvalText, sample_blocks
-from hf_compress_bpe.studies.training_size.families import Family, TrainingFailed
 from hf_compress_bpe.studies.training_size.report import scale_result
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.training.presets import PRESETS

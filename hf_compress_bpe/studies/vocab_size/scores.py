@@ -15,7 +15,7 @@ from hf_compress_bpe.scores.options import BasicMetric, MetricSettings
 from hf_compress_bpe.scores.scoring import Scorer
 from hf_compress_bpe.scores.stats import Row, TokenStats, ratio
 from hf_compress_bpe.studies.journal import Journal, digest, key_of
-from hf_compress_bpe.studies.vocab_size.sweep import Point, Sweep
+from hf_compress_bpe.studies.sweep import Point, Sweep
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.symbols import counted, encoded, token_uses
 

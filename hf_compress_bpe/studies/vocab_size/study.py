@@ -14,10 +14,10 @@ from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.options import SIZE_HOLDOUT, SizeOptions
 from hf_compress_bpe.studies.result import StudyResult
+from hf_compress_bpe.studies.sweep import Point, Sweep
 from hf_compress_bpe.studies.vocab_size.report import size_result
 from hf_compress_bpe.studies.vocab_size.rules import TARGET_STEP, Goal
 from hf_compress_bpe.studies.vocab_size.scores import ScoredSweep
-from hf_compress_bpe.studies.vocab_size.sweep import Point, Sweep
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.options import TrainOptions
 from hf_compress_bpe.training.presets import AUTO, with_preset
