@@ -1,3 +1,3 @@
-from .existing.study import pretrained as pretrained
-from .training_size.study import scale as scale
-from .vocab_size.study import size as size
+from .existing import pretrained as pretrained
+from .training_size import scale as scale
+from .vocab_size import size as size

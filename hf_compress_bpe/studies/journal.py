@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.report.tables import to_csv
 from hf_compress_bpe.scores.stats import Row
+from hf_compress_bpe.studies.options import StudyOptions
 from hf_compress_bpe.studies.result import FORMAT_VERSION, StudyResult
 from hf_compress_bpe.tokenizer.saving import (
     check_output_file,
@@ -66,13 +66,11 @@ class Journal(dict[str, Row]):
 
 
 @contextmanager
-def journal_in(
-    output: str | PathLike[str] | None, study: str, inputs: Collection[Source], *, overwrite: bool
-) -> Iterator[Journal]:
-    if output is None:
+def journal_in(options: StudyOptions, study: str, inputs: Collection[Source]) -> Iterator[Journal]:
+    if options.output is None:
         yield Journal()
         return
-    folder = output_path(output)
+    folder, overwrite = output_path(options.output), options.overwrite
     paths = [folder / name for name in (JOURNAL_FILE, CSV_FILE, PAGE_FILE)]
     refuse_inputs_among(paths, inputs)
     for path in paths:

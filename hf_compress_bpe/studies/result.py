@@ -1,15 +1,36 @@
-"""What a study returns."""
+"""What a study returns, and the parts that their reports share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+from hf_compress_bpe.comparing.summary import LOSS_MARK
+from hf_compress_bpe.comparing.verdict import lost
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.report.page import Alert, Section, render_page
-from hf_compress_bpe.report.tables import Table, to_text
+from hf_compress_bpe.report.tables import Table, grouped, to_text
 from hf_compress_bpe.scores.stats import Row
 
 FORMAT_VERSION = 1
+
+Headline = list[str | Alert | Table]
+
+
+class Measure(NamedTuple):
+    """What one plot shows."""
+
+    title: str
+    unit: str
+    of: Callable[[Row], float | None]
+
+
+BYTES_PER_TOKEN = Measure(
+    "Bytes per token", "more means fewer tokens", itemgetter("bytes_per_token")
+)
+UTILIZATION = Measure(
+    "Capacity utilization", "H1 / log2(size reached)", itemgetter("capacity_utilization")
+)
 
 
 @dataclass(frozen=True)
@@ -24,7 +45,7 @@ class StudyResult:
     rows: list[Row] = field(repr=False)
     findings: dict[str, Any]
     _title: str = field(repr=False)
-    _headline: list[str | Alert | Table] = field(repr=False)
+    _headline: Headline = field(repr=False)
     # A function, since plots take seconds to draw.
     _sections: Callable[[], list[Section]] = field(repr=False)
 
@@ -41,3 +62,19 @@ def _as_text(item: str | Alert | Table) -> str:
     if isinstance(item, Table):
         return to_text(item)
     return printable(f"Warning: {item.text}" if isinstance(item, Alert) else item)
+
+
+def table(rows: Iterable[Row], columns: Mapping[str, Callable[[Row], str]], labels: int) -> Table:
+    return Table(list(columns), [[of(row) for of in columns.values()] for row in rows], labels)
+
+
+def losses(rows: Iterable[Row], key: str) -> dict[str, Alert]:
+    """A warning for each tokenizer that loses text, by its name under `key`."""
+    alerts = {}
+    for (name,), lossy in grouped((row for row in rows if not row["lossless"]), key).items():
+        worst = max(lossy, key=itemgetter("reconstruction_error"))
+        alerts[name] = Alert(
+            f"{LOSS_MARK} {name} loses text, up to {lost(worst)} (of {worst['data']}), "
+            "which flatters its figures."
+        )
+    return alerts

@@ -89,7 +89,7 @@ def test_the_literals_list_the_tables():
 
 def test_a_study_stays_a_function_when_its_folder_is_imported_first():
     script = (
-        "import hf_compress_bpe.studies.vocab_size.rules\n"
+        "import hf_compress_bpe.studies.vocab_size\n"
         "from hf_compress_bpe.studies import size\n"
         "print(type(size).__name__)"
     )

@@ -6,7 +6,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
-from hf_compress_bpe.studies.existing import study as pretrained_study
+from hf_compress_bpe.studies import existing
 from hf_compress_bpe.studies.families import train_peer
 from hf_compress_bpe.studies.records import load_records, renderings
 from hf_compress_bpe.studies.result import StudyResult
@@ -50,7 +50,7 @@ def test_the_command_reports_what_cannot_be_loaded_and_goes_on(
     train_peer("wordlevel", real_text[:3], 300).save(str(tmp_path / "<b>words.json"))
     (tmp_path / "broken.json").write_text("{")
     standard = {"gone": str(tmp_path / "gone.json"), "kept": str(tmp_path / "bpe.json")}
-    monkeypatch.setattr(pretrained_study, "STANDARD", standard)
+    monkeypatch.setattr(existing, "STANDARD", standard)
     others = (f"bad={tmp_path / 'broken.json'}", tmp_path / "<b>words.json")
     outcome = cli("study", "pretrained", *others, "--output", tmp_path / "out", "--json")
     document = json.loads(outcome.stdout)

@@ -9,9 +9,9 @@ from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.studies import families
 from hf_compress_bpe.studies.families import Family, train_peer
 from hf_compress_bpe.studies.journal import journal_in
-from hf_compress_bpe.studies.options import FAMILIES
+from hf_compress_bpe.studies.options import FAMILIES, StudyOptions
 from hf_compress_bpe.studies.result import StudyResult
-from hf_compress_bpe.studies.training_size.report import enough_text
+from hf_compress_bpe.studies.training_size import enough_text
 
 CHINESE = ["".join(chr(0x4E00 + n * 37 % 700) + "。"[: n % 9 == 0] for n in range(1500))]
 SMALL = {"characters": [500, 5000], "vocab_sizes": [300], "eval_bytes": 2000, "families": ["bpe"]}
@@ -156,7 +156,7 @@ def test_an_interrupted_study_continues_where_it_stopped(
 
 def test_a_folder_in_use_or_with_other_results_is_refused(texts, tmp_path, trained):
     with (
-        journal_in(tmp_path, "size", [], overwrite=False),
+        journal_in(StudyOptions(output=tmp_path), "size", []),
         pytest.raises(hcb.UsageError, match="Another run"),
     ):
         study(texts, output=tmp_path)

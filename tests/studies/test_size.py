@@ -11,7 +11,7 @@ from hf_compress_bpe import studies
 from hf_compress_bpe.counting import gather
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.studies import sweep as size_sweep
-from hf_compress_bpe.studies.vocab_size.rules import Goal
+from hf_compress_bpe.studies.vocab_size import Goal
 from hf_compress_bpe.training.blueprint import Blueprint
 from tests.support.corpora import in_script, phrases_of
 from tests.support.reading import jsonl

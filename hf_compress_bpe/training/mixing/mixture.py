@@ -156,7 +156,7 @@ def _warn_if_not_level(
         f"{option(plan.method)} found no weights that level the sources: {result}. "
         f"More text for {label(dear)} may help.",
         TokenizerWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
 
 
@@ -171,5 +171,5 @@ def _check_small_sources(small: list[Name], judged: int) -> None:
     warnings.warn(
         f"{cause}. {effect}. Pass more text, or set a fraction with {option('share')}.",
         TokenizerWarning,
-        stacklevel=5,
+        stacklevel=6,
     )

@@ -2,10 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import tokenizers
 
+from hf_compress_bpe.comparing import summary as comparison
+from hf_compress_bpe.comparing.summary import cell, counted_entropy, marked
+from hf_compress_bpe.comparing.verdict import lost
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
 from hf_compress_bpe.errors import (
@@ -19,13 +24,23 @@ from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.options import checked, takes
 from hf_compress_bpe.progress import progress
+from hf_compress_bpe.report.page import Alert, Section
+from hf_compress_bpe.report.plots import Line, Plot, line_plot
+from hf_compress_bpe.report.tables import Table, distinct, grouped
 from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.families import Family, TrainingFailed
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
 from hf_compress_bpe.studies.options import FAMILIES, ScaleOptions
-from hf_compress_bpe.studies.result import StudyResult
+from hf_compress_bpe.studies.result import (
+    BYTES_PER_TOKEN,
+    UTILIZATION,
+    Headline,
+    Measure,
+    StudyResult,
+    losses,
+    table,
+)
 from hf_compress_bpe.studies.texts import EvalText, sample_blocks
-from hf_compress_bpe.studies.training_size.report import scale_result
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.training.presets import PRESETS
 
@@ -34,6 +49,26 @@ IN_DOMAIN = "in-domain"
 _SAMPLE_BYTES_PER_CHARACTER = 8
 # The whole corpus is a point of its own only if it is this much larger than the last one.
 _WORTH_A_POINT = 1.5
+_GAIN = 0.01
+_LESS_LOST = 0.001
+_RULE = (
+    f"More text has stopped paying at the first size from which no larger one adds {_GAIN:.0%} to "
+    f"the held-out bytes per token, or saves another {_LESS_LOST:.1%} of the text from being lost."
+)
+_STYLES = ("-", "--", ":", "-.")
+_X_LABEL = "training characters"
+_MEASURES = [
+    BYTES_PER_TOKEN,
+    Measure("Text lost", "% of characters", lambda row: 100 * row["reconstruction_error"]),
+    Measure("Unigram entropy, H1", "bits per token", itemgetter("unigram_entropy")),
+    UTILIZATION,
+    Measure(
+        "gzip of the ids against the text", "% smaller", lambda r: 100 * r["lz_saving"]["gzip"]
+    ),
+    Measure("Held-out bigram model", "bits per byte", lambda r: r["kneser_ney_bits_per_byte"]["2"]),
+]
+# What the rows of one curve have in common.
+_CURVE = ("family", "requested_vocab_size", "data")
 
 
 @takes(ScaleOptions)
@@ -53,7 +88,7 @@ def scale(options: ScaleOptions) -> StudyResult:
         announce_compiling()
 
     inputs = [source, *sources.values()]
-    with journal_in(options.output, "scale", inputs, overwrite=options.overwrite) as journal:
+    with journal_in(options, "scale", inputs) as journal:
         scored = {
             name: sample_blocks(each, eval_bytes, name, show_progress=show)
             for name, each in sources.items()
@@ -79,7 +114,7 @@ def scale(options: ScaleOptions) -> StudyResult:
         rows = [p for name in limits for p in points if p["family"] == name and "error" not in p]
         if not rows:
             raise UsageError(f"No tokenizer could be trained: {failures[0]['error']}")
-        return journal.publish(scale_result(rows, failures))
+        return journal.publish(_result(rows, failures))
 
 
 def _points(
@@ -163,3 +198,119 @@ def _reachable(amounts: list[int], available: int, sampled: bool) -> list[int]:
         if not kept or available >= _WORTH_A_POINT * kept[-1]:
             kept.append(available)
     return kept
+
+
+def enough_text(curve: Sequence[Row]) -> int | None:
+    """None if the largest size still pays. `curve` is in order of training size."""
+
+    def pays(before: Row, after: Row) -> bool:
+        return (
+            after["bytes_per_token"] >= before["bytes_per_token"] * (1 + _GAIN)
+            or after["reconstruction_error"] <= before["reconstruction_error"] - _LESS_LOST
+        )
+
+    for index, row in enumerate(curve[:-1]):
+        if not any(pays(row, later) for later in curve[index + 1 :]):
+            return row["training_characters"]
+    return None
+
+
+def _result(rows: list[Row], failures: list[Row]) -> StudyResult:
+    enough = [
+        {**dict(zip(_CURVE, shared, strict=True)), "training_characters": enough_text(curve)}
+        for shared, curve in grouped(rows, *_CURVE).items()
+    ]
+    lossy = losses(rows, "family")
+    headline: Headline = [_verdicts(rows), _RULE, *lossy.values()]
+    headline += [
+        Alert(
+            f"{each['family']} could not be trained to {each['requested_vocab_size']:,} tokens on "
+            f"{each['training_characters']:,} characters: {each['error']}"
+        )
+        for each in failures
+    ]
+    findings = {
+        "rule": _RULE,
+        "enough_text": enough,
+        "lossy_families": list(lossy),
+        "failures": failures,
+    }
+    return StudyResult(rows, findings, "Training size", headline, partial(_sections, rows))
+
+
+def _curves(rows: list[Row]) -> list[list[Row]]:
+    """Those of each text together."""
+    by_text = grouped(rows, "data").values()
+    return [curve for here in by_text for curve in grouped(here, *_CURVE).values()]
+
+
+def _verdicts(rows: list[Row]) -> Table:
+    def last_point(curve: list[Row]) -> Row:
+        enough = enough_text(curve)
+        verdict = f"at {enough:,}" if enough else "not yet" if curve[1:] else "cannot be told"
+        return curve[-1] | {"verdict": verdict}
+
+    columns = {
+        "data": cell("data", ""),
+        "family": lambda row: marked(row["family"], [row]),
+        "vocabulary": cell("requested_vocab_size", ","),
+        "most characters": cell("training_characters", ","),
+        "bytes/token": cell("bytes_per_token"),
+        "text lost": lost,
+        "stops paying": cell("verdict", ""),
+    }
+    return table(map(last_point, _curves(rows)), columns, labels=2)
+
+
+def _sections(rows: list[Row]) -> list[Section]:
+    sections = []
+    for (data,), here in grouped(rows, "data").items():
+        size = f"Scored on {here[0]['bytes']:,} bytes that no tokenizer was trained on."
+        sections.append(Section(f"Text: {data}", [size, *(_plot(here, m) for m in _MEASURES)]))
+    sections.insert(1, _context([row for row in rows if row["in_domain"]]))
+    return [*sections, Section("Every point", [comparison.UNDERSAMPLED_NOTE, _every_point(rows)])]
+
+
+def _plot(rows: list[Row], measure: Measure) -> Plot:
+    sizes, lines = sorted(distinct(rows, "requested_vocab_size")), []
+    for (family, size, _), curve in grouped(rows, *_CURVE).items():
+        label = marked(family, curve) + (f" {size:,}" if size % 1000 else f" {size // 1000}k")
+        style = _STYLES[sizes.index(size) % len(_STYLES)]
+        lines.append(_line(label, curve, list(map(measure.of, curve)), style))
+    return line_plot(measure.title, lines, _X_LABEL, measure.unit, log_x=True)
+
+
+def _line(label: str, curve: list[Row], values: list[float | None], style: str) -> Line:
+    amounts = [row["training_characters"] for row in curve]
+    return Line(label, amounts, values, FAMILIES.index(curve[0]["family"]), style)
+
+
+def _context(rows: list[Row]) -> Section:
+    size = min(distinct(rows, "requested_vocab_size"))
+    curves = grouped((row for row in rows if row["requested_vocab_size"] == size), "family")
+    plots = []
+    for order in rows[0]["conditional_entropy"]:
+        lines = []
+        for (family,), curve in curves.items():
+            for key, style in comparison.CONTEXT_STYLES.items():
+                label = marked(family, curve) if style == "-" else ""
+                lines.append(_line(label, curve, [row[key][order] for row in curve], style))
+        plots.append(line_plot(f"H{order}", lines, _X_LABEL, "bits per token", log_x=True))
+    text = f"In domain, at {size:,} tokens. Hk is the entropy of a token given the k-1 before it."
+    return Section("Conditional entropy", [f"{text} {comparison.CONTEXT_NOTE}", *plots])
+
+
+def _every_point(rows: list[Row]) -> Table:
+    columns = {
+        "data": cell("data", ""),
+        "family": lambda row: marked(row["family"], [row]),
+        "characters": cell("training_characters", ","),
+        "size reached": cell("vocab_size", ","),
+        "bytes/token": cell("bytes_per_token"),
+        "text lost": lost,
+        "utilization": cell("capacity_utilization"),
+        "H1": cell("unigram_entropy", ".2f"),
+        **{f"H{order}": counted_entropy(order) for order in rows[0]["conditional_entropy"]},
+        "gzip saving": cell("lz_saving", "+.1%", key="gzip"),
+    }
+    return table((row for curve in _curves(rows) for row in curve), columns, labels=2)

@@ -1,1 +1,0 @@
-"""How existing tokenizers compare."""

@@ -1,1 +1,0 @@
-"""How much training text is enough."""
