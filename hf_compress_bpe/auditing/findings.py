@@ -13,6 +13,7 @@ from hf_compress_bpe.scores.health.shapes import (
 )
 from hf_compress_bpe.scores.health.usage import BARELY_USED_BELOW
 from hf_compress_bpe.scores.prompt_ends import MIN_PLACES
+from hf_compress_bpe.scores.stats import ADVICE_MARGIN
 
 Severity = Literal["serious", "warning", "note"]
 Checks = Mapping[str, Any]
@@ -235,8 +236,7 @@ class _Reader:
         if not (length := self._checks.get("text_length")):
             return
         if not length["enough"]:
-            # A tenth over, so that following the advice is enough.
-            size = 1.1 * sum(each["bytes"] for each in self._data)
+            size = ADVICE_MARGIN * sum(each["bytes"] for each in self._data)
             yield _finding(
                 "text_length",
                 "warning",

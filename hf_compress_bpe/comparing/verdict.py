@@ -6,13 +6,11 @@ from typing import NamedTuple
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.tables import grouped
-from hf_compress_bpe.scores.stats import Row
+from hf_compress_bpe.scores.stats import ADVICE_MARGIN, Row
 
 RISKY_MISMATCH = 0.01
 _MOST_LISTED = 4
 _NOTABLY_LARGER = 1.1
-# So that following the advice is enough, though texts differ in bytes per token.
-_MARGIN = 1.1
 
 
 class Contest(NamedTuple):
@@ -157,7 +155,7 @@ def _held_out(by_data: Sequence[Sequence[Row]], lengths: Sequence[Contest]) -> I
             f"The sample is too small to rank by held-out bits per byte on "
             f"{_listed([each[0]['data'] for each in short])}: a model fitted on so little favours "
             "short, frequent tokens, and can contradict bytes per token. Give "
-            f"{option('fit_data')} about {human_bytes(_MARGIN * needed)} of similar text."
+            f"{option('fit_data')} about {human_bytes(ADVICE_MARGIN * needed)} of similar text."
         )
 
 

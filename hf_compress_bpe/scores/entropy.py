@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.scores.stats import Accumulator, Row, TokenStats, ratio
 
 
@@ -43,9 +44,9 @@ class TokenEntropy(_OfCounts):
 
 
 class Utilization(_OfCounts):
-    needs_vocab_size = True
-
     def scores(self, stats: TokenStats) -> Row:
+        if stats.vocab_size is None:
+            raise UsageError("Ids need vocab_size= or tokenizer=, to know the capacity.")
         shannon = renyi_entropy(stats.counts)
         renyi = renyi_entropy(stats.counts, self.settings.alpha)
         seen = int(np.count_nonzero(stats.counts))
@@ -59,7 +60,7 @@ class Utilization(_OfCounts):
         }
 
 
-def _share_of_capacity(bits: float | None, types: int | None) -> float | None:
-    if bits is None or types is None or types < 2:
+def _share_of_capacity(bits: float | None, types: int) -> float | None:
+    if bits is None or types < 2:
         return None
     return min(1.0, bits / math.log2(types))

@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.options import checked
+from hf_compress_bpe.tokenizer.encoders import Encoder
 
 MAX_IDS = 1 << 24  # counts are one array, indexed by id
-NO_TOKENIZER = "Texts need a tokenizer: pass tokenizer= to compute."
-NO_DATA = "There is nothing to measure: data is empty, or holds only empty rows."
 _READ_THEM = (
     "A metric opens no files: pass the texts that they hold, or use hf_compress_bpe.measure."
 )
@@ -21,8 +21,8 @@ _FILE_NAME = re.compile(
 _ROWS_INSPECTED = 200
 
 
-def checked_rows(data: Any, first_row: int = 0) -> list:
-    """All texts, or all arrays of ids."""
+def checked_rows(data: Any, after: Sequence = ()) -> list:
+    """All texts, or all arrays of ids, like the rows that they come `after`."""
     if isinstance(data, os.PathLike) or (isinstance(data, str) and _is_file_name(data)):
         raise UsageError(f"data is the path {os.fspath(data)!r}. {_READ_THEM}")
     if isinstance(data, str | bytes):
@@ -31,9 +31,9 @@ def checked_rows(data: Any, first_row: int = 0) -> list:
         raise UsageError(
             f"data must be a list of texts or of lists of ids; got {type(data).__name__}."
         )
-    rows = [_checked_row(row, number) for number, row in enumerate(data, first_row)]
-    for number, row in enumerate(rows, first_row):
-        if isinstance(row, str) != isinstance(rows[0], str):
+    rows = [_checked_row(row, number) for number, row in enumerate(data, len(after))]
+    for number, row in enumerate(rows, len(after)):
+        if isinstance(row, str) != isinstance((after or rows)[0], str):
             raise UsageError(f"Row {number} mixes texts with ids; pass only one kind.")
     return rows
 
@@ -82,15 +82,40 @@ def _checked_row(row: Any, number: int) -> str | np.ndarray:
         raise UsageError(f"Row {number} is one id, not a document of ids: pass data=[ids].")
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise UsageError(f"Row {number} is neither a text nor a list of integers: {row!r:.60}")
-    for extreme in (ids.min(initial=0), ids.max(initial=0)):
-        check_id(int(extreme), number, None)
+    _check_ids(ids, number, MAX_IDS)
     return ids.astype(np.int32)  # a copy, since the caller may fill its array again
 
 
-def check_id(token_id: int, row: int, vocab_size: int | None) -> None:
-    limit = vocab_size or MAX_IDS
-    if not 0 <= token_id < limit:
+def _check_ids(ids: np.ndarray, number: int, limit: int) -> None:
+    for extreme in map(int, (ids.min(initial=0), ids.max(initial=0))):
+        if not 0 <= extreme < limit:
+            raise UsageError(
+                f"Row {number} has the id {extreme}, outside the vocabulary (0 to {limit - 1:,}). "
+                "Remove padding and labels, or correct vocab_size."
+            )
+
+
+def check_scorable(rows: list, encoder: Encoder | None, vocab_size: int | None) -> None:
+    """For all the rows, once they are checked and the settings are known."""
+    if not any(map(len, rows)):
         raise UsageError(
-            f"Row {row} has the id {token_id}, outside the vocabulary (0 to {limit - 1:,}). "
-            "Remove padding and labels, or correct vocab_size."
+            "There is nothing to measure: data is empty, or holds only empty rows. "
+            "Pass the documents as data=[...]."
         )
+    if isinstance(rows[0], str):
+        if encoder is None:
+            raise UsageError("Texts need a tokenizer: pass tokenizer= to compute.")
+    elif vocab_size:
+        for number, ids in enumerate(rows):
+            _check_ids(ids, number, vocab_size)
+
+
+def vocabulary_size(encoder: Encoder | None, vocab_size: int | None) -> int | None:
+    if vocab_size is not None:
+        vocab_size = checked("vocab_size", vocab_size, int, low=1, high=MAX_IDS)
+    if encoder and vocab_size not in (None, encoder.vocab_size):
+        raise UsageError(
+            f"vocab_size is {vocab_size:,}, but the tokenizer has {encoder.vocab_size:,} tokens, "
+            "special ones included. Leave vocab_size out."
+        )
+    return encoder.vocab_size if encoder else vocab_size

@@ -1,25 +1,26 @@
-"""What the `evaluate` modules share: checks that `evaluate` lacks, and loading the tokenizer."""
+"""What the `evaluate` modules share: keeping rows, checking keywords and loading the tokenizer."""
 
 import difflib
-import inspect
+import json
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from typing import Any
 
 import datasets
 import evaluate
+import numpy as np
 
-from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.scores.combined import combined_call
+from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.scores.inputs import (
-    NO_DATA,
-    NO_TOKENIZER,
-    check_id,
+    check_scorable,
     checked_rows,
     refuse_file_names,
+    vocabulary_size,
 )
 from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.scoring import ACCUMULATORS, Scorer
-from hf_compress_bpe.scores.stats import Row, vocabulary_size
+from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
 
 CITATION = """\
@@ -31,20 +32,15 @@ CITATION = """\
   archivePrefix = {arXiv}
 }
 """
+_SETTINGS = list(vars(MetricSettings()))
 # Those of all our modules, since evaluate.combine sends each keyword to every module.
 _KEYWORDS = [
     *("data", "predictions", "references", "language", "reference_language"),
-    *("tokenizer", "revision", "vocab_size", *vars(MetricSettings())),
+    *("tokenizer", "revision", "vocab_size", *_SETTINGS),
 ]
 _PLURALS = {"prediction": "predictions", "reference": "references"}
 
-Columns = dict[str, list]
-
-
-class _Held(NamedTuple):
-    rows: int = 0
-    texts: bool = False
-    largest_id: tuple[int, int] = (0, 0)  # and its row
+Columns = dict[str, Any]
 
 
 class TokenizerModule:
@@ -63,16 +59,14 @@ class TokenizerModule:
     # `load_metric` sets this. A published module has no compiled encoder.
     accelerate: Callable[[Encoder], Encoder] | None = None
 
-    process_id: int
     num_process: int
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         for name in options:  # evaluate would drop it without a word
-            if keyword := _closest_keyword(name):
+            if keyword := _closest(name, _KEYWORDS):
                 raise UsageError(f"{name} has no effect on loading. Pass {keyword}= to compute.")
         super().__init__(*arguments, **options)
-        self._forget_rows()
-        self._change: Callable[[], None] | None = None
+        self._start_afresh()
 
     @property
     def takes_ids(self) -> bool:
@@ -102,28 +96,35 @@ class TokenizerModule:
         data = _documents(data, columns.pop("predictions", None), columns.pop("references", None))
         if unknown := [name for name in columns if name not in self.extra_columns]:
             raise UsageError(f"add_batch takes rows as data=; pass {unknown[0]} to compute.")
-        batch, held = self._checked_batch(data, columns)
-        self._on_success(lambda: self._keep_rows(batch, held))
+        batch = self._checked_batch(data, columns, changes_others=True)
+        if self.num_process > 1 and not self._rows["data"]:
+            self._send(self._rows)  # The processes meet here, while they are still in step.
+        for name, column in batch.items():
+            self._rows[name] += column
 
-    def compute(self, *, data: Any = None, **settings: Any) -> dict[str, Any] | None:
+    def compute(self, *, data: Any = None, **keywords: Any) -> dict[str, Any] | None:
         """Score `data` (or `predictions`) and the rows added before. None except in process 0."""
-        _refuse_unknown(settings, self._modules_in_call())
-        data = _documents(data, settings.pop("predictions", None), settings.pop("references", None))
-        columns = {name: settings.pop(name) for name in self.extra_columns if name in settings}
-        batch, held = ({}, self._held) if data is None else self._checked_batch(data, columns)
-        if not held.rows and self.num_process == 1:
-            raise UsageError(f"{NO_DATA} Pass the documents as data=[...].")
-        settings = _checked_settings(settings)
-        if self.accelerate and settings["tokenizer"]:
-            settings["tokenizer"] = self.accelerate(settings["tokenizer"])
-        if self.process_id == 0:
-            self._check_ready(held, settings)
-        rows: Any = {name: [*kept, *batch.get(name, ())] for name, kept in self._rows.items()}
-        if self.num_process > 1:
-            expects_texts = settings["tokenizer"] is not None or not self.takes_ids
-            rows = self._pool(rows, texts=held.texts if held.rows else expects_texts)
-        scores = self.score(**rows, **settings) if self.process_id == 0 else None
-        self._on_success(self._forget_rows)
+        # evaluate.combine always passes references, if only as None. No module of ours needs them.
+        is_combined = "references" in keywords
+        if is_combined and self._is_out_of_step:
+            raise UsageError(
+                "This metric refused an earlier call, so those combined with it may hold other "
+                "rows than it does. Load them all again, and add the rows again."
+            )
+        _check_keywords(keywords, is_combined)
+        data = _documents(data, keywords.pop("predictions", None), keywords.pop("references", None))
+        columns = {name: keywords.pop(name, None) for name in self.extra_columns}
+        rows, had_rows = self._rows, bool(self._rows["data"])
+        if data is not None:
+            batch = self._checked_batch(data, columns, changes_others=had_rows)
+            rows = {name: rows[name] + batch[name] for name in rows}
+        keywords |= self._prepared(keywords)
+        if self.num_process > 1 and not (rows := self._pooled(rows)):
+            return None
+        check_scorable(rows["data"], keywords["tokenizer"], keywords["vocab_size"])
+        with self._own_checks(changes_others=had_rows):
+            scores = self.score(**rows, **keywords)
+        self._start_afresh()
         return scores
 
     def score(
@@ -133,81 +134,71 @@ class TokenizerModule:
         stats = scorer.add_documents(data, tokenizer, vocab_size)
         return scorer.scores(stats) | scorer.describe(stats)
 
-    def check_columns(self, data: Any, columns: dict[str, Any]) -> Columns:
-        return {"data": checked_rows(data, self._held.rows)}
+    def as_columns(self, data: Any, **_: Any) -> Columns:
+        """A module with `extra_columns` gives those too."""
+        return {"data": data}
 
-    def _checked_batch(self, data: Any, columns: dict[str, Any]) -> tuple[Columns, _Held]:
-        if isinstance(data, Iterator) and len(self._modules_in_call()) > 1:
-            raise UsageError("The first combined module would use up an iterator: pass list(data).")
-        batch, held = self.check_columns(data, columns), self._held
-        if not (rows := batch["data"]):
-            return {}, held
-        if not held.rows:  # Later in a loop, one short prediction may well be a file's name.
-            refuse_file_names(data, rows)
-        texts = isinstance(rows[0], str)
-        if not (texts or self.takes_ids):
-            raise UsageError("This metric needs the texts themselves and a tokenizer, not ids.")
-        if held.rows and texts != held.texts:
-            raise UsageError(f"Row {held.rows} mixes texts with ids; pass only one kind.")
-        largest = [] if texts else _largest_ids(rows, held.rows)
-        return batch, _Held(held.rows + len(rows), texts, max([held.largest_id, *largest]))
-
-    def _keep_rows(self, batch: Columns, held: _Held) -> None:
-        if batch and self.num_process > 1:
-            self._open(texts=held.texts)  # The processes meet here, while they are still in step.
-        for name, column in batch.items():
-            self._rows[name] += column
-        self._held = held
-
-    def _forget_rows(self) -> None:
+    def _start_afresh(self) -> None:
         self._rows: Columns = {name: [] for name in ("data", *self.extra_columns)}
-        self._held = _Held()
+        self._is_out_of_step = False
 
-    def _on_success(self, change: Callable[[], None]) -> None:
-        """Under `evaluate.combine`, the last module makes the changes of them all."""
-        self._change = change
-        modules = list(filter(_is_ours, self._modules_in_call()))
-        if self is modules[-1]:
-            for module in modules:
-                if module._change:
-                    module._change()
-                    module._change = None
+    def _checked_batch(self, data: Any, columns: Columns, *, changes_others: bool) -> Columns:
+        with self._own_checks(changes_others):
+            batch = self.as_columns(data, **columns)
+        rows = batch["data"] = checked_rows(batch["data"], after=self._rows["data"])
+        if not self._rows["data"]:  # Later in a loop, one short prediction may be a file's name.
+            refuse_file_names(data, rows)
+        with self._own_checks(changes_others):
+            if isinstance(data, Iterator) and not rows:
+                raise UsageError(
+                    "data is an iterator with nothing left in it. Under evaluate.combine, the "
+                    "first module uses it up: pass a list."
+                )
+            if rows and not (isinstance(rows[0], str) or self.takes_ids):
+                raise UsageError("This metric needs the texts themselves and a tokenizer, not ids.")
+        return batch
 
-    def _modules_in_call(self) -> list[Any]:
-        return call.modules if (call := combined_call(self)) else [self]
+    @contextmanager
+    def _own_checks(self, changes_others: bool) -> Iterator[None]:
+        """For checks that the modules before this one in an `evaluate.combine` may have passed.
 
-    def _feature_names(self) -> list[str]:
-        """The columns that `evaluate.combine` picks from a batch for this module."""
-        if (call := combined_call(self)) is None or not call.adds_rows:
-            return list(self._rows)
-        given = [name for name in self._rows if name in call.keywords]
-        return given if "data" in given else ["predictions", *given]
+        Those have then added the call's rows, or scored and dropped the earlier ones.
+        """
+        try:
+            yield
+        except UsageError:
+            self._is_out_of_step |= changes_others
+            raise
 
-    def _check_ready(self, held: _Held, settings: dict[str, Any]) -> None:
-        if settings["tokenizer"] is None and (held.texts or not self.takes_ids):
-            raise UsageError(NO_TOKENIZER)
-        needs_vocab_size = any(ACCUMULATORS[name].needs_vocab_size for name in self.scored_by)
-        if needs_vocab_size and settings["vocab_size"] is None:
-            raise UsageError("Ids need vocab_size= or tokenizer=, to know the capacity.")
-        check_id(*held.largest_id, settings["vocab_size"])
+    def _prepared(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """The keywords that `score` always gets. `tokenizer` is an Encoder or None."""
+        settings = MetricSettings(**{k: v for k, v in keywords.items() if k in _SETTINGS})
+        spec = keywords.get("tokenizer")
+        encoder = None if spec is None else load_encoder(spec, revision=keywords.get("revision"))
+        if encoder and self.accelerate:
+            encoder = self.accelerate(encoder)
+        vocab_size = vocabulary_size(encoder, keywords.get("vocab_size"))
+        return {"settings": settings, "tokenizer": encoder, "vocab_size": vocab_size}
 
-    def _pool(self: Any, rows: Columns, *, texts: bool) -> Columns | None:
-        """Every process's rows for process 0, through evaluate's files; None for the others."""
-        self._open(texts=texts)  # The others wait for this file, even if it has no rows.
-        if rows["data"]:
-            self.writer.write_batch(rows)  # evaluate's add_batch would visit every id in Python
-        self._forget_rows()
-        return super().compute()  # type: ignore[misc]
+    def _pooled(self, rows: Columns) -> Columns:
+        """Every process's rows for process 0, and no columns for the others."""
+        self._send(rows)
+        self._start_afresh()
+        if (sent := super().compute()) is None:  # type: ignore[misc]
+            return {}
+        pooled = {name: (json.loads(v) for v in sent[name] if v != "null") for name in sent}
+        batch = self.as_columns(**pooled)
+        return batch | {"data": checked_rows(batch["data"])}
 
-    def _open(self: Any, *, texts: bool) -> None:
-        if self.writer is None:
-            self.selected_feature_format = self.features[0 if texts else 1]
-            self.info.format = None if texts else "numpy"  # lists would take 40 bytes an id
-            self._init_writer()
+    def _send(self, rows: Columns) -> None:
+        """To evaluate's files, as JSON. It takes no empty batch, so a null goes first."""
+        as_json = json.JSONEncoder(ensure_ascii=False, default=np.ndarray.tolist).encode
+        batch = {name: list(map(as_json, [None, *column])) for name, column in rows.items()}
+        super().add_batch(**batch)  # type: ignore[misc]
 
-    def _compute(self, **rows: list) -> Columns:
+    def _compute(self, **sent: list[str]) -> Columns:
         # Scoring comes later, since evaluate would keep its files locked after an error here.
-        return rows
+        return sent
 
 
 def _documents(data: Any, predictions: Any, references: Any) -> Any:
@@ -219,36 +210,17 @@ def _documents(data: Any, predictions: Any, references: Any) -> Any:
     return predictions if data is None else data
 
 
-def _largest_ids(rows: list, first_row: int) -> list[tuple[int, int]]:
-    return [(int(ids.max(initial=0)), number) for number, ids in enumerate(rows, first_row)]
+def _closest(name: str, keywords: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name, keywords, 1, 0.75)), None)
 
 
-def _is_ours(module: Any) -> bool:
-    """Not isinstance: each module from the Hub has its own copy of the class."""
-    return hasattr(module, "_on_success")
-
-
-def _closest_keyword(name: str) -> str | None:
-    return next(iter(difflib.get_close_matches(name, _KEYWORDS, 1, 0.75)), None)
-
-
-def _refuse_unknown(names: Iterable[str], modules: list[Any]) -> None:
-    """A module from elsewhere may take any keyword, so beside one only a misspelling is refused."""
-    others = [each for each in modules if not _is_ours(each)]
-    known = {
-        *_KEYWORDS,
-        *(n for each in others for n in inspect.signature(each._compute).parameters),
-    }
-    for name in names:
-        if name not in known and ((close := _closest_keyword(name)) or not others):
-            fix = f"Did you mean {close}?" if close else "inputs_description lists those it has."
-            raise UsageError(f"This metric has no keyword {name}. {fix}")
-
-
-def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `score`. `tokenizer` is an Encoder or None."""
-    own = {name: given[name] for name in vars(MetricSettings()) if name in given}
-    settings, spec = MetricSettings(**own), given.get("tokenizer")
-    encoder = None if spec is None else load_encoder(spec, revision=given.get("revision"))
-    vocab_size = vocabulary_size(encoder, given.get("vocab_size"))
-    return {**given, "settings": settings, "tokenizer": encoder, "vocab_size": vocab_size}
+def _check_keywords(given: dict[str, Any], is_combined: bool) -> None:
+    """A module from elsewhere may take any keyword, such as `tokenize` beside our `tokenizer`."""
+    missing = [name for name in _KEYWORDS if given.get(name) is None]
+    for name in [name for name in given if name not in _KEYWORDS]:
+        fault = f"This metric has no keyword {name}."
+        if meant := _closest(name, missing):
+            raise UsageError(f"{fault} Did you mean {meant}?")
+        if not is_combined:
+            raise UsageError(f"{fault} inputs_description lists those it has.")
+        warnings.warn(f"{fault} It is left to any other module.", TokenizerWarning, stacklevel=3)

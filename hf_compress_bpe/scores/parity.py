@@ -27,7 +27,7 @@ def language_columns(data: Any, language: Any) -> dict[str, list]:
     for number, (name, _) in enumerate(pairs):
         if not isinstance(name, str):
             raise UsageError(f"The language of row {number} must be a string; got {name!r}.")
-    return {"data": checked_rows(row for _, row in pairs), "language": [name for name, _ in pairs]}
+    return {"data": [row for _, row in pairs], "language": [name for name, _ in pairs]}
 
 
 def _rows_of(language: str, rows: Any) -> list:

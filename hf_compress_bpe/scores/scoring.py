@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.scores.compression import CompressedSizes
 from hf_compress_bpe.scores.conditional import ContextEntropy
 from hf_compress_bpe.scores.entropy import TokenEntropy, Utilization
 from hf_compress_bpe.scores.health.checks import VocabularyHealth
-from hf_compress_bpe.scores.inputs import NO_TOKENIZER
 from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.roundtrip import RoundTrips
 from hf_compress_bpe.scores.stats import (
@@ -63,10 +61,8 @@ class Scorer:
         self, rows: Sequence[Any], encoder: Encoder | None, vocab_size: int | None
     ) -> TokenStats:
         """A whole corpus at once: texts and their tokenizer, or lists of ids."""
-        if not (len(rows) and isinstance(rows[0], str)):
+        if encoder is None or not isinstance(rows[0], str):
             return stats_of_ids(rows, encoder, vocab_size)
-        if encoder is None:
-            raise UsageError(NO_TOKENIZER)
         for batch in batched((text, len(text.encode()), True) for text in rows):
             self.add_text(batch)
             self.add_tokens(encoder, batch)

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.options import checked
-from hf_compress_bpe.scores.inputs import MAX_IDS, NO_DATA, check_id
 from hf_compress_bpe.scores.ngrams import count_ids
 from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
@@ -19,6 +16,8 @@ FORMAT_VERSION = 1
 BATCH_BYTES = 2_000_000
 # With fewer tokens of text for each of the vocabulary, many are rare or missing by chance.
 ENOUGH_USES = 100
+# Advice on how much text to give asks for this much more, since texts differ in bytes per token.
+ADVICE_MARGIN = 1.1
 
 # Scores by name.
 Row = dict[str, Any]
@@ -107,8 +106,6 @@ class TokenCounter:
         return Encoded(ids, lengths)
 
     def finish(self) -> TokenStats:
-        if not self._bytes:
-            raise UsageError(NO_DATA)
         return TokenStats(
             self.counts,
             np.diff(self._document_ends),
@@ -133,26 +130,11 @@ def batched(texts: Iterable[tuple[str, int, bool]]) -> Iterator[TextBatch]:
         yield TextBatch(*zip(*held, strict=True))
 
 
-def vocabulary_size(encoder: Encoder | None, vocab_size: int | None) -> int | None:
-    if vocab_size is not None:
-        vocab_size = checked("vocab_size", vocab_size, int, low=1, high=MAX_IDS)
-    if encoder and vocab_size not in (None, encoder.vocab_size):
-        raise UsageError(
-            f"vocab_size is {vocab_size:,}, but the tokenizer has {encoder.vocab_size:,} tokens, "
-            "special ones included. Leave vocab_size out."
-        )
-    return encoder.vocab_size if encoder else vocab_size
-
-
 def stats_of_ids(
     rows: Sequence[Any], encoder: Encoder | None, vocab_size: int | None
 ) -> TokenStats:
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    if not lengths.any():
-        raise UsageError(NO_DATA)
     ids = np.concatenate(rows, dtype=np.int32, casting="unsafe")
-    row = int(np.searchsorted(np.cumsum(lengths), ids.argmax(), side="right"))
-    check_id(int(ids.max()), row, vocab_size)
     counts = count_ids(ids)
     return TokenStats(counts, lengths, ids.astype(id_type(len(counts))), vocab_size, encoder)
 
@@ -162,7 +144,6 @@ class Accumulator(ABC):
 
     # Whether lists of ids are not enough.
     needs_text = False
-    needs_vocab_size = False
     # Whether `scores` reads `stats.ids`, which grows with the corpus.
     needs_every_id = False
     # Whether `measure` and the studies give it.

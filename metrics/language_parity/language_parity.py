@@ -2,6 +2,7 @@
 
 import evaluate
 
+from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.scores.module import TokenizerModule
 from hf_compress_bpe.scores.parity import add_parity, checked_reference, language_columns
 from hf_compress_bpe.scores.scoring import Scorer
@@ -30,14 +31,16 @@ class LanguageParity(TokenizerModule, evaluate.Metric):
     def _info(self):
         return self.describe(DESCRIPTION, INPUTS)
 
-    def check_columns(self, data, columns):
-        return language_columns(data, columns.get("language"))
+    def as_columns(self, data, language=None):
+        return language_columns(data, language)
 
     def score(self, data, language, tokenizer, vocab_size, settings, reference_language=None, **_):
         texts = {}
         for name, text in zip(language, data, strict=True):
             texts.setdefault(str(name), []).append(text)
         reference = checked_reference(texts, reference_language)
+        if empty := [name for name, each in texts.items() if not any(map(len, each))]:
+            raise UsageError(f"There is nothing to measure in {empty[0]}: its rows are empty.")
         scorer = Scorer((), settings)
         rows = {
             name: scorer.add_documents(each, tokenizer, vocab_size).describe(reference=reference)

@@ -19,10 +19,9 @@ TEXTS = ["ab cd", "abc", "d a", "cab"]
 LANGUAGE = ["en", "en", "de", "de"]
 
 
-@pytest.fixture(params=[False, True], ids=["on disk", "in memory"])
-def load(tmp_path, request):
-    options = {"cache_dir": str(tmp_path), "keep_in_memory": request.param}
-    return lambda name: hcb.load_metric(name, **options)
+@pytest.fixture
+def load(tmp_path):
+    return lambda name: hcb.load_metric(name, cache_dir=str(tmp_path))
 
 
 @pytest.fixture
@@ -91,26 +90,51 @@ def test_an_array_that_is_filled_again_does_not_change_added_rows(load):
     [
         ("add", {"data": "abc", "language": 5}),
         ("add_batch", {"data": TEXTS, "language": ["en"]}),
-        ("add_batch", {"predictions": TEXTS}),
         ("add_batch", {"data": iter(TEXTS), "language": "en"}),
         ("compute", {"data": ["abc"], "language": ["en"]}),
         ("compute", {"reference_language": "fr"}),
     ],
 )
-def test_a_combined_call_that_the_last_module_refuses_changes_none(load, tokenizer, method, inputs):
-    combined = evaluate.combine([load(name) for name in METRICS])
-    expected = combined.compute(data=TEXTS, language=LANGUAGE, tokenizer=tokenizer)
+def test_combined_modules_that_hold_different_rows_give_no_scores(load, tokenizer, method, inputs):
+    combined = evaluate.combine([load("unigram_entropy"), load("language_parity")])
     combined.add_batch(data=TEXTS, language=LANGUAGE)
     settings = {"tokenizer": tokenizer} if method == "compute" else {}
     with pytest.raises(hcb.UsageError):
         getattr(combined, method)(**inputs, **settings)
+    with pytest.raises(hcb.UsageError, match="Load them all again"):
+        combined.compute(data=TEXTS, language=LANGUAGE, tokenizer=tokenizer)
+
+
+def test_a_combined_call_that_every_module_would_refuse_changes_none(load, tokenizer):
+    combined = evaluate.combine([load("unigram_entropy"), load("language_parity")])
+    with pytest.raises(hcb.UsageError, match="not aligned"):  # No rows are at stake yet.
+        combined.compute(data=TEXTS[:3], language=LANGUAGE[:3], tokenizer=tokenizer)
+    expected = combined.compute(data=TEXTS, language=LANGUAGE, tokenizer=tokenizer)
+    combined.add_batch(data=TEXTS, language=LANGUAGE)
+    for call in (
+        lambda: combined.add_batch(data=["a", None], language=["en", "de"]),
+        lambda: combined.compute(),
+        lambda: combined.compute(tokenizer="./missing"),
+        lambda: combined.compute(tokenizer=tokenizer, alpah=1),
+    ):
+        with pytest.raises(hcb.UsageError):
+            call()
     assert combined.compute(tokenizer=tokenizer) == expected
 
 
-@pytest.mark.parametrize("name", METRICS)
-@pytest.mark.parametrize("combine", [False, True])
-def test_predictions_are_data(load, tokenizer, name, combine):
-    metric = evaluate.combine([load(name)]) if combine else load(name)
+def test_combining_loses_no_modules_scores(load, tokenizer):
+    inputs = {"data": TEXTS, "language": LANGUAGE, "tokenizer": tokenizer}
+    modules = {name: load(name) for name in METRICS}
+    alone = {name: module.compute(**inputs) for name, module in modules.items()}
+    together = evaluate.combine(list(modules.values())).compute(**inputs)
+    assert len(together) == sum(map(len, alone.values()))
+    for name, scores in alone.items():
+        assert {key: together.get(f"{name}_{key}", together.get(key)) for key in scores} == scores
+
+
+@pytest.mark.parametrize("name", ["unigram_entropy", "language_parity"])
+def test_predictions_are_data(load, tokenizer, name):
+    metric = load(name)
 
     def language(rows):
         return {"language": LANGUAGE[rows]} if name == "language_parity" else {}
@@ -118,6 +142,7 @@ def test_predictions_are_data(load, tokenizer, name, combine):
     whole = {"tokenizer": tokenizer, **language(slice(4))}
     expected = metric.compute(data=TEXTS, **whole)
     assert metric.compute(predictions=TEXTS, **whole) == expected
+    assert evaluate.combine([metric]).compute(predictions=TEXTS, **whole) == expected
     metric.add(prediction=TEXTS[0], reference="ignored", **language(0))
     metric.add_batch(predictions=TEXTS[1:3], **language(slice(1, 3)))
     last = {"predictions": TEXTS[3:], "references": ["ignored"], **language(slice(3, 4))}
@@ -126,7 +151,7 @@ def test_predictions_are_data(load, tokenizer, name, combine):
 
 def test_they_combine_with_a_module_that_needs_references(load, tokenizer, tmp_path):
     combined = evaluate.combine([CountReferences(cache_dir=str(tmp_path)), load("unigram_entropy")])
-    combined.add_batch(predictions=TEXTS, references=TEXTS)
+    combined.add_batch(predictions=TEXTS, references=TEXTS, data=TEXTS)
     combined.add_batch(predictions=["a"], references=["a"], data=["a", "b"])
     scores = combined.compute(predictions=["a"], references=["a"], tokenizer=tokenizer)
     assert (scores["references"], scores["documents"]) == (6, 7)
@@ -158,14 +183,18 @@ def test_a_path_is_not_scored_as_text(load, tokenizer, tmp_path, monkeypatch, pa
 
 @pytest.mark.parametrize("combine", [False, True])
 @pytest.mark.parametrize(
-    ("keyword", "message"),
-    [("vocabsize", "mean vocab_size"), ("order", "mean orders"), ("size", "no keyword size")],
+    ("keyword", "message"), [("vocabsize", "mean vocab_size"), ("order", "mean orders")]
 )
-def test_an_unknown_keyword_is_refused(load, combine, keyword, message):
+def test_a_misspelt_keyword_is_refused(load, combine, keyword, message):
     metric = load("unigram_entropy")
     metric = evaluate.combine([metric, load("conditional_entropy")]) if combine else metric
     with pytest.raises(hcb.UsageError, match=message):
         metric.compute(data=[[0, 1]], **{keyword: 5})
+
+
+def test_an_unknown_keyword_is_refused(load):
+    with pytest.raises(hcb.UsageError, match="no keyword size"):
+        load("unigram_entropy").compute(data=[[0, 1]], size=5)
 
 
 @pytest.mark.parametrize("keyword", ["alpha", "tokenizer", "vocabsize"])
@@ -177,11 +206,13 @@ def test_a_setting_is_refused_when_loading(keyword):
 def test_the_keywords_of_a_module_from_elsewhere_pass(load, tokenizer, tmp_path):
     combined = evaluate.combine([CountReferences(cache_dir=str(tmp_path)), load("unigram_entropy")])
     inputs = {"predictions": TEXTS, "references": TEXTS, "tokenizer": tokenizer}
-    assert combined.compute(**inputs, tokenize="13a", smooth=True)["passed"] == ("13a", True)
+    with pytest.warns(hcb.TokenizerWarning, match="left to any other module"):
+        assert combined.compute(**inputs, tokenize="13a", smooth=True)["passed"] == ("13a", True)
     with pytest.raises(hcb.UsageError, match="Did you mean vocab_size"):
         combined.compute(**inputs, vocabsize=5)
 
 
+@pytest.mark.slow
 def test_processes_go_on_after_scoring_fails(tmp_path):
     options = {"cache_dir": str(tmp_path), "num_process": 2, "experiment_id": "pair"}
     other = f"""

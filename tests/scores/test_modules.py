@@ -115,17 +115,25 @@ def test_batches_and_combine_give_the_same_scores(load, tokenizer):
     assert own == pytest.approx(measured, rel=1e-12)
 
 
+@pytest.mark.slow
 def test_two_processes_pool_their_rows(load, tmp_path):
     other = f"""
 import hf_compress_bpe as hcb
 metric = hcb.load_metric("unigram_entropy", cache_dir={str(tmp_path)!r}, num_process=2,
                          process_id=1, experiment_id="pair")
 assert metric.compute(data=[[2, 3]]) is None
+input()  # evaluate needs the processes to be in step between two rounds.
+assert metric.compute() is None
 """
-    with subprocess.Popen([sys.executable, "-c", other]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", other], stdin=subprocess.PIPE, bufsize=0
+    ) as process:
         metric = load("unigram_entropy", num_process=2, process_id=0, experiment_id="pair")
         scores = metric.compute(data=[[0, 1]])
+        process.stdin.write(b"go\n")
+        texts = metric.compute(data=["null", "é"], tokenizer=reference.letter_tokenizer())
     assert (scores["unigram_entropy"], scores["documents"], process.returncode) == (2, 2, 0)
+    assert (texts["documents"], texts["bytes"]) == (2, 6)
 
 
 @pytest.mark.parametrize(
@@ -153,6 +161,7 @@ assert metric.compute(data=[[2, 3]]) is None
         ("compression_ratio", {"data": ["a"], "compressors": "zip"}, "Each compressor"),
         ("language_parity", {"data": {"en": [[1]], "de": [[1], [2]]}}, "not aligned"),
         ("language_parity", {"data": {"en": "hello", "de": "hallo"}}, "In en"),
+        ("language_parity", {"data": {"en": [[1]], "de": [[]]}}, "nothing to measure in de"),
         ("language_parity", {"data": [[1]]}, "language="),
         ("language_parity", {"data": {"en": [[1]]}}, "two languages"),
     ],
@@ -181,6 +190,7 @@ def test_the_cards_example_is_true(name, download):
     assert outcome.attempted and not outcome.failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METRICS)
 def test_the_app_starts_and_answers(name, tokenizer, tmp_path, monkeypatch):
     import gradio
@@ -205,6 +215,7 @@ def test_the_app_starts_and_answers(name, tokenizer, tmp_path, monkeypatch):
         apps[0].close(verbose=False)
 
 
+@pytest.mark.slow
 def test_the_wheel_loads_its_metrics_offline(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in ("hf_compress_bpe", "metrics"):
