@@ -9,7 +9,6 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.adapting.model.stop_strings import filter_stop_strings
 from hf_compress_bpe.errors import UsageError, import_extra
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 
@@ -17,7 +16,11 @@ Prompt = str | Sequence[int]
 
 
 def heal_prompt(
-    tokenizer: Any, prompt: Prompt | Sequence[Prompt], *, device: Any = None
+    tokenizer: Any,
+    prompt: Prompt | Sequence[Prompt],
+    *,
+    stop_strings: str | Sequence[str] = (),
+    device: Any = None,
 ) -> dict[str, Any]:
     """Arguments for `generate` that let the model finish the token in which `prompt` ends.
 
@@ -26,15 +29,15 @@ def heal_prompt(
 
         output = model.generate(**heal_prompt(tokenizer, "The capital of Fra"), max_new_tokens=9)
 
-    A stop string that lies within the prompt does not end generation.
-
     Args:
         tokenizer: A fast transformers tokenizer.
         prompt: A text, a sequence of ids, or a list of either, which is padded on the left.
+        stop_strings: Stop at one of these, if it ends after the prompt. `generate` refuses its own
+            `stop_strings` and `tokenizer`, since it would stop while the prompt is spelled again.
         device: Where to put the tensors, usually `model.device`.
     """
     torch = import_extra("torch", "heal_prompt")
-    from transformers import LogitsProcessorList
+    from transformers import LogitsProcessorList, StoppingCriteriaList, StopStringCriteria
 
     kept, constraints = zip(*(back_up(tokenizer, each) for each in _prompts(prompt)), strict=True)
     width = max(map(len, kept))
@@ -42,11 +45,18 @@ def heal_prompt(
     filler = next(index for index in fillers if index is not None)
     input_ids = [[filler] * (width - len(ids)) + ids for ids in kept]
     attention_mask = [[0] * (width - len(ids)) + [1] * len(ids) for ids in kept]
-    return {
+    healing = _Healing(constraints, width)
+    arguments = {
         "input_ids": torch.tensor(input_ids, dtype=torch.long, device=device),
         "attention_mask": torch.tensor(attention_mask, dtype=torch.long, device=device),
-        "logits_processor": LogitsProcessorList([_Healing(constraints, width)]),
+        "logits_processor": LogitsProcessorList([healing]),
+        # `generate` needs this for any stop strings of its own, so taking the name rules them out.
+        "tokenizer": None,
     }
+    if stop_strings:
+        stops = functools.partial(healing.stops, StopStringCriteria(tokenizer, stop_strings))
+        arguments["stopping_criteria"] = StoppingCriteriaList([stops])
+    return arguments
 
 
 class _Spellings:
@@ -131,8 +141,6 @@ class _Healing:
         self._constraints, self._width = constraints, width
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        if input_ids.shape[1] == self._width:
-            filter_stop_strings(self._may_stop)
         scores = scores.clone()
         for row, generated in enumerate(input_ids[:, self._width :].tolist()):
             if (allowed := self._constraint(row, len(input_ids)).allowed(generated)) is not None:
@@ -142,9 +150,13 @@ class _Healing:
                 scores[row, allowed] = kept if kept.isfinite().any() else 0.0
         return scores
 
-    def _may_stop(self, input_ids: Any, row: int, stop_strings: Sequence[str]) -> bool:
-        generated = input_ids[row, self._width :].tolist()
-        return self._constraint(row, len(input_ids)).may_stop(generated, stop_strings)
+    def stops(self, criterion: Any, input_ids: Any, scores: Any, **options: Any) -> Any:
+        """The rows that `criterion` stops, less those whose stop string lies within the prompt."""
+        stops = criterion(input_ids, scores, **options)
+        for row in stops.nonzero().flatten().tolist():
+            constraint, generated = self._constraint(row, len(stops)), input_ids[row, self._width :]
+            stops[row] = constraint.may_stop(generated.tolist(), criterion.stop_strings)
+        return stops
 
     def _constraint(self, row: int, rows: int) -> Respell:
         """Each prompt has equally many beams or samples, in neighbouring rows."""

@@ -122,6 +122,7 @@ def scripted_model(tokenizer, script):
     [
         ("\n", {"- eggs\n": "- eggs\n  tea\n\n", "- eggs\n  tea\n": "- eggs\n  tea\n\n"}),
         ("gs", {"- eggs": "- eggs\n  tea\n\nfigs", "- egg": "- eggs"}),
+        ("s\n", {"- eggs": "- eggs\n  "}),
     ],
 )
 def test_only_a_stop_string_that_ends_after_the_prompt_stops(stop, expected, options):
@@ -131,12 +132,24 @@ def test_only_a_stop_string_that_ends_after_the_prompt_stops(stop, expected, opt
     backend = bases.byte_level(words, 300, r"[\s\S]+")
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
     model, follow = scripted_model(tokenizer, "- eggs\n  tea\n\nfigs and so on")
-    inputs = hcb.heal_prompt(tokenizer, list(expected))
+    inputs = hcb.heal_prompt(tokenizer, list(expected), stop_strings=[stop])
     inputs["logits_processor"].insert(0, follow)
-    output = model.generate(
-        **inputs, stop_strings=[stop], tokenizer=tokenizer, max_new_tokens=12, **options
-    )
+    output = model.generate(**inputs, max_new_tokens=12, **options)
     assert tokenizer.batch_decode(output, skip_special_tokens=True) == list(expected.values())
+
+
+@pytest.mark.torch
+def test_stop_strings_that_generate_would_look_for_in_the_prompt_are_refused(tokenizer):
+    model, _ = scripted_model(tokenizer, "")
+    inputs = hcb.heal_prompt(tokenizer, "- eggs\n")
+    with pytest.raises(TypeError, match="tokenizer"):
+        model.generate(**inputs, stop_strings=["\n"], tokenizer=tokenizer)
+    model.generation_config.stop_strings = ["\n"]
+    with pytest.raises(ValueError, match="stop strings"):
+        model.generate(**inputs)
+    inputs = hcb.heal_prompt(tokenizer, "- eggs\n", stop_strings="\n")
+    output = model.generate(**inputs, stop_strings=None, max_new_tokens=9)
+    assert tokenizer.decode(output[0], skip_special_tokens=True).startswith("- eggs\n")
 
 
 @pytest.mark.torch
