@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import tempfile
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,14 +15,14 @@ from hf_compress_bpe.errors import TokenizerWarning
 from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
-from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
+from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, folder_files
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.trained_pipeline import (
     GENERIC_CLASSES,
     load_as_trained,
     warn_of_changed_pipeline,
 )
-from hf_compress_bpe.tokenizer.verify import find_difference
+from hf_compress_bpe.tokenizer.verify import find_difference, loading_fault
 
 # These describe the old vocabulary, where it was kept, or a class that rebuilds the pipeline.
 _STALE_KEYS = frozenset(
@@ -62,25 +63,17 @@ class Base(NamedTuple):
     sources: dict[str, Any]  # for the result's record
 
 
-def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int) -> Base:
+def load_base(spec: Any, action: str, resources: Resources, kept_tokens: int) -> Base:
+    """`kept_tokens` is the most of its tokens that the result keeps, for the memory budget."""
     loaded = load_as_trained(spec)
     require_plain_bpe(loaded.tokenizer, loaded.name, action)
     tokenizer = loaded.tokenizer
-    resources = resources.beside(memory_for(tokenizer, kept_tokens), loaded.name)
+    resources = resources.beside(_memory_for(tokenizer, kept_tokens), loaded.name)
     config = _portable(loaded.config)
     _add_configured_tokens(tokenizer, loaded.config.get("added_tokens_decoder") or {}, config)
     release_free_memory()
     if (auto := _through_own_class(loaded)) is not None:
-        # A class can supply special tokens that no file names, as GPT-2's does.
-        known = tokenizer.get_vocab()
-        for role, token in _roles(auto.special_tokens_map).items():
-            if role not in config and token in known:
-                config[role] = token
-        _add_configured_tokens(tokenizer, {}, config)
-        # Llama's and Gemma's classes pad on the left, which batched generation needs.
-        for side in ("padding_side", "truncation_side"):
-            if getattr(auto, side) == "left":
-                config.setdefault(side, "left")
+        _copy_defaults(auto, tokenizer, config)
         if difference := find_difference(auto, tokenizer):
             warn_of_changed_pipeline(loaded.name, difference)
     loader = loaded.loader if auto is None else type(auto)
@@ -90,10 +83,31 @@ def load_base(spec: Any, action: str, resources: Resources, *, kept_tokens: int)
     if (bpe.document["pre_tokenizer"] or {}).get("add_prefix_space"):
         config["add_prefix_space"] = True  # or transformers 4 turns it off
     if loader:
-        warn_of_lost_options(loader, config)
+        _warn_of_lost_options(loader, config)
     is_named = isinstance(spec, str | os.PathLike) or getattr(spec, "name_or_path", None)
     name = public_name(loaded.name) if is_named else None
     return Base(bpe, config, name, loaded.origin, resources, sources_record(spec))
+
+
+def public_name(source: str) -> str:
+    """Of a folder, a file or a repository on the Hub."""
+    path = Path(source).expanduser()
+    if not path.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?", source):
+        return source
+    path = path.absolute() if path.name not in ("", "..") else path.resolve()
+    return path.parent.name if path.name == TOKENIZER_FILE else path.name
+
+
+def fault_once_saved(
+    tokenizer: Tokenizer, config: Mapping[str, Any], model_config: Any = None
+) -> str | None:
+    """Describe how AutoTokenizer would fail to load a result, beside that model if one is given."""
+    with tempfile.TemporaryDirectory() as folder:
+        if model_config is not None:
+            model_config.save_pretrained(folder)
+        for name, content in folder_files(tokenizer, config, {}).items():
+            Path(folder, name).write_bytes(content)
+        return loading_fault(Path(folder), tokenizer)
 
 
 def _through_own_class(loaded: LoadedTokenizer) -> Any:
@@ -106,6 +120,19 @@ def _through_own_class(loaded: LoadedTokenizer) -> Any:
         return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
     except Exception:  # custom code, or a bare tokenizer.json: the files are all there is
         return None
+
+
+def _copy_defaults(auto: Any, tokenizer: Tokenizer, config: dict[str, Any]) -> None:
+    """A class can supply special tokens that no file names, as GPT-2's does."""
+    known = tokenizer.get_vocab()
+    for role, token in _roles(auto.special_tokens_map).items():
+        if role not in config and token in known:
+            config[role] = token
+    _add_configured_tokens(tokenizer, {}, config)
+    # Llama's and Gemma's classes pad on the left, which batched generation needs.
+    for side in ("padding_side", "truncation_side"):
+        if getattr(auto, side) == "left":
+            config.setdefault(side, "left")
 
 
 def _portable(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,16 +185,7 @@ def _add_configured_tokens(
             present.add(token.content)
 
 
-def public_name(source: str) -> str:
-    """Of a folder, a file or a repository on the Hub."""
-    path = Path(source).expanduser()
-    if not path.exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?", source):
-        return source
-    path = path.absolute() if path.name not in ("", "..") else path.resolve()
-    return path.parent.name if path.name == TOKENIZER_FILE else path.name
-
-
-def memory_for(base: Tokenizer, kept_tokens: int) -> int:
+def _memory_for(base: Tokenizer, kept_tokens: int) -> int:
     """To load `base`, and to build and check a result that keeps so many of its tokens."""
     tokens = base.get_vocab_size()
     # Parsing the merges to count them would itself take much of the budget.
@@ -176,7 +194,7 @@ def memory_for(base: Tokenizer, kept_tokens: int) -> int:
     return _IMPORT_BYTES + round(entries * (_BASE_BYTES + _RESULT_BYTES * kept_share))
 
 
-def warn_of_lost_options(loader: type, config: Mapping[str, Any]) -> None:
+def _warn_of_lost_options(loader: type, config: Mapping[str, Any]) -> None:
     """Those that the base's class acts on while loading, and that the result's class ignores."""
     labels_words = config.keys() & {"cls_token", "mask_token"}
     undecided = labels_words and not config.get("add_prefix_space")

@@ -34,11 +34,7 @@ def splitter_of(bpe: Anatomy) -> Splitter:
     """The base's own split, and for SentencePiece's kind also the one that it was trained with."""
     if bpe.byte_level:
         return splitter_for(bpe.tokenizer)
-    own = [bpe.tokenizer.pre_tokenizer] if bpe.tokenizer.pre_tokenizer else []
-    pipeline = Tokenizer(models.BPE())
-    pipeline.normalizer = bpe.tokenizer.normalizer
-    pipeline.pre_tokenizer = pre_tokenizers.Sequence([*own, implied_split(bpe)])
-    return splitter_for(pipeline)
+    return _splitter_with(bpe, _implied_pattern(bpe))
 
 
 def splitter_for_learning(bpe: Anatomy) -> Splitter:
@@ -50,16 +46,21 @@ def splitter_for_learning(bpe: Anatomy) -> Splitter:
         "digit split, as happens in transformers 5. New tokens keep them apart too. To get that "
         "split back, pass the original model's Hub name or files.",
         TokenizerWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
+    return _splitter_with(bpe, number)
+
+
+def _splitter_with(bpe: Anatomy, pattern: str) -> Splitter:
+    """The base's pipeline, and then a further split."""
+    own = [bpe.tokenizer.pre_tokenizer] if bpe.tokenizer.pre_tokenizer else []
     pipeline = Tokenizer(models.BPE())
     pipeline.normalizer = bpe.tokenizer.normalizer
-    numbers = pre_tokenizers.Split(Regex(number), "isolated")
-    pipeline.pre_tokenizer = pre_tokenizers.Sequence([bpe.tokenizer.pre_tokenizer, numbers])
+    pipeline.pre_tokenizer = pre_tokenizers.Sequence([*own, _split(pattern)])
     return splitter_for(pipeline)
 
 
-def implied_split(bpe: Anatomy) -> pre_tokenizers.Split:
+def _implied_pattern(bpe: Anatomy) -> str:
     """The finest of SentencePiece's training splits that this vocabulary keeps to.
 
     SentencePiece divides text at spaces, between letters and signs and perhaps between digits
@@ -70,12 +71,12 @@ def implied_split(bpe: Anatomy) -> pre_tokenizers.Split:
     tokens = [token for token in bpe.vocab if len(token) > 1 and bpe.is_ordinary(token)]
     joins_digits = any(re.search(r"\d\d", token) for token in tokens)
     digits = rf"{space}*\p{{N}}+" if joins_digits else r"\p{N}"
-    by_kind = _split(rf"{space}*[\p{{L}}\p{{M}}]+|{digits}|{space}*{sign}+|{space}+|\n+")
-    sample = tokens[:: len(tokens) // 5000 + 1]
-    cut = sum(len(by_kind.pre_tokenize_str(token)) > 1 for token in sample)
+    by_kind = rf"{space}*[\p{{L}}\p{{M}}]+|{digits}|{space}*{sign}+|{space}+|\n+"
+    split, sample = _split(by_kind), tokens[:: len(tokens) // 5000 + 1]
+    cut = sum(len(split.pre_tokenize_str(token)) > 1 for token in sample)
     if cut <= _TOLERATED_SHARE_OF_CUT_TOKENS * len(sample):
         return by_kind
-    return _split(rf"{space}*(?:(?!{space})[^\n])+|{space}+|\n+")
+    return rf"{space}*(?:(?!{space})[^\n])+|{space}+|\n+"
 
 
 def _split(pattern: str) -> pre_tokenizers.Split:

@@ -1,7 +1,7 @@
 """A corpus's words as an existing tokenizer encodes them."""
 
-import itertools
-from collections.abc import Iterator
+from array import array
+from itertools import pairwise
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -11,11 +11,9 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.splits import spell
 from hf_compress_bpe.training.symbols import symbols_in, to_sequences
-
-# An Encoding takes about a kilobyte, however short its word.
-_BYTES_PER_BATCH = 200_000
 
 
 def tokens_for(bpe: Anatomy, *texts: Words) -> list[str]:
@@ -53,23 +51,11 @@ def _as_learned(bpe: Anatomy, tokens: list[str]) -> Vocabulary | None:
 
 
 def _encode_with_tokenizers(words: Words, merger: Tokenizer, byte_level: bool) -> Sequences:
-    symbols, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
-    for batch in _spelled_batches(words, byte_level):
-        ids = [encoding.ids for encoding in merger.encode_batch_fast(batch)]
-        symbols.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
-        lengths.append(np.fromiter(map(len, ids), np.int64))
-    bounds = bounds_of(np.concatenate(lengths))
-    return Sequences(np.concatenate(symbols), bounds, words.counts, words.holders)
-
-
-def _spelled_batches(words: Words, byte_level: bool) -> Iterator[list[str]]:
-    starts = np.searchsorted(words.bounds, range(0, words.bounds[-1], _BYTES_PER_BATCH))
-    for first, stop in itertools.pairwise(np.unique([*starts, len(words.counts)])):
-        bounds = words.bounds[first : stop + 1]
-        content = words.data[bounds[0] : bounds[-1]].tobytes()
-        spans = itertools.pairwise((bounds - bounds[0]).tolist())
-        if byte_level:
-            spelled = spell(content)
-            yield [spelled[start:end] for start, end in spans]
-        else:
-            yield [content[start:end].decode() for start, end in spans]
+    content, as_text = words.content.tobytes(), spell if byte_level else bytes.decode
+    spelled = (as_text(content[start:end]) for start, end in pairwise(words.bounds.data))
+    symbols, lengths = array("i"), array("q")
+    for ids in ids_of(merger, spelled):
+        symbols.extend(ids)
+        lengths.append(len(ids))
+    bounds = bounds_of(np.asarray(lengths))
+    return Sequences(np.asarray(symbols), bounds, words.counts, words.holders)

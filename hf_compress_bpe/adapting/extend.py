@@ -1,8 +1,8 @@
 """`extend`: more merges for an existing tokenizer, learned from where its own leave off."""
 
-import gc
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +11,9 @@ from tokenizers import Tokenizer
 from hf_compress_bpe.adapting.base import Base, load_base
 from hf_compress_bpe.adapting.base_split import splitter_for_learning
 from hf_compress_bpe.adapting.base_words import encode_words, tokens_for
-from hf_compress_bpe.adapting.options import ExtendOptions
+from hf_compress_bpe.adapting.options import AdaptOptions, ExtendOptions
 from hf_compress_bpe.adapting.result import AdaptedResult
+from hf_compress_bpe.adapting.summary import tokens_added
 from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.words import Words
@@ -46,26 +47,24 @@ def extend(options: ExtendOptions) -> AdaptedResult:
     settings.warn_of_idle_options()
     folder = inputs.checked_folder(options.output, overwrite=options.overwrite)
     base = load_base(options.tokenizer, "extended", settings.resources, kept_tokens=MAX_VOCAB_SIZE)
-    result = extended(base, inputs, settings, options.new_tokens, options.keep_ascii)
+    result = extended(base, inputs, settings, options)
     del base  # which leaves its memory for saving
-    gc.collect()  # the blueprint holds the base, and refers to itself
     release_free_memory()
-    added = result.record["vocab_size"] - result.record["changes"]["base_vocab_size"]
     what = "Leaving ASCII alone, added" if options.keep_ascii else "Added"
-    warn_if_short(added, options.new_tokens, result.record["corpus"], what)
+    warn_if_short(tokens_added(result.record), options.new_tokens, result.record["corpus"], what)
     if folder:
         save_to_checked_folder(result, folder, overwrite=options.overwrite)
     return result
 
 
 def extended(
-    base: Base, inputs: Inputs, settings: Settings, new_tokens: int, keep_ascii: bool
+    base: Base, inputs: Inputs, settings: Settings, options: ExtendOptions | AdaptOptions
 ) -> AdaptedResult:
     """The corpus ends with this call."""
-    size = min(base.bpe.size + new_tokens, MAX_VOCAB_SIZE)
+    size = min(base.bpe.size + options.new_tokens, MAX_VOCAB_SIZE)
     settings = settings.under_rules_of(base.config)
     settings = replace(settings, vocab_size=size, resources=base.resources)
-    blueprint = Extension(base.bpe, keep_ascii, settings.resources.threads)
+    blueprint = Extension(base.bpe, options.keep_ascii, settings.resources.threads)
     job = Job.reading(inputs, blueprint, settings)
     draft = learn(job)
 
@@ -80,8 +79,8 @@ def extended(
     }
     own = settings.values_of(ExtendOptions)
     recorded = {
-        "new_tokens": new_tokens,
-        "keep_ascii": keep_ascii,
+        "new_tokens": options.new_tokens,
+        "keep_ascii": options.keep_ascii,
         **{name: value for name, value in settings.to_record(()).items() if name in own},
         **settings.rules(),
     }
@@ -89,9 +88,13 @@ def extended(
 
 
 class Extension(Blueprint):
+    """Merging starts where the base's merges leave off."""
+
     def __init__(self, bpe: Anatomy, keep_ascii: bool, threads: int) -> None:
         refuse_new_tokens_among_timestamps(bpe)
-        super().__init__(splitter_for_learning(bpe), list(bpe.added), (), (), self._appended)
+        # A bound method would make a cycle, which would keep the base in memory.
+        assemble = partial(_appended, bpe)
+        super().__init__(splitter_for_learning(bpe), list(bpe.added), (), (), assemble)
         self._bpe, self._keep_ascii, self._threads = bpe, keep_ascii, threads
         self.text_of = bpe.bytes_of
 
@@ -106,7 +109,7 @@ class Extension(Blueprint):
         apart = frozenset(index for index, token in checked if bpe.bytes_of(token).isascii())
         barred = [index for index in apart if tokens[index] not in bpe.vocab]
         training, stream = (
-            cut_out(encode_words(bpe, each, tokens, self._threads), barred)
+            _cut_out(encode_words(bpe, each, tokens, self._threads), barred)
             for each in (words, validation)
         )
         return Start(tokens, training, stream, apart, extra=len(tokens) - bpe.size)
@@ -119,22 +122,22 @@ class Extension(Blueprint):
         least = max(settings.min_frequency * unit, 1)
         characters = {character: count for character, count in uses if count >= least}
         places = settings.vocab_size - self._bpe.size
-        chosen, merges = share_places(self._bpe, vocabulary, characters, places)
+        chosen, merges = _share_places(self._bpe, vocabulary, characters, places)
         return draft.keeping([*starting[:old], *chosen, *map("".join, merges)])
 
-    def _appended(self, ids: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
-        bpe = self._bpe
-        new = enumerate((token for token in ids if token not in bpe.vocab), bpe.size)
-        vocab = {**bpe.vocab, **{token: index for index, token in new}}
-        merges = [*bpe.merges, *merges]
-        extended = bpe.rebuild(vocab, merges)
-        if _is_pruned(bpe):
-            # A new token can be the step that an old one lacked. tiktoken would take that step.
-            ordinary = list(filter(bpe.is_ordinary, vocab))
-            while joins := missing_joins(extended, ordinary):
-                merges = sorted([*merges, *joins], key=lambda merge: vocab["".join(merge)])
-                extended = bpe.rebuild(vocab, merges)
-        return extended
+
+def _appended(bpe: Anatomy, ids: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
+    new = enumerate((token for token in ids if token not in bpe.vocab), bpe.size)
+    vocab = {**bpe.vocab, **{token: index for index, token in new}}
+    merges = [*bpe.merges, *merges]
+    extended = bpe.rebuild(vocab, merges)
+    if _is_pruned(bpe):
+        # A new token can be the step that an old one lacked. tiktoken would take that step.
+        ordinary = list(filter(bpe.is_ordinary, vocab))
+        while joins := missing_joins(extended, ordinary):
+            merges = sorted([*merges, *joins], key=lambda merge: vocab["".join(merge)])
+            extended = bpe.rebuild(vocab, merges)
+    return extended
 
 
 def _is_pruned(bpe: Anatomy) -> bool:
@@ -150,7 +153,7 @@ def _is_pruned(bpe: Anatomy) -> bool:
     )
 
 
-def share_places(
+def _share_places(
     bpe: Anatomy, learned: Vocabulary, characters: Mapping[str, float], places: int
 ) -> tuple[list[str], list[SpelledMerge]]:
     """The `characters` and the first merges that save the most tokens in `places` new tokens.
@@ -179,7 +182,7 @@ def share_places(
     return [*chosen, *spare], merges
 
 
-def cut_out(sequences: Sequences, ids: list[int]) -> Sequences:
+def _cut_out(sequences: Sequences, ids: list[int]) -> Sequences:
     """Remove these ids, dividing their words so that nothing merges across the gap."""
     gaps = np.flatnonzero(np.isin(sequences.symbols, ids))
     if not len(gaps):

@@ -1,23 +1,19 @@
 """`train(like=...)`: a new vocabulary inside an existing tokenizer's pipeline."""
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tokenizers import AddedToken, Tokenizer
 
-from hf_compress_bpe.adapting.base import load_base
+from hf_compress_bpe.adapting.base import fault_once_saved, load_base
 from hf_compress_bpe.adapting.base_split import splitter_for_learning
+from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import (
     Anatomy,
     SpelledMerge,
     refuse_new_tokens_among_timestamps,
 )
-from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.splits import ALPHABET
-from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.options import SpecialTokenOptions
 from hf_compress_bpe.training.special_tokens import further_specials
@@ -40,11 +36,14 @@ def blueprint_like(tokenizer: Any, given: SpecialTokenOptions, resources: Resour
     def assemble(vocab: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
         built = bpe.rebuild(vocab, merges)
         built.add_special_tokens([AddedToken(token, special=True) for token in further])
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in folder_files(built, config, {}).items():
-                Path(folder, name).write_bytes(content)
-            verify_folder(Path(folder), built)
+        if fault := fault_once_saved(built, config):
+            raise UsageError(
+                f"The new tokenizer cannot be used: {fault}. Check that every special token in "
+                "the base's tokenizer_config.json is in its vocabulary."
+            )
         return built
 
-    plain = Blueprint(splitter, markers, first_tokens, alphabet, assemble, config)
-    return replace(plain, text_of=bpe.bytes_of, whole_words=bool(bpe.model.get("ignore_merges")))
+    whole = bool(bpe.model.get("ignore_merges"))
+    return Blueprint(
+        splitter, markers, first_tokens, alphabet, assemble, config, bpe.bytes_of, whole_words=whole
+    )

@@ -1,4 +1,4 @@
-"""A result that knows what changed."""
+"""What `extend` and `shrink` return: a tokenizer, and how it differs from its base."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +11,8 @@ from hf_compress_bpe.adapting.summary import summarize_tokenizer
 from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.memory import release_free_memory
+from hf_compress_bpe.scores.stats import ratio
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import ID_MAP_FILE, json_bytes
 from hf_compress_bpe.tokenizer.verify import verify_folder
 from hf_compress_bpe.training.record import (
@@ -89,9 +91,8 @@ def _training_changes(texts: Sequence[str], old: Tokenizer, new: Tokenizer) -> d
     figures: dict[str, Any] = {}
     survivors = []
     for when, tokenizer in (("before", old), ("after", new)):
-        ids = [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-        tokens = sum(map(len, ids))
-        figures[f"training_bytes_per_token_{when}"] = size / tokens if tokens else None
+        ids = list(ids_of(tokenizer, texts))
+        figures[f"training_bytes_per_token_{when}"] = ratio(size, sum(map(len, ids)))
         decoded = tokenizer.decode_batch(ids, skip_special_tokens=False)
         survivors.append({text for text, back in zip(texts, decoded, strict=True) if text == back})
     return {**figures, "training_new_round_trip_failures": len(survivors[0] - survivors[1])}

@@ -4,9 +4,8 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from hf_compress_bpe.adapting.base import load_base
+from hf_compress_bpe.adapting.base import Base, load_base
 from hf_compress_bpe.adapting.base_split import splitter_of
 from hf_compress_bpe.adapting.base_words import encode_words, tokens_for
 from hf_compress_bpe.adapting.options import ShrinkOptions
@@ -37,28 +36,28 @@ def shrink(options: ShrinkOptions) -> AdaptedResult:
     inputs = Inputs.of(options.data, settings)
     settings.warn_of_idle_options()
     folder = inputs.checked_folder(options.output, overwrite=options.overwrite)
-    result = _shrunk(options.tokenizer, inputs, settings)
+    base = load_base(options.tokenizer, "shrunk", settings.resources, options.vocab_size)
+    result = _shrunk(base, inputs, replace(settings, resources=base.resources))
+    del base  # which leaves its memory for saving
     if folder:
         save_to_checked_folder(result, folder, overwrite=options.overwrite)
     return result
 
 
-def _shrunk(tokenizer: Any, inputs: Inputs, settings: Settings) -> AdaptedResult:
-    """The base and the corpus end with this call, which leaves their memory for saving."""
-    base = load_base(tokenizer, "shrunk", settings.resources, kept_tokens=settings.vocab_size)
-    settings = replace(settings, resources=base.resources)
+def _shrunk(base: Base, inputs: Inputs, settings: Settings) -> AdaptedResult:
+    """The corpus ends with this call."""
     bpe, vocab_size = base.bpe, settings.vocab_size
     if vocab_size > len(bpe.vocab):
         raise UsageError(
             f"{option('vocab_size')} is {vocab_size:,}, but the tokenizer has only "
             f"{len(bpe.vocab):,} tokens. Ask for fewer, or use extend."
         )
-    require_room(vocab_size, len(required_tokens(bpe)))
+    require_room(vocab_size, len(_required_tokens(bpe)))
     corpus = gather(inputs, counting_for(splitter_of(bpe), list(bpe.added), settings))
     words = corpus.selection.words
     tokens = tokens_for(bpe, words)
     uses = token_uses(encode_words(bpe, words, tokens, settings.resources.threads), len(tokens))
-    kept = best_tokens(bpe, dict(zip(tokens, uses.tolist(), strict=True)), vocab_size)
+    kept = _best_tokens(bpe, dict(zip(tokens, uses.tolist(), strict=True)), vocab_size)
     release_free_memory()
 
     merges = [(a, b) for a, b in bpe.merges if a in kept and b in kept and a + b in kept]
@@ -73,7 +72,7 @@ def _shrunk(tokenizer: Any, inputs: Inputs, settings: Settings) -> AdaptedResult
     return AdaptedResult("shrink", base, shrunk, corpus, recorded, changes)
 
 
-def required_tokens(bpe: Anatomy) -> set[str]:
+def _required_tokens(bpe: Anatomy) -> set[str]:
     """What must stay for every text to survive a round trip and every template to work."""
     characters = {token for token in bpe.vocab if len(token) == 1}
     if bpe.byte_fallback and all(token in bpe.vocab for token in FALLBACK_TOKENS):
@@ -110,7 +109,7 @@ def _merge_until_two(token: str, ranks: Mapping[SpelledMerge, int]) -> list[str]
     return pieces
 
 
-def best_tokens(bpe: Anatomy, uses: Mapping[str, float], size: int) -> set[str]:
+def _best_tokens(bpe: Anatomy, uses: Mapping[str, float], size: int) -> set[str]:
     """The `size` tokens that save the most, given how often the corpus `uses` each.
 
     A merge saves one token each time it fires, whether its result stays or is merged further.
@@ -129,7 +128,7 @@ def best_tokens(bpe: Anatomy, uses: Mapping[str, float], size: int) -> set[str]:
     last_id = dict(bpe.vocab)
     for token in reversed(longest_first):
         last_id[token] = max(last_id[piece] for piece in (token, *parts[token]))
-    required = required_tokens(bpe)
+    required = _required_tokens(bpe)
     optional = sorted(
         bpe.vocab.keys() - required,
         key=lambda token: (-saving[token], last_id[token], len(token), bpe.vocab[token]),

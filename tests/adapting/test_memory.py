@@ -56,6 +56,7 @@ def size_of(folder):
     return Tokenizer.from_file(str(Path(folder, "tokenizer.json"))).get_vocab_size()
 
 
+@pytest.mark.slow
 def test_extend_is_refused_first_and_fits_in_the_budget_that_it_names(workplace, tmp_path):
     arguments, output = "extend base.json text.txt --new-tokens 100", tmp_path / "out"
     (refusal,) = run_within("800MB", arguments, output, workplace).splitlines()
@@ -65,6 +66,7 @@ def test_extend_is_refused_first_and_fits_in_the_budget_that_it_names(workplace,
     assert size_of(output) == TOKENS + 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["shrink base.json", "train --like base.json"])
 def test_a_small_result_from_a_large_base_fits_in_the_least_budget(workplace, tmp_path, command):
     run_within("800MB", f"{command} text.txt --vocab-size 2000", tmp_path, workplace)

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCa
 from transformers.utils import cached_file
 
 from hf_compress_bpe.adapting.base import public_name
+from hf_compress_bpe.adapting.model.embeddings import lacks_rows
+from hf_compress_bpe.adapting.model.result import AdaptedModel
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.hub.readme import split_card, value_of, values_of
 from hf_compress_bpe.hub_replies import rate_limit
@@ -25,9 +28,11 @@ _OTHER_KINDS = "For other models, use extend and resize_embeddings, and train th
 
 
 class BaseModel:
-    """A folder, a Hub name or a model object, which is never changed."""
+    """A folder, a Hub name, a model object or an earlier result, which is never changed."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, tokenizer: Any) -> None:
+        if isinstance(spec, AdaptedModel):
+            spec, tokenizer = spec.model, spec if tokenizer is None else tokenizer
         self._object = None if isinstance(spec, str | os.PathLike) else spec
         self.folder: Path | None = None
         if self._object is None:
@@ -49,30 +54,16 @@ class BaseModel:
                 f"Expected a transformers model, a folder or a Hub name; got {type(spec).__name__}."
             )
         self._require_causal()
+        self.tokenizer = self._own_tokenizer() if tokenizer is None else tokenizer
+        self.public_name = public_name(self._source) if self._source else None
 
-    @property
-    def context(self) -> int | None:
-        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
-
+    @cached_property
     def outline(self) -> Any:
         """The model's shapes and type of number, without its weights."""
         if self._object is not None:
             return self._object
         with _explaining(self.name), torch.device("meta"):
             return AutoModelForCausalLM.from_config(copy.deepcopy(self.config))
-
-    @property
-    def public_name(self) -> str | None:
-        """A Hub name or a bare folder name."""
-        return public_name(self._source) if self._source else None
-
-    def own_tokenizer(self) -> str:
-        if not self._source:
-            raise UsageError(f"The model has no folder or name. Pass its {option('tokenizer')}.")
-        folder = self.folder
-        if folder and folder.is_dir() and not any((folder / n).exists() for n in TOKENIZER_FILES):
-            raise UsageError(f"{self.name} holds no tokenizer. Pass its {option('tokenizer')}.")
-        return self._source
 
     def licence(self) -> dict[str, str | list[str]]:
         """As the metadata of the base's card has it. A link to one of its own files is left out."""
@@ -97,17 +88,16 @@ class BaseModel:
                 f"{self.name} takes more than text, but the result is saved without a processor. "
                 "Load that from the base, and give it the new tokenizer.",
                 TokenizerWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def refuse_to_replace(self, output: Path) -> None:
         if self.folder and output.resolve() == self.folder.resolve():
             raise UsageError(f"{output} is the base model's own folder. Choose another output.")
 
-    def require_rows_for(self, bpe: Anatomy, outline: Any) -> None:
-        rows = len(outline.get_input_embeddings().weight)
-        lacks_rows = any(at >= rows for token, at in bpe.vocab.items() if token not in bpe.added)
-        if lacks_rows or is_beyond_padding(rows, bpe.size):
+    def require_rows_for(self, bpe: Anatomy) -> None:
+        rows = len(self.outline.get_input_embeddings().weight)
+        if lacks_rows(rows, bpe) or is_beyond_padding(rows, bpe.size):
             raise UsageError(
                 f"{self.name} has {rows:,} embeddings, but the tokenizer has {bpe.size:,} tokens. "
                 f"Pass the one that the model was trained with as {option('tokenizer')}."
@@ -158,6 +148,14 @@ class BaseModel:
             )
         self.folder = path
         return str(path), None
+
+    def _own_tokenizer(self) -> str:
+        if not self._source:
+            raise UsageError(f"The model has no folder or name. Pass its {option('tokenizer')}.")
+        folder = self.folder
+        if folder and folder.is_dir() and not any((folder / n).exists() for n in TOKENIZER_FILES):
+            raise UsageError(f"{self.name} holds no tokenizer. Pass its {option('tokenizer')}.")
+        return self._source
 
     def _require_causal(self) -> None:
         config = self.config

@@ -10,8 +10,10 @@ import torch
 
 from hf_compress_bpe.adapting.model.plan import Plan
 from hf_compress_bpe.adapting.model.self_written import TEXTS_PER_BATCH
+from hf_compress_bpe.adapting.options import MOST_FIT_TOKENS, AdaptOptions
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.memory import parse_size
 
 # The libraries, the sample of text and the tokenizers.
 _HOST_BYTES = 1_000_000_000
@@ -37,15 +39,10 @@ def chosen_device(asked: Any) -> torch.device:
     return device
 
 
-def require_room(
-    outline: Any,
-    name: str,
-    device: torch.device,
-    plan: Plan,
-    new_tokens: int,
-    max_memory: int | None,
-) -> None:
+def require_room(outline: Any, name: str, device: torch.device, options: AdaptOptions) -> None:
     """Refuse a model that would not fit. `outline` needs no weights."""
+    max_memory = None if options.max_memory is None else parse_size(options.max_memory)
+    plan = Plan.of(options.fit_tokens or MOST_FIT_TOKENS * options.new_tokens, outline.config)
     stored = sum(weight.nbytes for weight in outline.parameters())
     number = 4 if device.type == "cpu" else outline.dtype.itemsize
     rows, width = outline.get_input_embeddings().weight.shape
@@ -57,7 +54,7 @@ def require_room(
     working = (
         sum(weight.numel() for weight in outline.parameters()) * number
         + max(fitting, scoring, writing)
-        + _COPIES_OF_ROWS * new_tokens * width * 4
+        + _COPIES_OF_ROWS * options.new_tokens * width * 4
     )
     # The stored weights are read once more when the saved folder is checked.
     on_host = _HOST_BYTES + stored + (stored if device.type == "cuda" else working)

@@ -52,7 +52,7 @@ def resize_embeddings(
     rows = _padded(new.size, old.size, old_rows, pad_to_multiple_of)
     _check_timestamps(model, timestamps_of(old, old_rows), timestamps_of(new, rows))
     id_map = {index: new.vocab[token] for token, index in old.vocab.items() if token in new.vocab}
-    settings = renumbered_settings(model, id_map, old.size)
+    settings = _renumbered_settings(model, id_map, old.size)
     pieces = old_pieces(old, new, old_rows)
     moved = {before: after for before, after in id_map.items() if before < old_rows}
     old_padding = model.get_input_embeddings().padding_idx
@@ -84,13 +84,17 @@ def _checked_rows(model: Any, old: Anatomy) -> int:
                 "The model's embeddings are offloaded or quantized. Load it in floating point, "
                 "resize it, save it, and quantize that."
             )
-    # An added token may lack a row, as bart-large-cnn's <mask> does.
-    if any(index >= len(weight) for token, index in old.vocab.items() if token not in old.added):
+    if lacks_rows(len(weight), old):
         raise UsageError(
             f"The model has {len(weight):,} embeddings, but old_tokenizer has {old.size:,} tokens. "
             "Pass the tokenizer that the model was trained with first, and resize only once."
         )
     return len(weight)
+
+
+def lacks_rows(rows: int, bpe: Anatomy) -> bool:
+    """An added token may do without a row, as bart-large-cnn's <mask> does."""
+    return any(index >= rows for token, index in bpe.vocab.items() if token not in bpe.added)
 
 
 def _check_timestamps(model: Any, before: list[str | None], after: list[str | None]) -> None:
@@ -174,7 +178,7 @@ def _fill(
         rows[index] = before[old_ids].float().mean(0) if old_ids else mean
 
 
-def renumbered_settings(
+def _renumbered_settings(
     model: Any, id_map: Mapping[int, int], old_size: int
 ) -> list[tuple[Any, str, Any]]:
     """Each config, setting and new value. Changes nothing, so that a refusal leaves no damage."""
@@ -195,7 +199,8 @@ def renumbered_settings(
         return True
 
     changes = []
-    for config in (*_with_parts(model.config), getattr(model, "generation_config", None)):
+    generation = getattr(model, "generation_config", None)
+    for config in (model.config, model.config.get_text_config(), generation):
         for name, value in vars(config).items() if config is not None else ():
             if value is None:
                 continue
@@ -218,10 +223,3 @@ def renumbered_settings(
                 ) from None
             changes.append((config, name, new))
     return changes
-
-
-def _with_parts(config: Any) -> Iterator[Any]:
-    yield config
-    text_config = config.get_text_config()
-    if text_config is not config:
-        yield text_config

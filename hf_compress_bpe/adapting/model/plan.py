@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from hf_compress_bpe.adapting.options import LEAST_FIT_TOKENS, MOST_FIT_TOKENS, SHORTEST_USEFUL_FIT
 
@@ -34,6 +35,10 @@ class Plan:
     fit_tokens: int
     # The most tokens that the model reads at once, if it has a limit.
     context: int | None
+
+    @classmethod
+    def of(cls, fit_tokens: int, config: Any) -> "Plan":
+        return cls(fit_tokens, getattr(config.get_text_config(), "max_position_embeddings", None))
 
     @property
     def window(self) -> int:

@@ -1,7 +1,7 @@
 """Text as a model reads it: the windows that it is fitted on, and what a text costs it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,16 +11,17 @@ from torch.nn import functional
 
 from hf_compress_bpe.adapting.model.plan import GENERAL_SHARE, MOST_PASSES, Plan
 from hf_compress_bpe.progress import Advance
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import token_in_role
 
 IGNORED = -100
-_TEXTS_PER_BATCH = 64
-
 # Windows are drawn from this many times their text, so that they come from many documents.
 _SPREAD = 50
 
 
 class Reader(NamedTuple):
+    """A tokenizer as a model reads through it."""
+
     tokenizer: Tokenizer
     # The id that comes before each text, so that the model also predicts the text's first token.
     start: int
@@ -31,14 +32,8 @@ class Reader(NamedTuple):
         start = tokenizer.token_to_id(named) if named else tokenizer.encode("\n").ids[-1]
         return cls(tokenizer, start)
 
-    def ids(self, texts: Sequence[str]) -> Iterator[list[int]]:
-        for at in range(0, len(texts), _TEXTS_PER_BATCH):
-            batch = texts[at : at + _TEXTS_PER_BATCH]
-            encodings = self.tokenizer.encode_batch_fast(batch, add_special_tokens=False)
-            yield from (encoding.ids for encoding in encodings)
 
-
-def nats(model: Any, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+def nats(model: Any, inputs: Tensor, targets: Tensor) -> Tensor:
     """The summed loss, without the targets that are `IGNORED`."""
     logits = model(input_ids=inputs.to(model.device), use_cache=False).logits
     return functional.cross_entropy(
@@ -55,7 +50,7 @@ def bits_per_byte(
 ) -> float:
     """Each text is read by itself, and each of its tokens is predicted once."""
     total = size = 0.0
-    for text, ids in zip(texts, reader.ids(texts), strict=True):
+    for text, ids in zip(texts, ids_of(reader.tokenizer, texts), strict=True):
         row = torch.tensor([[reader.start, *ids]])
         for at in range(0, len(ids), window):
             piece = row[:, at : at + window + 1]
@@ -77,10 +72,8 @@ def mixed_windows(
     windows = torch.empty(count, plan.window + 1, dtype=torch.long)
     windows[~is_general] = _drawn(pool, count - len(places), generator)
     for turn, texts in enumerate(general):
-        if wanted := len(own_places := places[turn :: len(general)]):
-            windows[own_places] = _drawn(
-                _cut(reader, texts, plan.window, wanted), wanted, generator
-            )
+        if wanted := len(theirs := places[turn :: len(general)]):
+            windows[theirs] = _drawn(_cut(reader, texts, plan.window, wanted), wanted, generator)
     return windows
 
 
@@ -93,12 +86,12 @@ def inputs_and_targets(windows: Tensor, start: int) -> tuple[Tensor, Tensor]:
 def _cut(reader: Reader, texts: Sequence[str], length: int, wanted: int) -> Tensor:
     """Each window is the start token and `length` more."""
     rows, tokens = [], 0
-    for ids in reader.ids(texts):
+    for ids in ids_of(reader.tokenizer, texts):
         rows.append(torch.tensor([*ids, reader.start]))
         if (tokens := tokens + len(ids) + 1) >= _SPREAD * wanted * length:
             break
     stream = torch.cat([*rows, torch.full([-tokens % length], reader.start)]).view(-1, length)
-    return torch.nn.functional.pad(stream, (1, 0), value=reader.start)
+    return functional.pad(stream, (1, 0), value=reader.start)
 
 
 def _drawn(pool: Tensor, count: int, generator: torch.Generator) -> Tensor:

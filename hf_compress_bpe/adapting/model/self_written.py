@@ -9,6 +9,7 @@ from jinja2 import TemplateError
 
 from hf_compress_bpe.adapting.model.reader import Reader
 from hf_compress_bpe.progress import Advance
+from hf_compress_bpe.tokenizer.encoders import ids_of
 
 TEXTS_PER_BATCH = 48
 _QUESTION = "\0question\0"
@@ -46,9 +47,8 @@ def chat_opening(tokenizer: Any) -> str | None:
     """What the template of a transformers tokenizer writes before the user's first words."""
     with suppress(TemplateError, TypeError, ValueError):  # No template, or one for other messages.
         chat = [{"role": "user", "content": _QUESTION}]
-        opening, question, _ = tokenizer.apply_chat_template(chat, tokenize=False).partition(
-            _QUESTION
-        )
+        rendered = tokenizer.apply_chat_template(chat, tokenize=False)
+        opening, question, _ = rendered.partition(_QUESTION)
         return opening if question else None
     return None
 
@@ -56,7 +56,7 @@ def chat_opening(tokenizer: Any) -> str | None:
 def _prompts(
     reader: Reader, chat_opening: str | None, count: int, length: int
 ) -> Iterator[torch.Tensor]:
-    chat = next(reader.ids([chat_opening or ""]))
+    chat = next(ids_of(reader.tokenizer, [chat_opening or ""]))
     chat = chat if chat[:1] == [reader.start] else [reader.start, *chat]
     chats = count // 2 if chat_opening and len(chat) <= length // 2 else 0
     firsts = torch.randint(reader.tokenizer.get_vocab_size(), (count - chats, 1))

@@ -28,7 +28,7 @@ from transformers import (
 )
 
 from hf_compress_bpe.adapting.model import devices, run
-from hf_compress_bpe.adapting.model.plan import Plan
+from hf_compress_bpe.adapting.options import AdaptOptions
 from tests.support import tiny_models
 
 QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}
@@ -499,9 +499,9 @@ def test_mistakes_are_refused_before_any_text_is_read(base, tokenizer, unread, t
 
 def test_a_model_that_is_too_large_for_the_gpu_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000, 10**10))
-    plan, gpu = Plan(4000, 64), torch.device("cuda")
+    options, gpu = AdaptOptions("m", [], 10), torch.device("cuda")
     with pytest.raises(hcb.UsageError, match="on cuda, which has 1.0 KB free.*device='cpu'"):
-        devices.require_room(tiny_models.build("tied", 403), "m", gpu, plan, 10, None)
+        devices.require_room(tiny_models.build("tied", 403), "m", gpu, options)
 
 
 def test_seven_billion_parameters_in_bfloat16_are_allowed_on_a_24_gb_gpu(monkeypatch):
@@ -510,7 +510,8 @@ def test_seven_billion_parameters_in_bfloat16_are_allowed_on_a_24_gb_gpu(monkeyp
 
     def require_room(free):
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, free))
-        devices.require_room(outline, "m", torch.device("cuda"), Plan(400_000, 4096), 1000, 10**11)
+        options = AdaptOptions("m", [], 1000, max_memory="100GB")
+        devices.require_room(outline, "m", torch.device("cuda"), options)
 
     require_room(23 * 10**9)
     with pytest.raises(hcb.UsageError, match="larger GPU"):
