@@ -14,19 +14,16 @@ from pathlib import Path
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.splits import unspell
 
 BASES = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 
 
-def ids_of(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
-    return [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-
-
 def score(tokenizer: Tokenizer, texts: Sequence[str]) -> tuple[float, set[int]]:
     """Bytes per token, and which texts do not survive a round trip."""
-    ids = ids_of(tokenizer, texts)
+    ids = list(ids_of(tokenizer, texts))
     decoded = tokenizer.decode_batch(ids, skip_special_tokens=False)
     failures = {at for at, text in enumerate(texts) if decoded[at] != text}
     return sum(len(text.encode()) for text in texts) / sum(map(len, ids)), failures
@@ -111,7 +108,7 @@ def extend_rows(
         "`extend --objective code-length`": run(train, *extend, "--objective", "code-length"),
         "`extend --keep-ascii`": run(train, *extend, "--keep-ascii"),
     }
-    old_failures, old_ascii = score(base, test)[1], ids_of(base, ascii_texts)
+    old_failures, old_ascii = score(base, test)[1], list(ids_of(base, ascii_texts))
     for method, (tokenizer, seconds) in methods.items():
         bytes_per_token, failures = score(tokenizer, test)
         new_ascii = ids_of(tokenizer, ascii_texts)

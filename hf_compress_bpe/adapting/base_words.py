@@ -8,8 +8,8 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.merging.encoder import encode
-from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
+from hf_compress_bpe.merging.encoder import apply_merges, listed_merges
+from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.splits import spell
@@ -27,27 +27,12 @@ def encode_words(bpe: Anatomy, words: Words, tokens: list[str], threads: int) ->
     if not len(words.counts):  # as a validation stream mostly is; an encoder is costly to build
         return Sequences(np.empty(0, np.int32), words.bounds, words.counts)
     ids = {token: index for index, token in enumerate(tokens)}
-    vocabulary = _as_learned(bpe, tokens)
-    if vocabulary is None:
+    if bpe.model.get("ignore_merges"):  # Our encoder, which is faster, applies merges alone.
         return _encode_with_tokenizers(words, bpe.merger(ids, bpe.merges), bpe.byte_level)
-    starting = to_sequences(words, vocabulary.tokens, byte_level=bpe.byte_level)
-    encoded = encode(starting, vocabulary, threads)
-    positions = np.array([ids[token] for token in vocabulary.tokens], np.int32)
-    return encoded._replace(symbols=positions[encoded.symbols])
-
-
-def _as_learned(bpe: Anatomy, tokens: list[str]) -> Vocabulary | None:
-    """Our encoder is several times faster, but needs one merge per token, parts first."""
-    if bpe.model.get("ignore_merges") or not bpe.merges:
-        return None
-    vocabulary = Vocabulary([token for token in tokens if len(token) == 1])
-    ids = vocabulary.ids()
-    for left, right in bpe.merges:
-        if left not in ids or right not in ids or left + right in ids:
-            return None
-        ids[left + right] = len(ids)
-        vocabulary.add(Merge(ids[left], ids[right], 0, 0.0, "base"))
-    return vocabulary
+    rows = [(ids[left], ids[right], ids[left + right]) for left, right in bpe.merges]
+    edges = [(ord(token[0]) % 256, ord(token[-1]) % 256) if token else (0, 0) for token in tokens]
+    merges = listed_merges(np.array(rows, np.int32).reshape(-1, 3), np.array(edges, np.uint8))
+    return apply_merges(to_sequences(words, tokens, byte_level=bpe.byte_level), merges, threads)
 
 
 def _encode_with_tokenizers(words: Words, merger: Tokenizer, byte_level: bool) -> Sequences:

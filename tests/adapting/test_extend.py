@@ -46,7 +46,8 @@ def gpt2(download):
 @pytest.mark.parametrize("objective", ["code-length", "frequency", "gzip", "zstd"])
 def test_the_guarantees(base, objective):
     before = base.to_str()
-    result = hcb.extend(base, prose(0), 50, objective=objective, candidates=6)
+    few = {"candidates": 6} if objective in ("gzip", "zstd") else {}
+    result = hcb.extend(base, prose(0), 50, objective=objective, **few)
     extended, old_merges = result.tokenizer, bases.merges_of(base)
 
     assert base.to_str() == before
@@ -76,12 +77,18 @@ def test_frequency_matches_a_naive_continuation(real_text):
     assert (bases.merges_of(extended), extended.get_vocab()) == (merges, vocab)
 
 
-def test_words_are_encoded_as_the_base_model_encodes_them(base, real_text):
-    bpe = Anatomy(base)
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_words_are_encoded_as_the_base_model_encodes_them(base, real_text, ignore_merges):
+    def change(document):
+        del document["model"]["merges"][::7]  # which leaves tokens that only a whole word reaches
+        document["model"]["ignore_merges"] = ignore_merges
+
+    bpe = Anatomy(bases.edited(base, change))
     words = splitter_of(bpe).pieces([real_text[4].encode(), prose(0)[0].encode()])
     tokens = tokens_for(bpe, words)
     encoded = encode_words(bpe, words, tokens, threads=2)
-    model = models.BPE({token: index for index, token in enumerate(tokens)}, bpe.merges)
+    vocab = {token: index for index, token in enumerate(tokens)}
+    model = models.BPE(vocab, bpe.merges, ignore_merges=ignore_merges)
     for span, ids in zip(pairwise(words.bounds), pairwise(encoded.bounds), strict=True):
         word = words.data[slice(*span)].tobytes()
         expected = model.tokenize(spell(word) if bpe.byte_level else word.decode())
@@ -190,6 +197,7 @@ def test_gpt2_takes_words_that_add_tokens_garbles(gpt2):
     assert result.to_transformers().eos_token_id == 50256
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:AutoTokenizer does not load")
 def test_smollm2_keeps_its_digits_step_and_gains_the_bytes_it_drops(download, tmp_path):
     from transformers import AutoTokenizer

@@ -145,6 +145,7 @@ def test_a_base_that_lost_nothing_learns_numbers(real_text, original, kind):
     assert " 2019" in learned(hcb.extend(base, TEXTS, 60), base)
 
 
+@pytest.mark.slow
 def test_smollm2_is_large_enough_to_tell_without_any_other_sign(download):
     path = download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json") / "tokenizer.json"
     base = Tokenizer.from_file(str(path))

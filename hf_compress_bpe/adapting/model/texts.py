@@ -15,6 +15,7 @@ from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.named import sources_or_row
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
+from hf_compress_bpe.counting.held_out import hold_out
 from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.sample import Sample
 from hf_compress_bpe.counting.sources import Inputs
@@ -143,10 +144,11 @@ def _owners_in(sample: Sample) -> Owners:
 
 
 def _divided(blocks: Owners, share: float, name: str) -> Texts:
-    """Hold out about this share of the blocks, and at least one."""
+    """Hold out about this share of the blocks, and at least one, but not all."""
     if len(blocks) < _FEWEST_BLOCKS:
         blocks = _passages(blocks, size_of(blocks), PASSAGE_BYTES)
     if len(blocks) < 2:
         raise UsageError(f"{name} is too short to hold any of it out. Pass more text.")
-    count = min(max(round(share * len(blocks)), 1), len(blocks) - 1)
-    return Texts(list(blocks)[count:], list(blocks)[:count], blocks)
+    count = max(round(share * len(blocks)), 1)
+    held_out = hold_out(blocks, count, limit=len(blocks) - 1, size_of=lambda _: 1)
+    return Texts(list(blocks)[len(held_out) :], held_out, blocks)
