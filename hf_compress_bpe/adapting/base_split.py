@@ -2,9 +2,8 @@
 
 SentencePiece's kind has no split at all. A byte-level base may have lost its digit split, since
 transformers 5 puts GPT-2's in its place, also in the files that it saves. A model that has only
-ever read single digits cannot read a new token for ` 2019`.
-
-Only digits are judged. That a vocabulary never joins some letters shows only what its text lacked.
+ever read single digits cannot read a new token for ` 2019`. Letters are not judged in this way:
+that a vocabulary never joins some shows only what its text lacked.
 """
 
 import re
@@ -21,7 +20,6 @@ from hf_compress_bpe.tokenizer.splits import spell
 
 # Llama's vocabulary has a few tokens that break its own rules.
 _TOLERATED_SHARE_OF_CUT_TOKENS = 0.005
-
 # GPT-2 joins a space to a digit within 100 merges, but a small vocabulary may never have met one.
 _CONCLUSIVE_MERGES, _CONCLUSIVE_MERGES_IF_REBUILT = 20_000, 1_000
 # No split in use has larger groups of digits.

@@ -88,7 +88,7 @@ def adapt(options: AdaptOptions) -> AdaptedModel:
 
 
 def _extension_settings(options: AdaptOptions) -> Settings:
-    """The text is held out already when the tokenizer is extended."""
+    """`adapt` holds text out itself, so the extension holds out no more."""
     memory = TrainOptions.max_memory if options.max_memory is None else options.max_memory
     given = options.part(TrainOptions, min_frequency=MIN_FREQUENCY, holdout=0.0, max_memory=memory)
     return Settings.of(without_preset(given))

@@ -14,7 +14,6 @@ from hf_compress_bpe.progress import Advance
 OWN_RATE, OFFSET_RATE, MAP_RATE, BLEND_RATE = 0.045, 0.1, 0.18, 0.03
 _ROWS_FOR_SPREAD = 4096
 _UNLIKELIEST_SHARE = 0.01
-
 _BETAS = (0.8, 0.99)
 _WARM_UP_STEPS = 4
 _FALLING_SHARE = 0.5

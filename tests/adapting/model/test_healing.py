@@ -143,10 +143,10 @@ def test_stop_strings_that_generate_would_look_for_in_the_prompt_are_refused(tok
     model, _ = scripted_model(tokenizer, "")
     inputs = hcb.heal_prompt(tokenizer, "- eggs\n")
     with pytest.raises(TypeError, match="tokenizer"):
-        model.generate(**inputs, stop_strings=["\n"], tokenizer=tokenizer)
+        model.generate(**inputs, stop_strings=["\n"], tokenizer=tokenizer, max_new_tokens=9)
     model.generation_config.stop_strings = ["\n"]
     with pytest.raises(ValueError, match="stop strings"):
-        model.generate(**inputs)
+        model.generate(**inputs, max_new_tokens=9)
     inputs = hcb.heal_prompt(tokenizer, "- eggs\n", stop_strings="\n")
     output = model.generate(**inputs, stop_strings=None, max_new_tokens=9)
     assert tokenizer.decode(output[0], skip_special_tokens=True).startswith("- eggs\n")
