@@ -20,6 +20,14 @@ def _is_unsafe(char: str) -> bool:
     return char in _BIDI_CONTROLS or unicodedata.category(char) in _UNSAFE_CATEGORIES
 
 
+def visible(text: str) -> str:
+    """Controls are escaped, and a leading combining mark gets a dotted circle to sit on."""
+    if len(text) == 1 and unicodedata.category(text) == "Cf":  # alone, it would show as nothing
+        return text.encode("unicode_escape").decode()
+    carrier = "◌" if text and unicodedata.category(text[0]).startswith("M") else ""
+    return carrier + printable(text)
+
+
 def wrapped(text: str, indent: str = "") -> str:
     """A paragraph for a terminal. Its lines after the first are indented."""
     return textwrap.fill(

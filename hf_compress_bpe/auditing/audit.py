@@ -14,13 +14,15 @@ from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import progress
+from hf_compress_bpe.report.options import STDOUT
 from hf_compress_bpe.report.outputs import check_outputs
+from hf_compress_bpe.report.page import for_stdout
 from hf_compress_bpe.scores.health.checks import all_checks, vocabulary_checks
 from hf_compress_bpe.scores.health.inventory import Inventory, Tokens
 from hf_compress_bpe.scores.health.usage import Usage
 from hf_compress_bpe.scores.reading import read_batches
 from hf_compress_bpe.scores.stats import TokenCounter
-from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
+from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.loading import (
     LoadedTokenizer,
     SlowTokenizerError,
@@ -70,37 +72,42 @@ def audit(options: AuditOptions) -> AuditResult:
     sources = {} if options.data is None else named_sources(options.data, options, "data")
     if options.data is not None and not sources:
         raise UsageError("data is empty; pass some text, or leave it out.")
-    pages = [] if options.html is None else [output_path(options.html, "html")]
+    prints_page = str(options.html) == STDOUT
+    pages = [] if options.html is None or prints_page else [output_path(options.html, "html")]
     check_outputs(pages, [options.tokenizer], sources.values(), overwrite=options.overwrite)
-    result = _audited(options.tokenizer, sources, options.threads, options.show_progress)
+    result = _audited(options, sources)
     for page in pages:
         write_text(page, audit_page(result))
+    if prints_page:
+        print(for_stdout(audit_page(result)))
     if options.strict and not result.passed:
         serious = [each["summary"] for each in result.findings if each["severity"] == "serious"]
         raise UsageError(f"{result['tokenizer']} fails the audit. {' '.join(serious)}")
     return result
 
 
-def _audited(
-    tokenizer: Any, sources: Mapping[str, Source], threads: int | None, show: bool
-) -> AuditResult:
-    encoder = load_encoder(tokenizer)
-    text = _Text(encoder, threads, show)
+def _audited(options: AuditOptions, sources: Mapping[str, Source]) -> AuditResult:
+    encoder, show = load_encoder(options.tokenizer), options.show_progress
+    counter = TokenCounter(compiled_encoder(encoder, show_progress=show), False, options.threads)
+    usage, starts = Usage(encoder), []
     for name, source in sources.items():
-        text.read(name, source, show)
+        for number, (batch, _) in enumerate(read_batches(source, "Auditing", name, show)):
+            if number == 0:
+                starts += [text[:MAX_TEXT_CHARS] for text in batch.texts[:_COMPARED_TEXTS]]
+            usage.add(batch, counter.add(batch))
     with progress("Checking", 3, " steps", show=show) as advance:
         inventory = Inventory(encoder)
         if sources:
-            checks = all_checks(inventory, EXAMPLES, text.usage, text.counter.finish())
+            checks = all_checks(inventory, EXAMPLES, usage, counter.finish())
         else:
             checks = vocabulary_checks(inventory, EXAMPLES)
         advance(1)
-        loaded, config = _files_of(tokenizer)
+        loaded, config = _files_of(options.tokenizer)
         checks["padding"] = files.padding(config)
         checks["template_markers"] = files.template_markers(config, inventory)
         checks |= files.runtimes(loaded, encoder)
         advance(1)
-        checks["auto_tokenizer"] = files.auto_tokenizer(loaded, encoder, text.starts)
+        checks["auto_tokenizer"] = files.auto_tokenizer(loaded, encoder, starts)
         advance(1)
     if sources and checks["one_document_tokens"] is None:
         reason = f"the text is one document; {option('documents')} can divide it"
@@ -121,23 +128,6 @@ def _audited(
     report["findings"] = findings(report)
     report["passed"] = all(finding["severity"] != "serious" for finding in report.findings)
     return report
-
-
-class _Text:
-    """All the sources, as one text."""
-
-    def __init__(self, encoder: Encoder, threads: int | None, show: bool) -> None:
-        self.counter = TokenCounter(
-            compiled_encoder(encoder, show_progress=show), keep_ids=False, threads=threads
-        )
-        self.usage = Usage(encoder)
-        self.starts: list[str] = []
-
-    def read(self, name: str, source: Source, show: bool) -> None:
-        for number, (batch, _) in enumerate(read_batches(source, "Auditing", name, show)):
-            if number == 0:
-                self.starts += [text[:MAX_TEXT_CHARS] for text in batch.texts[:_COMPARED_TEXTS]]
-            self.usage.add(batch, self.counter.add(batch))
 
 
 def _files_of(tokenizer: Any) -> tuple[LoadedTokenizer | None, dict[str, Any]]:

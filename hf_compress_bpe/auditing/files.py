@@ -13,7 +13,6 @@ from hf_compress_bpe.exporting.probes import Obstacle
 from hf_compress_bpe.exporting.to_gguf import config_with_roles, fitting_runtime, writer_calls
 from hf_compress_bpe.exporting.to_tiktoken import tiktoken_parts
 from hf_compress_bpe.scores.health.inventory import Inventory
-from hf_compress_bpe.scores.segments import segment
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
 from hf_compress_bpe.tokenizer.encoders import Encoder, FastEncoder
 from hf_compress_bpe.tokenizer.folder import token_in_role
@@ -119,7 +118,7 @@ def _where_they_part(encoder: Encoder, **rows: list[int]) -> dict[str, list[str]
     pairs = enumerate(zip(*rows.values(), strict=False))
     first = next((at for at, (a, b) in pairs if a != b), min(map(len, rows.values())))
     window = slice(max(first - _TOKENS_AROUND, 0), first + _TOKENS_AROUND)
-    return {name: [s.text for s in segment(encoder, ids[window])] for name, ids in rows.items()}
+    return {name: [s.text for s in encoder.segments(ids[window])] for name, ids in rows.items()}
 
 
 def runtimes(loaded: LoadedTokenizer | None, encoder: Encoder) -> dict[str, Any]:

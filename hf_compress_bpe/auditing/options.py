@@ -1,11 +1,11 @@
 """The options of `audit`."""
 
 from dataclasses import KW_ONLY, dataclass
-from os import PathLike
 from typing import Annotated, Any
 
 from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.options import AnyTokenizer, Option
+from hf_compress_bpe.report.options import OverwriteFile, Page
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,8 @@ class AuditOptions(ReadOptions):
         Any, Option("Text that the model will train on, or a sample.", "[NAME=]INPUT", "data sets")
     ] = None
     _: KW_ONLY
-    html: Annotated[
-        str | PathLike[str] | None, Option("Write the report as one page.", "FILE", "path")
-    ] = None
-    overwrite: Annotated[bool, Option("Replace a file that is not an earlier report.")] = False
+    html: Page = None
+    overwrite: OverwriteFile = False
     strict: Annotated[
         bool, Option("Fail if a finding is serious: exit with status 3, or raise UsageError.")
     ] = False

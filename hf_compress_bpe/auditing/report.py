@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hf_compress_bpe.auditing.findings import NOTABLE_SHARE, Finding
-from hf_compress_bpe.display import LINE_WIDTH, human_bytes, wrapped
+from hf_compress_bpe.display import LINE_WIDTH, human_bytes, visible, wrapped
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.page import Advice, Section, render_page
 from hf_compress_bpe.report.tables import Table, number, to_text
 from hf_compress_bpe.scores.prompt_ends import MIN_PLACES, PLACE_LABELS
-from hf_compress_bpe.scores.segments import visible
 
 Report = Mapping[str, Any]
 

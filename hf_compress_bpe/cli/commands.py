@@ -17,6 +17,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.exporting.options import ExportOptions
 from hf_compress_bpe.hub.options import PushMetricOptions, PushOptions
 from hf_compress_bpe.options import Option
+from hf_compress_bpe.report.options import STDOUT, OverwriteFile, Page
 from hf_compress_bpe.studies.options import PretrainedOptions, ScaleOptions, SizeOptions
 from hf_compress_bpe.training.options import CountOptions, TrainOptions
 from hf_compress_bpe.version import __version__
@@ -61,17 +62,21 @@ def _saved(result: "hcb.TrainResult", output: Any, remark: str = "") -> Printed:
 
 def audit(options: AuditOptions) -> Printed:
     """Find what is wrong with a tokenizer."""
-    result = hcb.audit(**vars(replace(options, strict=False)))
-    return Printed(result.summary(), result, _FAILED_AUDIT * (options.strict and not result.passed))
+    from hf_compress_bpe.auditing.report import audit_page
+    from hf_compress_bpe.report.page import for_stdout
+
+    prints_page = _printed_file({"html": options.html})
+    html = None if prints_page else options.html
+    result = hcb.audit(**vars(replace(options, html=html, strict=False)))
+    text = for_stdout(audit_page(result)) if prints_page else result.summary()
+    return Printed(text, result, _FAILED_AUDIT * (options.strict and not result.passed))
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeasureToFiles(MeasureOptions):
     csv: Annotated[Path | None, Option("Write every figure; - for stdout.", "FILE", "path")] = None
-    html: Annotated[
-        Path | None, Option("Write a page with plots and segmentations.", "FILE", "path")
-    ] = None
-    overwrite: Annotated[bool, Option("Replace a file that is not an earlier report.")] = False
+    html: Page = None
+    overwrite: OverwriteFile = False
 
 
 def measure(options: MeasureToFiles) -> Printed:
@@ -79,22 +84,36 @@ def measure(options: MeasureToFiles) -> Printed:
     from hf_compress_bpe.comparing.measure import run_measurement
     from hf_compress_bpe.comparing.page import comparison_page
     from hf_compress_bpe.comparing.summary import comparison_text
+    from hf_compress_bpe.report.page import for_stdout
     from hf_compress_bpe.report.tables import to_csv
     from hf_compress_bpe.scores.stats import FORMAT_VERSION
     from hf_compress_bpe.tokenizer.saving import write_text
 
-    csv, html = options.csv, options.html
-    csv_to_stdout = str(csv) == "-"
-    if csv_to_stdout and prints_json():
-        raise UsageError("--json and --csv - both need stdout; give --csv a file.")
-    outputs = [path for path in (html, None if csv_to_stdout else csv) if path]
-    result = run_measurement(options, outputs, overwrite=options.overwrite)
-    if csv and not csv_to_stdout:
-        write_text(csv, to_csv(result.rows))
-    if html:
-        write_text(html, comparison_page(result))
-    text = to_csv(result.rows).removesuffix("\n") if csv_to_stdout else comparison_text(result.rows)
+    given = {"html": options.html, "csv": options.csv}
+    printed = _printed_file(given)
+    files = {name: Path(path) for name, path in given.items() if path and name != printed}
+    result = run_measurement(options, list(files.values()), overwrite=options.overwrite)
+    if "csv" in files:
+        write_text(files["csv"], to_csv(result.rows))
+    if "html" in files:
+        write_text(files["html"], comparison_page(result))
+    if printed == "csv":
+        text = to_csv(result.rows).removesuffix("\n")
+    elif printed == "html":
+        text = for_stdout(comparison_page(result))
+    else:
+        text = comparison_text(result.rows)
     return Printed(text, {"format_version": FORMAT_VERSION, "results": result.rows})
+
+
+def _printed_file(paths: dict[str, Any]) -> str | None:
+    """The option whose file goes to stdout, in place of the summary."""
+    names = [name for name, path in paths.items() if str(path) == STDOUT]
+    flags = ["--json"] if prints_json() else []
+    flags += [f"--{name} {STDOUT}" for name in names]
+    if len(flags) > 1:
+        raise UsageError(f"{flags[0]} and {flags[1]} both need stdout; give --{names[-1]} a file.")
+    return names[0] if names else None
 
 
 def export(options: ExportOptions) -> Printed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from hf_compress_bpe.cli.command import Printed
+from hf_compress_bpe.display import visible
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.options import AnyTokenizer, Option, Options
 from hf_compress_bpe.progress import say
@@ -22,9 +23,9 @@ class ShowOptions(Options):
 def show(options: ShowOptions) -> Printed:
     """Show how a tokenizer divides a text."""
     from hf_compress_bpe.report.tables import Table, to_text
-    from hf_compress_bpe.scores.segments import segment, visible, vocabulary
+    from hf_compress_bpe.scores.health.inventory import Inventory
     from hf_compress_bpe.scores.stats import FORMAT_VERSION
-    from hf_compress_bpe.tokenizer.encoders import load_encoder
+    from hf_compress_bpe.tokenizer.encoders import Segment, load_encoder
 
     text = options.text
     if options.vocabulary == (text is not None):
@@ -32,12 +33,13 @@ def show(options: ShowOptions) -> Printed:
     encoder = load_encoder(options.tokenizer)
     document: dict[str, object] = {"format_version": FORMAT_VERSION, "tokenizer": encoder.name}
     if text is None:
-        pieces, summary = vocabulary(encoder), ""
+        tokens, summary = Inventory(encoder), ""
+        pieces = [Segment(tokens.shown(index), [index]) for index in tokens.spellings]
     else:
         text = _valid_text(text)
         [ids] = encoder.encode([text])
         [decoded] = encoder.decode([ids])
-        pieces, size = segment(encoder, ids), len(text.encode())
+        pieces, size = encoder.segments(ids), len(text.encode())
         document |= {"bytes": size, "tokens": len(ids), "lossless": decoded == text}
         divided = "│".join(visible(piece.text) for piece in pieces)
         summary = f"│{divided}│\n{len(ids):,} tokens, {size:,} bytes\n\n"

@@ -1,4 +1,4 @@
-"""Paired bootstrap intervals, for tokenizers' bytes per token and held-out bits per byte."""
+"""Ranking tokenizers by bytes per token and held-out bits, with paired bootstrap intervals."""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -15,6 +15,8 @@ BLOCK_BYTES = 16_000
 ENOUGH_DOCUMENTS = 30  # with fewer, blocks are resampled
 MIN_UNITS = 5  # with fewer, an interval would mislead
 MAX_UNITS = 5000  # more are pooled; sums of independent units are still independent
+# Dropping text saves tokens and bits, so a tokenizer that loses this much cannot win.
+MAX_RANKED_LOSS = 0.01
 
 
 class Resampled(NamedTuple):
@@ -124,10 +126,6 @@ def _resample(units: np.ndarray) -> np.ndarray:
 
 def _defined(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
-
-
-# Dropping text saves tokens and bits, so a tokenizer that loses this much cannot win.
-MAX_RANKED_LOSS = 0.01
 
 
 def rank_by_length(rows: Sequence[Row], units: PairedUnits | None) -> None:

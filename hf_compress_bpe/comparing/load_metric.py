@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.errors import require_choice
 from hf_compress_bpe.scores.options import MetricName, metric_folder
 
@@ -19,8 +20,6 @@ def load_metric(name: MetricName, **options: Any) -> Any:
     script = metric_folder(name) / f"{name}.py"
     require_choice("module_type", options.get("module_type") or "metric", ["metric"])
     import evaluate
-
-    from hf_compress_bpe.encoding.encoder import compiled_encoder
 
     module = evaluate.load(str(script), **options)
     module.accelerate = compiled_encoder

@@ -1,7 +1,7 @@
 """Any tokenizers by any data sets."""
 
 from array import array
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -38,24 +38,24 @@ class Measurement(NamedTuple):
     excerpts: dict[str, str]  # how each data set begins
 
 
-class FitText:
-    def __init__(self, source: Source, encoders: Sequence[Encoder], threads: int | None) -> None:
-        self.source = source
-        self.counters = {encoder: TokenCounter(encoder, True, threads) for encoder in encoders}
-        self._hashes = array("q")
-        self._sorted: np.ndarray | None = None
+class _FitText:
+    """The separate text on which the Kneser-Ney models are fitted."""
 
-    def add(self, batch: TextBatch) -> None:
-        self._hashes.extend(map(hash, batch.texts))
-        for counter in self.counters.values():
-            counter.add(batch)
+    def __init__(
+        self, source: Source, encoders: Iterable[Encoder], options: MeasureOptions
+    ) -> None:
+        self.counters = {each: TokenCounter(each, True, options.threads) for each in encoders}
+        name, hashes = option("fit_data"), array("q")
+        for batch, scale in read_batches(source, "Reading", name, options.show_progress):
+            hashes.extend(map(hash, batch.texts))
+            for counter in self.counters.values():
+                counter.add(batch)
+            _check_memory(name, self.counters.values(), scale, options)
+        self._hashes = np.unique(hashes)
 
     def bytes_shared_with(self, batch: TextBatch) -> int:
-        """Call it once all is added."""
-        if self._sorted is None:
-            self._sorted = np.unique(self._hashes)
         hashes = np.fromiter(map(hash, batch.texts), np.int64)
-        nearest = self._sorted.take(np.searchsorted(self._sorted, hashes), mode="clip")
+        nearest = self._hashes.take(np.searchsorted(self._hashes, hashes), mode="clip")
         return int(np.dot(nearest == hashes, batch.sizes))
 
 
@@ -73,8 +73,8 @@ def run_measurement(
 ) -> Measurement:
     """None of the `outputs` may be an input."""
     metrics, settings = _chosen(options.metrics), options.part(MetricSettings)
-    tokenizers, threads, reference = options.tokenizers, options.threads, options.reference_language
-    budget = parse_size(options.max_memory)
+    tokenizers, reference = options.tokenizers, options.reference_language
+    parse_size(options.max_memory)  # A mistyped size is refused whatever the metrics.
     sources = named_sources(options.data, options, "data", [reference] if reference else [])
     fitted_on = [] if options.fit_data is None else [one_source(options.fit_data, options)]
     if fitted_on and "conditional_entropy" not in metrics:
@@ -90,12 +90,10 @@ def run_measurement(
         checked_reference(sources, reference)
     plain, show = _named_encoders(tokenizers), options.show_progress
     encoders = {name: compiled_encoder(each, show_progress=show) for name, each in plain.items()}
+    fit = _FitText(fitted_on[0], encoders.values(), options) if fitted_on else None
     result = Measurement([], encoders, {})
-    fit = FitText(fitted_on[0], list(result.encoders.values()), threads) if fitted_on else None
-    if fit:
-        read_fit_text(fit, budget, show)
     for name, source in sources.items():
-        add_rows(result, name, source, Scorer(metrics, settings, threads), fit, budget, show)
+        _add_rows(result, name, source, Scorer(metrics, settings, options.threads), fit, options)
     if reference is not None:
         for tokenizer in result.encoders:
             add_parity(
@@ -130,26 +128,19 @@ def _named_encoders(tokenizers: Any) -> dict[str, Encoder]:
     return named
 
 
-def read_fit_text(fit: FitText, budget: int, show: bool) -> None:
-    name = option("fit_data")
-    for batch, scale in read_batches(fit.source, "Reading", name, show):
-        fit.add(batch)
-        _check_memory(name, fit.counters.values(), scale, budget)
-
-
-def add_rows(
+def _add_rows(
     result: Measurement,
     name: str,
     source: Source,
     scorer: Scorer,
-    fit: FitText | None,
-    budget: int,
-    show: bool,
+    fit: _FitText | None,
+    options: MeasureOptions,
 ) -> None:
+    """One pass over one data set, for all the tokenizers."""
     encoders = list(result.encoders.values())
     units = PairedUnits(encoders) if encoders[1:] or scorer.keeps_ids else None
     fitted, shared = fit.counters.values() if fit else (), 0
-    for batch, scale in read_batches(source, "Measuring", name, show):
+    for batch, scale in read_batches(source, "Measuring", name, options.show_progress):
         result.excerpts.setdefault(name, "\n".join(batch.texts[:20])[:EXCERPT_CHARACTERS])
         scorer.add_text(batch)
         ids = [scorer.add_tokens(encoder, batch) for encoder in encoders]
@@ -158,8 +149,12 @@ def add_rows(
         del ids  # or two batches of them would be held at once
         shared += fit.bytes_shared_with(batch) if fit else 0
         if scorer.keeps_ids:
-            _check_memory(name, scorer.counters.values(), scale, budget, fitted)
-    refuse_overlap(name, shared / source.stats.bytes)
+            _check_memory(name, scorer.counters.values(), scale, options, fitted)
+    if (share := shared / source.stats.bytes) >= NOTABLE_OVERLAP:
+        raise UsageError(
+            f"{share:.0%} of {name} is also in {option('fit_data')}, so its bits per byte would "
+            f"not be those of held-out text. Fit on other text, or leave {option('fit_data')} out."
+        )
     result.rows.extend(_scored_rows(name, result.encoders, scorer, units, fit))
 
 
@@ -168,7 +163,7 @@ def _scored_rows(
     encoders: Mapping[str, Encoder],
     scorer: Scorer,
     units: PairedUnits | None,
-    fit: FitText | None,
+    fit: _FitText | None,
 ) -> list[Row]:
     rows = []
     for index, (name, encoder) in enumerate(encoders.items()):
@@ -189,9 +184,10 @@ def _check_memory(
     name: str,
     counters: Collection[TokenCounter],
     scale: float,
-    budget: int,
+    options: MeasureOptions,
     fitted: Collection[TokenCounter] = (),
 ) -> None:
+    budget = parse_size(options.max_memory)
     needed, forecast = (memory_needed(counters, by, fitted) for by in (1, max(scale, 1)))
     if needed > budget or forecast > budget * _FORECAST_MARGIN:
         roughly = "about" if scale > _FORECAST_MARGIN else "at least"
@@ -200,12 +196,4 @@ def _check_memory(
             f"{roughly} {human_bytes(forecast)}, and the budget is "
             f"{human_bytes(budget)}. Raise {option('max_memory')}, pass less text or fewer "
             f"tokenizers, or leave that metric out, as with {option('metrics', 'basic')}."
-        )
-
-
-def refuse_overlap(name: str, share: float) -> None:
-    if share >= NOTABLE_OVERLAP:
-        raise UsageError(
-            f"{share:.0%} of {name} is also in {option('fit_data')}, so its bits per byte would "
-            f"not be those of held-out text. Fit on other text, or leave {option('fit_data')} out."
         )

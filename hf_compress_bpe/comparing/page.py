@@ -9,7 +9,6 @@ from hf_compress_bpe.comparing.verdict import risks, verdict
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
 from hf_compress_bpe.report.plots import Line, Plot, bar_plot, line_plot
 from hf_compress_bpe.report.tables import Table, distinct, grouped
-from hf_compress_bpe.scores.segments import segment
 from hf_compress_bpe.scores.stats import Row
 
 
@@ -86,7 +85,7 @@ def _segmentations(measurement: Measurement, data: str) -> Section:
     items = []
     for name, encoder in measurement.encoders.items():
         ids = encoder.encode([measurement.excerpts[data]])[0]
-        items.append(Segmentation(f"{name}: {len(ids):,} tokens", segment(encoder, ids)))
+        items.append(Segmentation(f"{name}: {len(ids):,} tokens", encoder.segments(ids)))
     divided = any(len(piece.ids) > 1 for item in items for piece in item.segments)
     notes = ["Underlined pieces are several tokens that divide a character."] if divided else []
     return Section(f"The start of {data}", [*notes, *items])

@@ -1,1 +1,1 @@
-"""Encoding with the compiled scanner and merges, for tokenizers whose pipeline they match."""
+"""Text to ids with the compiled scanner and merges. Callers use `encoder.compiled_encoder`."""

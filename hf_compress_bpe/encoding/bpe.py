@@ -19,8 +19,7 @@ from hf_compress_bpe.counting.splitters import (
     splitter_for,
 )
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.encoding.cache import WordCache
-from hf_compress_bpe.encoding.phrases import merges_before_phrases, words_of
+from hf_compress_bpe.encoding.cache import WordCache, merges_before_phrases, words_of
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.merging.encoder import Merges, apply_merges, listed_merges
 from hf_compress_bpe.merging.sequences import Sequences

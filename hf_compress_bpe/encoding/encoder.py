@@ -18,8 +18,9 @@ _CHECKED_TEXTS, _CHECKED_CHARACTERS = 50, 2000
 
 def compiled_encoder(encoder: Encoder, *, show_progress: bool = False) -> Encoder:
     """An encoder that gives the same ids, and sooner if it can."""
-    is_candidate = type(encoder) is FastEncoder and encoder.is_plain_bpe and encoder.merges_bytes
-    return _SwitchingEncoder(encoder, show_progress) if is_candidate else encoder  # type: ignore[arg-type]
+    if type(encoder) is FastEncoder and encoder.is_plain_bpe and encoder.merges_bytes:
+        return _SwitchingEncoder(encoder, show_progress)
+    return encoder
 
 
 class _SwitchingEncoder(FastEncoder):

@@ -6,19 +6,13 @@ from typing import Any
 
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.report.page import TEMPLATE
 from hf_compress_bpe.tokenizer.saving import check_output_file, files_of, how_to_replace
 
 # How the CSV of `measure` begins, and every page.
 _REPORT_STARTS = (
     b"tokenizer,data,documents,bytes,characters,tokens,vocab_size,signature,",
-    b"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; \
-style-src 'unsafe-inline'">
-<title>""",
+    TEMPLATE.partition("{{")[0].encode(),
 )
 _START_BYTES = 1024
 

@@ -6,10 +6,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from hf_compress_bpe.display import printable
+from hf_compress_bpe.display import printable, visible
 from hf_compress_bpe.report.plots import Plot
 from hf_compress_bpe.report.tables import Table
-from hf_compress_bpe.scores.segments import Segment, visible
+from hf_compress_bpe.tokenizer.encoders import Segment
+
+TEMPLATE = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
 
 
 class Alert(NamedTuple):
@@ -51,5 +53,9 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
         runs=lambda items: groupby(items, lambda item: type(item).__name__),
         visible=visible,
     )
-    template = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
-    return environment.from_string(template).render(title=title, sections=sections)
+    return environment.from_string(TEMPLATE).render(title=title, sections=sections)
+
+
+def for_stdout(page: str) -> str:
+    """In ASCII: the page says that it is UTF-8, and stdout may not be."""
+    return page.encode("ascii", "xmlcharrefreplace").decode()

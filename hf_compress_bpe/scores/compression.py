@@ -95,9 +95,13 @@ class CompressedSizes(Accumulator):
     def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
         super().__init__(settings, threads)
         self._words = 0
-        self._turns = threading.Semaphore(threads or os.cpu_count() or 1)
-        self._text = self._counters()
-        self._streams: dict[Encoder | None, dict[str, SizeCounter]] = defaultdict(self._counters)
+        turns = threading.Semaphore(threads or os.cpu_count() or 1)
+
+        def counters() -> dict[str, SizeCounter]:
+            return {name: SizeCounter(name, turns) for name in settings.compressors}
+
+        self._text = counters()
+        self._streams: dict[Encoder | None, dict[str, SizeCounter]] = defaultdict(counters)
 
     def add_text(self, batch: TextBatch) -> None:
         self._words += sum(len(text.split()) for text in batch.texts)
@@ -128,9 +132,6 @@ class CompressedSizes(Accumulator):
     @cached_property
     def _text_sizes(self) -> dict[str, int]:
         return _finished(self._text)
-
-    def _counters(self) -> dict[str, SizeCounter]:
-        return {name: SizeCounter(name, self._turns) for name in self.settings.compressors}
 
 
 def _feed(counters: dict[str, SizeCounter], data: bytes) -> None:

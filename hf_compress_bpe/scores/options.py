@@ -14,6 +14,7 @@ FurtherMetric = Literal["conditional_entropy", "compression_ratio", "reconstruct
 # language_parity compares several corpora, so it has no accumulator.
 MetricName = Literal[BasicMetric, FurtherMetric, "language_parity", "vocabulary_health"]
 MetricChoice = Literal["basic", BasicMetric, FurtherMetric]
+METRICS = get_args(MetricName)
 
 COMPRESSOR_LEVELS = {"gzip": 6, "zstd": 3, "lzma": 6}
 
@@ -43,11 +44,8 @@ class MetricSettings(EntropyOptions):
         object.__setattr__(self, "alpha", float(self.alpha))
 
 
-METRICS = get_args(MetricName)
-
-
 def metric_folder(name: str) -> Path:
-    """Inside the package when installed from a wheel, beside it in a checkout."""
+    """Its `evaluate` module: inside the package from a wheel, and beside it in a checkout."""
     require_choice("The metric", name, METRICS)
     package = Path(__file__).resolve().parents[1]
     return (package if (package / "metrics").is_dir() else package.parent) / "metrics" / name

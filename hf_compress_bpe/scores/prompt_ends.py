@@ -33,30 +33,23 @@ _UNSPACED_SCRIPT = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
 _WORD = (_LETTER, _UNSPACED)
-# The kinds before and after each place.
-_PLACES: dict[str, dict[str, tuple[Sequence[int], Sequence[int]]]] = {
+# By group and name: how a report calls the place, and the kinds before and after it.
+_PLACES: dict[str, dict[str, tuple[str, Sequence[int], Sequence[int]]]] = {
     "prompt_ends": {
-        "word": (_WORD, [_SPACE]),
-        "colon": ([_COLON], [_SPACE]),
-        "sentence": ([_STOP], [_SPACE]),
-        "line": (_KINDS[_LETTER:], [_NEWLINE]),
+        "word": ("after a word", _WORD, [_SPACE]),
+        "colon": ("after a colon", [_COLON], [_SPACE]),
+        "sentence": ("after a sentence", [_STOP], [_SPACE]),
+        "line": ("before a newline", _KINDS[_LETTER:], [_NEWLINE]),
     },
-    "prompt_ends_after_newline": {"line": ([_NEWLINE], _KINDS[_SPACE:])},
+    "prompt_ends_after_newline": {"line": ("after a newline", [_NEWLINE], _KINDS[_SPACE:])},
     "prompt_ends_without_spaces": {
-        "character": ([_UNSPACED], [_UNSPACED]),
-        "colon": ([_WIDE_COLON], _WORD),
-        "sentence": ([_WIDE_STOP], _WORD),
+        "character": ("without spaces: between letters", [_UNSPACED], [_UNSPACED]),
+        "colon": ("without spaces: after a colon", [_WIDE_COLON], _WORD),
+        "sentence": ("without spaces: after a sentence", [_WIDE_STOP], _WORD),
     },
 }
 PLACE_LABELS = {
-    ("prompt_ends", "word"): "after a word",
-    ("prompt_ends", "colon"): "after a colon",
-    ("prompt_ends", "sentence"): "after a sentence",
-    ("prompt_ends", "line"): "before a newline",
-    ("prompt_ends_after_newline", "line"): "after a newline",
-    ("prompt_ends_without_spaces", "character"): "without spaces: between letters",
-    ("prompt_ends_without_spaces", "colon"): "without spaces: after a colon",
-    ("prompt_ends_without_spaces", "sentence"): "without spaces: after a sentence",
+    (group, kind): label for group in _PLACES for kind, (label, _, _) in _PLACES[group].items()
 }
 # With fewer places of a kind, its share says little.
 MIN_PLACES = 20
@@ -127,7 +120,7 @@ def prompt_ends_of(
 def _by_place(pair_counts: np.ndarray) -> dict[str, dict[str, int]]:
     square = pair_counts.reshape(len(_KINDS), -1)
     return {
-        group: {kind: int(square[np.ix_(*sides)].sum()) for kind, sides in places.items()}
+        group: {kind: int(square[np.ix_(*sides)].sum()) for kind, (_, *sides) in places.items()}
         for group, places in _PLACES.items()
     }
 

@@ -1,4 +1,4 @@
-"""What encoding and then decoding does to a text."""
+"""What encoding and decoding does to a text, and cutting it after a word to its tokens."""
 
 import re
 from collections import defaultdict
@@ -15,8 +15,10 @@ from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
 MAX_CUTS = 1000
 CHARACTERS_BEFORE, CHARACTERS_AFTER = 256, 256
 SEED = 0
-PROMPT_SETTINGS = {"prompt_cuts": f"{MAX_CUTS},seed={SEED}"}
 _WORD = re.compile(r"\S+")
+EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
+WINDOW = 4096
+_UNKNOWN_MARK = "\ud800"  # a lone surrogate, which no text holds
 
 
 class PromptCuts:
@@ -50,11 +52,6 @@ class PromptCuts:
             prompt != whole[: len(prompt)] for prompt, whole in zip(prompts, wholes, strict=True)
         )
         return {"prompt_mismatch_rate": ratio(differing, len(prompts)), "prompt_cuts": len(prompts)}
-
-
-EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
-WINDOW = 4096
-_UNKNOWN_MARK = "\ud800"  # a lone surrogate, which no text holds
 
 
 @dataclass
@@ -101,7 +98,7 @@ class RoundTrips(Accumulator):
         }
 
     def signed(self, stats: TokenStats) -> dict[str, object]:
-        return dict(PROMPT_SETTINGS) if self._cuts else {}
+        return {"prompt_cuts": f"{MAX_CUTS},seed={SEED}"} if self._cuts else {}
 
 
 def _edits(encoder: Encoder, text: str, back: str) -> int:

@@ -1,4 +1,4 @@
-"""Documents as token statistics: what every score is computed from."""
+"""Documents as token statistics, and the shape of a metric that scores them."""
 
 from abc import ABC, abstractmethod
 from array import array

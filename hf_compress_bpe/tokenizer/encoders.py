@@ -4,7 +4,7 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import regex
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 
 from hf_compress_bpe.errors import UsageError, import_extra, rust_errors_as
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
@@ -53,10 +53,24 @@ class Encoded(NamedTuple):
         return [ids[start:end] for start, end in pairwise([0, *np.cumsum(self.lengths).tolist()])]
 
 
+class Segment(NamedTuple):
+    """A piece of a tokenized text that a person can read."""
+
+    text: str
+    ids: list[int]  # several where tokens divide a character
+
+
 class Encoder(ABC):
     name: str
     origin: str
     vocab_size: int  # the largest id plus one
+    # Special and other added tokens, which are matched in the text and not learned.
+    added_ids: set[int]
+    unknown_id: int | None = None
+    # If not, the alphabet is of characters.
+    merges_bytes = True
+    # What a piece starts with if it continues a word, and ends with if it ends one.
+    marks: tuple[bytes, bytes] = (b"", b"")
 
     @abstractmethod
     def _encode(self, texts: Sequence[str]) -> list[list[int]]: ...
@@ -67,25 +81,6 @@ class Encoder(ABC):
     @abstractmethod
     def token_bytes(self, token_id: int) -> bytes | None:
         """What a token stands for, or None for an id that the vocabulary skips."""
-
-    @property
-    def unknown_id(self) -> int | None:
-        return None
-
-    @property
-    @abstractmethod
-    def added_ids(self) -> Set[int]:
-        """Special and other added tokens, which are matched in the text and not learned."""
-
-    @property
-    def merges_bytes(self) -> bool:
-        """If not, the alphabet is of characters."""
-        return True
-
-    @property
-    def marks(self) -> tuple[bytes, bytes]:
-        """What a piece starts with if it continues a word, and ends with if it ends one."""
-        return b"", b""
 
     def pieces(self, text: str) -> list[str]:
         """The stretches of the normalized text that no token can leave, as far as can be told."""
@@ -108,6 +103,17 @@ class Encoder(ABC):
 
     def decode_batch(self, encoded: Encoded) -> list[str]:
         return self.decode(encoded.rows())
+
+    def segments(self, ids: list[int]) -> list[Segment]:
+        groups: list[tuple[bytearray, list[int]]] = []
+        for token_id in ids:
+            data = self.token_bytes(token_id) or b""
+            continues_character = data and data[0] & 0xC0 == 0x80
+            if not (groups and continues_character):
+                groups.append((bytearray(), []))
+            groups[-1][0].extend(data)
+            groups[-1][1].append(token_id)
+        return [Segment(data.decode(errors="backslashreplace"), ids) for data, ids in groups]
 
     def _guarded(self, call: Callable[[Any], list], rows: Sequence[Any], verb: str) -> list:
         def explain(error: BaseException) -> UsageError:
@@ -165,6 +171,12 @@ def _tiktoken_encoding(name: str) -> Any:
         ) from error
 
 
+def _is_byte_level(part: Any) -> bool:
+    with suppress(Exception):  # A part that is written in Python has no repr.
+        return "ByteLevel" in repr(part)
+    return False
+
+
 def _piece_bytes(token: str) -> bytes:
     if byte := _BYTE_TOKEN.fullmatch(token):
         return bytes.fromhex(byte[1])
@@ -177,6 +189,12 @@ class FastEncoder(Encoder):
         self.vocab_size = max(tokenizer.get_vocab().values(), default=-1) + 1
         if not self.vocab_size:
             raise UsageError(f"The tokenizer {name} has an empty vocabulary; train it first.")
+        self.added_ids = set(tokenizer.get_added_tokens_decoder())
+        self.merges_bytes = any(map(_is_byte_level, (tokenizer.pre_tokenizer, tokenizer.decoder)))
+        prefix = getattr(tokenizer.model, "continuing_subword_prefix", None) or ""
+        suffix = getattr(tokenizer.model, "end_of_word_suffix", None) or ""
+        self.marks = prefix.encode(), suffix.encode()
+        self.is_plain_bpe = isinstance(tokenizer.model, models.BPE) and not any(self.marks)
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         return list(ids_of(self.tokenizer, texts))
@@ -192,31 +210,9 @@ class FastEncoder(Encoder):
     @cached_property
     def unknown_id(self) -> int | None:
         model = self.tokenizer.model
-        if type(model).__name__ == "Unigram":
+        if isinstance(model, models.Unigram):
             return json.loads(model.__getstate__())["unk_id"]
         return self.tokenizer.token_to_id(model.unk_token) if model.unk_token else None
-
-    @cached_property
-    def merges_bytes(self) -> bool:
-        for part in (self.tokenizer.pre_tokenizer, self.tokenizer.decoder):
-            with suppress(Exception):  # A part that is written in Python has no repr.
-                if "ByteLevel" in repr(part):
-                    return True
-        return False
-
-    @cached_property
-    def added_ids(self) -> set[int]:
-        return set(self.tokenizer.get_added_tokens_decoder())
-
-    @property
-    def marks(self) -> tuple[bytes, bytes]:
-        names = ("continuing_subword_prefix", "end_of_word_suffix")
-        prefix, suffix = (getattr(self.tokenizer.model, name, None) or "" for name in names)
-        return prefix.encode(), suffix.encode()
-
-    @property
-    def is_plain_bpe(self) -> bool:
-        return type(self.tokenizer.model).__name__ == "BPE" and not any(self.marks)
 
     def token_bytes(self, token_id: int) -> bytes | None:
         token = self.tokenizer.id_to_token(token_id)
@@ -234,6 +230,7 @@ class _TiktokenEncoder(Encoder):
     def __init__(self, encoding: Any) -> None:
         self._encoding, self.vocab_size = encoding, encoding.n_vocab
         self.name, self.origin = f"tiktoken:{encoding.name}", "tiktoken"
+        self.added_ids = set(map(encoding.encode_single_token, encoding.special_tokens_set))
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         if sum(map(len, texts)) < 1000 * len(texts) or len(texts) == 1:
@@ -246,10 +243,6 @@ class _TiktokenEncoder(Encoder):
     def pieces(self, text: str) -> list[str]:
         return [match[0] for match in regex.finditer(self._encoding._pat_str, text)]
 
-    @property
-    def added_ids(self) -> set[int]:
-        return set(map(self._encoding.encode_single_token, self._encoding.special_tokens_set))
-
     def token_bytes(self, token_id: int) -> bytes | None:
         try:
             return self._encoding.decode_single_token_bytes(token_id)
@@ -261,6 +254,13 @@ class _SlowEncoder(Encoder):
     def __init__(self, tokenizer: Any, name: str) -> None:
         self._tokenizer, self.name, self.origin = tokenizer, name, "slow"
         self.vocab_size = max(len(tokenizer), max(tokenizer.get_vocab().values(), default=0) + 1)
+        self.unknown_id = tokenizer.unk_token_id
+        self.added_ids = {*tokenizer.added_tokens_decoder, *tokenizer.all_special_ids}
+        # As in ByT5, which spells byte n as the character n.
+        self._has_only_bytes = tokenizer.tokenize("é") == ["\xc3", "\xa9"]
+        self.merges_bytes = hasattr(tokenizer, "byte_decoder") or self._has_only_bytes
+        if hasattr(tokenizer, "wordpiece_tokenizer"):
+            self.marks = b"##", b""
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         tokenizer = self._tokenizer
@@ -268,27 +268,6 @@ class _SlowEncoder(Encoder):
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return [self._tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in rows]
-
-    @property
-    def unknown_id(self) -> int | None:
-        return self._tokenizer.unk_token_id
-
-    @property
-    def added_ids(self) -> set[int]:
-        return {*self._tokenizer.added_tokens_decoder, *self._tokenizer.all_special_ids}
-
-    @property
-    def merges_bytes(self) -> bool:
-        return hasattr(self._tokenizer, "byte_decoder") or self._has_only_bytes
-
-    @property
-    def marks(self) -> tuple[bytes, bytes]:
-        return b"##" if hasattr(self._tokenizer, "wordpiece_tokenizer") else b"", b""
-
-    @cached_property
-    def _has_only_bytes(self) -> bool:
-        """As in ByT5, which spells byte n as the character n."""
-        return self._tokenizer.tokenize("é") == ["\xc3", "\xa9"]
 
     def token_bytes(self, token_id: int) -> bytes | None:
         token = self._tokenizer.convert_ids_to_tokens(token_id)

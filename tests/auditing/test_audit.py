@@ -61,6 +61,15 @@ def test_the_terminal_json_and_page_tell_the_same(workspace, cli):
     assert "script" not in page.tags
 
 
+def test_a_dash_sends_the_page_to_stdout(workspace, cli, capsys):
+    outcome = cli("audit", "bad", "--strict", "--html", "-")
+    assert outcome.code == 3 and outcome.stdout.isascii()
+    assert outcome.stdout.startswith("<!doctype html>") and outcome.stdout.endswith("</html>\n")
+    hcb.audit("bad", html="-")
+    assert capsys.readouterr().out.startswith("<!doctype html>")
+    assert not (workspace / "-").exists()
+
+
 def test_strict_fails_only_on_a_serious_finding(workspace, cli):
     assert cli("audit", "bad").code == 0
     outcome = cli("audit", "good", "--strict", "--data", "b.txt")
@@ -81,6 +90,7 @@ def test_strict_fails_only_on_a_serious_finding(workspace, cli):
         (["good", "--data", "b.txt", "--html", "b.txt"], "also an input"),
         (["good", "--html", "good/tokenizer.json"], "also an input"),
         (["good", "--html", "bad"], "is a folder"),
+        (["good", "--html", "-", "--json"], "both need stdout"),
         (["good", "--data", "missing.txt"], "missing.txt"),
         (["good", "--threads", "0"], "threads must"),
         (["b.txt"], "not a valid tokenizer.json"),

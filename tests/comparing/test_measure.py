@@ -1,7 +1,9 @@
 import csv
+import html
 import io
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,6 +148,9 @@ def test_the_command_writes_every_format(workspace, cli):
     assert cell in text and "* Undersampled" in text and "loses text" not in text
     basic = cli(*arguments, "--metrics", "basic", "--csv", "-", "--html", "out.html").stdout
     assert "renyi_utilization" in basic and "conditional" not in basic
+    page = cli(*arguments, "--metrics", "basic", "--html", "-").stdout
+    assert html.unescape(page).strip() == html.unescape(Path("out.html").read_text("utf-8")).strip()
+    assert not (workspace / "-").exists()
 
 
 @pytest.mark.parametrize(
@@ -158,6 +163,8 @@ def test_the_command_writes_every_format(workspace, cli):
         (["--html", "b.txt"], "also an input"),
         (["--html", "v400"], "v400"),
         (["--json", "--csv", "-"], "both need stdout"),
+        (["--json", "--html", "-"], "both need stdout"),
+        (["--html", "-", "--csv", "-"], "both need stdout"),
         (["--data", "a.jsonl", "--reference-language", "b.txt"], "not aligned"),
         (["v400"], "LABEL=TOKENIZER"),
     ],

@@ -4,7 +4,6 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.scores.segments import segment
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from tests.support.reference_metrics import trained_tokenizer
@@ -71,7 +70,7 @@ def test_a_slow_tokenizer(tmp_path):
     row = row_of(tmp_path)
     assert (row["bytes_per_token"], row["lossless"]) == (1, True)
     encoder = load_encoder(ByT5Tokenizer())
-    assert [piece.text for piece in segment(encoder, encoder.encode(["aл"])[0])] == ["a", "л"]
+    assert [piece.text for piece in encoder.segments(encoder.encode(["aл"])[0])] == ["a", "л"]
 
 
 def test_a_panic_names_the_row():

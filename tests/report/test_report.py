@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
 from hf_compress_bpe.report.plots import Line, bar_plot, line_plot
 from hf_compress_bpe.report.tables import Table, to_csv, to_text
-from hf_compress_bpe.scores.segments import Segment
+from hf_compress_bpe.tokenizer.encoders import Segment
 
 MARKUP = '<b id="x">$a^$ {{ 1 }} [red]日本'
 

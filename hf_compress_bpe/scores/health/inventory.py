@@ -38,6 +38,7 @@ class Inventory:
             return [self.tried([text])[0] for text in texts] if texts[1:] else [[]]
 
     def shown(self, token_id: int) -> str:
+        r"""Bytes that are not whole characters appear as `\xd0`."""
         return self.spellings[token_id].decode(errors="backslashreplace")
 
     def tokens(self, ids: Iterable[int]) -> "Tokens":

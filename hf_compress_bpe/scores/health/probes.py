@@ -16,6 +16,17 @@ from hf_compress_bpe.tokenizer.encoders import Encoder, FastEncoder
 # joining what follows, for pieces that only continue one.
 _BEFORE = ("", "\n", "1", "(", " ", "a", "q", "X", "ж", "ω", "ק", "ø", "川", "€", "12", "'")
 _AFTER = ("", " a", "\n", "1", "q", ")", "12")
+_SPACINGS = ("a  a", " a", "a ", "a\n\na", "a\r\na", "a . a", "e\u0301")
+# The bytes that UTF-8 can hold.
+_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
+_SHOWN_NUMBERS = (" 1000", " 10000", " 2019", " 2031", " 1234567")
+_NUMBER = re.compile(rb" ?\d{2,}")
+# The cuts that each rule makes in a number of this length. A vocabulary may make more.
+_RULES = {
+    "single": lambda length: range(1, length),
+    "left": lambda length: range(3, length, 3),
+    "right": lambda length: range(length - 3, 0, -3),
+}
 
 
 def unreachable_tokens(inventory: Inventory, produced: Collection[int] = ()) -> Tokens:
@@ -41,11 +52,6 @@ def _never_merged(encoder: Encoder, ids: set[int]) -> set[int]:
         model = copy.deepcopy(model)
         model.ignore_merges = False
     return {index for index in ids if len(model.tokenize(model.id_to_token(index))) > 1}
-
-
-_SPACINGS = ("a  a", " a", "a ", "a\n\na", "a\r\na", "a . a", "e\u0301")
-# The bytes that UTF-8 can hold.
-_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 
 
 @cache
@@ -95,16 +101,6 @@ def losses(inventory: Inventory, examples: int) -> dict[str, dict[str, Any]]:
     }
 
 
-_SHOWN = (" 1000", " 10000", " 2019", " 2031", " 1234567")
-_NUMBER = re.compile(rb" ?\d{2,}")
-# The cuts that each rule makes in a number of this length. A vocabulary may make more.
-_RULES = {
-    "single": lambda length: range(1, length),
-    "left": lambda length: range(3, length, 3),
-    "right": lambda length: range(length - 3, 0, -3),
-}
-
-
 def digit_grouping(inventory: Inventory) -> dict[str, Any] | None:
     """`rule` is one of the three, or `irregular`. None for a vocabulary without digits."""
     found = (_NUMBER.search(inventory.texts[index]) for index in inventory.learned)
@@ -112,7 +108,7 @@ def digit_grouping(inventory: Inventory) -> dict[str, Any] | None:
     pads = [("", ""), ("7", ""), ("", "7"), ("77", ""), ("", "77")]
     own = {match[0].decode() for match in found if match}
     padded = (left + number + right for number, (left, right) in product(sorted(own), pads))
-    numbers = [*_SHOWN, *(n for n in padded if " " not in n[1:])]
+    numbers = [*_SHOWN_NUMBERS, *(n for n in padded if " " not in n[1:])]
     pieces = [
         [digits for index in row if (digits := re.sub(rb"\D", b"", inventory.texts[index]))]
         for row in inventory.tried(numbers)
@@ -123,5 +119,5 @@ def digit_grouping(inventory: Inventory) -> dict[str, Any] | None:
         for name, rule in _RULES.items()
         if all(set(rule(each[-1])).issubset(each) for each in cuts)
     )
-    examples = [list(map(bytes.decode, each)) for each in pieces[: len(_SHOWN)] if each]
+    examples = [list(map(bytes.decode, each)) for each in pieces[: len(_SHOWN_NUMBERS)] if each]
     return {"rule": next(kept, "irregular"), "examples": examples} if cuts else None

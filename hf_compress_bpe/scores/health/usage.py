@@ -1,4 +1,4 @@
-"""How a text uses a vocabulary."""
+"""How a text uses a vocabulary, and whether the split cuts its words at combining marks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,9 @@ from hf_compress_bpe.scores.prompt_ends import PromptEnds
 from hf_compress_bpe.scores.stats import TextBatch
 from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
 
-# Stray accents stay well below this.
+BARELY_USED_BELOW = 5
+# Combining marks are the vowel signs of Hindi and Thai, and the accents of decomposed text.
+# Stray accents stay well below this share of a text.
 NOTABLE_SHARE_OF_MARKS = 0.002
 # The keycap and the two selectors belong to emoji, not to words.
 _MARK = r"[\p{M}--[\u20e3\ufe0e\ufe0f]]"
@@ -52,9 +54,6 @@ class MarkedWords:
         divided = map(encoder.pieces, self._words)
         cut = [pieces for pieces in divided if any(map(_MARKS.match, pieces[1:]))]
         return {"count": len(cut), "tried": len(self._words), "examples": cut[:examples]}
-
-
-BARELY_USED_BELOW = 5
 
 
 class Usage:
