@@ -3,16 +3,10 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from operator import itemgetter
 from os import PathLike
 from typing import Any
 
-from hf_compress_bpe.comparing.summary import (
-    cell,
-    entropy_table,
-    marked,
-    undersampled_note,
-)
+from hf_compress_bpe.comparing.summary import cell, entropy_table, marked, undersampled_note
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError
@@ -50,20 +44,12 @@ _PROBE_BYTES = 20_000
 _MEASURES = {
     "domain": [BYTES_PER_TOKEN, UTILIZATION],
     "language": [
-        Measure(
-            "Tokens for the same text",
-            "relative to {reference_language}",
-            itemgetter("language_parity"),
-        ),
-        Measure(
-            "Tokens per character",
-            "above 1, characters are divided",
-            itemgetter("tokens_per_character"),
-        ),
+        Measure("language_parity", "Tokens for the same text", "relative to {reference_language}"),
+        Measure("tokens_per_character", "Tokens per character", "above 1, characters are divided"),
     ],
     "format": [
-        Measure("Tokens per record", "for the same table", itemgetter("tokens_per_record")),
-        Measure("Tokens against CSV", "relative to CSV", itemgetter("tokens_against_csv")),
+        Measure("tokens_per_record", "Tokens per record", "for the same table"),
+        Measure("tokens_against_csv", "Tokens against CSV", "relative to CSV"),
     ],
 }
 
@@ -164,9 +150,9 @@ def _with_ratios(rows: list[Row], reference_language: str | None, records: int) 
 def _result(rows: list[Row], failures: list[Row], records: str) -> StudyResult:
     headline: Headline = [Alert(f"{f['tokenizer']} is left out. {f['error']}") for f in failures]
     for (kind,), here in grouped(rows, "kind").items():
-        title, unit, _ = _MEASURES[kind][0]
-        unit = f"{unit} of {records}" if kind == "format" else unit.format(**here[0])
-        headline += [f"{title} ({unit}):", _table(kind, here)]
+        measure = _MEASURES[kind][0]
+        unit = measure.unit.format(**here[0]) + (f" of {records}" if kind == "format" else "")
+        headline += [f"{measure.title} ({unit}):", _table(kind, here, measure)]
     lossy = losses(rows, "tokenizer")
     headline += lossy.values()
     findings = {"lossy_tokenizers": list(lossy), "failures": failures}
@@ -177,10 +163,10 @@ def _by_tokenizer(rows: list[Row]) -> dict[str, list[Row]]:
     return {marked(name, each): each for (name,), each in grouped(rows, "tokenizer").items()}
 
 
-def _table(kind: str, rows: list[Row]) -> Table:
-    columns, measure = _by_tokenizer(rows), _MEASURES[kind][0]
+def _table(kind: str, rows: list[Row], measure: Measure) -> Table:
+    columns = _by_tokenizer(rows)
     body = [
-        [data, *(number(measure.of(row), ".2f") for row in here)]
+        [data, *(number(value, ".2f") for value in measure.of(here))]
         for (data,), here in grouped(rows, "data").items()
     ]
     if kind == "language":
@@ -202,5 +188,5 @@ def _sections(rows: list[Row]) -> list[Section]:
 
 
 def _plot(rows: list[Row], measure: Measure) -> Plot:
-    series = {name: list(map(measure.of, each)) for name, each in _by_tokenizer(rows).items()}
+    series = {name: measure.of(each) for name, each in _by_tokenizer(rows).items()}
     return bar_plot(measure.title, distinct(rows, "data"), series, measure.unit.format(**rows[0]))

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.comparing.summary import LOSS_MARK
 from hf_compress_bpe.comparing.verdict import lost
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.report.page import Alert, Section, render_page
-from hf_compress_bpe.report.tables import Table, grouped, to_text
+from hf_compress_bpe.report.tables import Table, flatten, grouped, to_text
 from hf_compress_bpe.scores.stats import Row
 
 FORMAT_VERSION = 1
@@ -20,17 +19,19 @@ Headline = list[str | Alert | Table]
 class Measure(NamedTuple):
     """What one plot shows."""
 
+    # As the CSV names the column.
+    key: str
     title: str
     unit: str
-    of: Callable[[Row], float | None]
+    factor: float = 1
+
+    def of(self, rows: Iterable[Row]) -> list[float | None]:
+        values = (flatten(row)[self.key] for row in rows)
+        return [None if value is None else self.factor * value for value in values]
 
 
-BYTES_PER_TOKEN = Measure(
-    "Bytes per token", "more means fewer tokens", itemgetter("bytes_per_token")
-)
-UTILIZATION = Measure(
-    "Capacity utilization", "H1 / log2(size reached)", itemgetter("capacity_utilization")
-)
+BYTES_PER_TOKEN = Measure("bytes_per_token", "Bytes per token", "more means fewer tokens")
+UTILIZATION = Measure("capacity_utilization", "Capacity utilization", "H1 / log2(vocabulary size)")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def losses(rows: Iterable[Row], key: str) -> dict[str, Alert]:
     """A warning for each tokenizer that loses text, by its name under `key`."""
     alerts = {}
     for (name,), lossy in grouped((row for row in rows if not row["lossless"]), key).items():
-        worst = max(lossy, key=itemgetter("reconstruction_error"))
+        worst = max(lossy, key=lambda row: row["reconstruction_error"])
         alerts[name] = Alert(
             f"{LOSS_MARK} {name} loses text, up to {lost(worst)} (of {worst['data']}), "
             "which flatters its figures."

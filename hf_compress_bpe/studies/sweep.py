@@ -71,10 +71,8 @@ class Sweep:
             if settings.prune:
                 symbols = len(self._job.corpus.selection.words.content)
             # The stage knows what to leave out of a sample that does not fit.
-            start = Draft.uncounted(
-                vocabulary, sample if symbols <= resources.max_symbols else None
-            )
-            yield partial(self._learn, point, start), symbols
+            fitting = sample if symbols <= resources.max_symbols else None
+            yield partial(self._learn, point, Draft.uncounted(vocabulary, fitting)), symbols
 
     def _learn(self, point: Point, start: Draft, on_progress: Advance) -> tuple[Point, Draft]:
         return point, learn(replace(self._job_at(point), on_progress=on_progress), start)

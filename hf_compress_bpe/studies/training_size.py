@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import tokenizers
@@ -13,13 +12,7 @@ from hf_compress_bpe.comparing.summary import cell, counted_entropy, marked
 from hf_compress_bpe.comparing.verdict import lost
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
-from hf_compress_bpe.errors import (
-    TokenizerWarning,
-    UsageError,
-    as_list,
-    option,
-    require_choice,
-)
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, as_list, option, require_choice
 from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.options import checked, takes
@@ -47,6 +40,7 @@ from hf_compress_bpe.training.presets import PRESETS
 IN_DOMAIN = "in-domain"
 # Four for the widest UTF-8, and as much again for a sample's bookkeeping of short documents.
 _SAMPLE_BYTES_PER_CHARACTER = 8
+_SPARE_BYTES = 1_000_000
 # The whole corpus is a point of its own only if it is this much larger than the last one.
 _WORTH_A_POINT = 1.5
 _GAIN = 0.01
@@ -59,14 +53,13 @@ _STYLES = ("-", "--", ":", "-.")
 _X_LABEL = "training characters"
 _MEASURES = [
     BYTES_PER_TOKEN,
-    Measure("Text lost", "% of characters", lambda row: 100 * row["reconstruction_error"]),
-    Measure("Unigram entropy, H1", "bits per token", itemgetter("unigram_entropy")),
+    Measure("reconstruction_error", "Text lost", "% of characters", 100),
+    Measure("unigram_entropy", "Unigram entropy, H1", "bits per token"),
     UTILIZATION,
-    Measure(
-        "gzip of the ids against the text", "% smaller", lambda r: 100 * r["lz_saving"]["gzip"]
-    ),
-    Measure("Held-out bigram model", "bits per byte", lambda r: r["kneser_ney_bits_per_byte"]["2"]),
+    Measure("lz_saving.gzip", "gzip of the ids against the text", "% smaller", 100),
+    Measure("kneser_ney_bits_per_byte.2", "Held-out bigram model", "bits per byte"),
 ]
+_LABELS = {"data": cell("data", ""), "family": lambda row: marked(row["family"], [row])}
 # What the rows of one curve have in common.
 _CURVE = ("family", "requested_vocab_size", "data")
 
@@ -87,14 +80,13 @@ def scale(options: ScaleOptions) -> StudyResult:
     if show:
         announce_compiling()
 
-    inputs = [source, *sources.values()]
-    with journal_in(options, "scale", inputs) as journal:
+    with journal_in(options, "scale", [source, *sources.values()]) as journal:
         scored = {
             name: sample_blocks(each, eval_bytes, name, show_progress=show)
             for name, each in sources.items()
         }
-        wanted = _SAMPLE_BYTES_PER_CHARACTER * amounts[-1] + 5 * eval_bytes + 1_000_000
-        room = min(wanted, resources.max_memory // 4)
+        wanted = _SAMPLE_BYTES_PER_CHARACTER * amounts[-1] + eval_bytes / MAX_HELD_OUT_SHARE
+        room = min(round(wanted) + _SPARE_BYTES, resources.max_memory // 4)
         blocks = sample_blocks(source, room, "the corpus", show_progress=show)
         if eval_data is None:
             scored = {IN_DOMAIN: _held_out(blocks, eval_bytes), **scored}
@@ -251,15 +243,13 @@ def _verdicts(rows: list[Row]) -> Table:
         return curve[-1] | {"verdict": verdict}
 
     columns = {
-        "data": cell("data", ""),
-        "family": lambda row: marked(row["family"], [row]),
         "vocabulary": cell("requested_vocab_size", ","),
         "most characters": cell("training_characters", ","),
         "bytes/token": cell("bytes_per_token"),
         "text lost": lost,
         "stops paying": cell("verdict", ""),
     }
-    return table(map(last_point, _curves(rows)), columns, labels=2)
+    return table(map(last_point, _curves(rows)), _LABELS | columns, len(_LABELS))
 
 
 def _sections(rows: list[Row]) -> list[Section]:
@@ -276,7 +266,7 @@ def _plot(rows: list[Row], measure: Measure) -> Plot:
     for (family, size, _), curve in grouped(rows, *_CURVE).items():
         label = marked(family, curve) + (f" {size:,}" if size % 1000 else f" {size // 1000}k")
         style = _STYLES[sizes.index(size) % len(_STYLES)]
-        lines.append(_line(label, curve, list(map(measure.of, curve)), style))
+        lines.append(_line(label, curve, measure.of(curve), style))
     return line_plot(measure.title, lines, _X_LABEL, measure.unit, log_x=True)
 
 
@@ -302,8 +292,6 @@ def _context(rows: list[Row]) -> Section:
 
 def _every_point(rows: list[Row]) -> Table:
     columns = {
-        "data": cell("data", ""),
-        "family": lambda row: marked(row["family"], [row]),
         "characters": cell("training_characters", ","),
         "size reached": cell("vocab_size", ","),
         "bytes/token": cell("bytes_per_token"),
@@ -313,4 +301,4 @@ def _every_point(rows: list[Row]) -> Table:
         **{f"H{order}": counted_entropy(order) for order in rows[0]["conditional_entropy"]},
         "gzip saving": cell("lz_saving", "+.1%", key="gzip"),
     }
-    return table((row for curve in _curves(rows) for row in curve), columns, labels=2)
+    return table((row for curve in _curves(rows) for row in curve), _LABELS | columns, len(_LABELS))

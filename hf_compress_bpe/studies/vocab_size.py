@@ -20,13 +20,7 @@ from hf_compress_bpe.report.tables import WINNER_MARK, Table, grouped, number
 from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.options import SIZE_HOLDOUT, SizeOptions
-from hf_compress_bpe.studies.result import (
-    BYTES_PER_TOKEN,
-    Headline,
-    Measure,
-    StudyResult,
-    table,
-)
+from hf_compress_bpe.studies.result import BYTES_PER_TOKEN, Headline, Measure, StudyResult, table
 from hf_compress_bpe.studies.sweep import RARE_BELOW, Point, Sweep
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.options import TrainOptions
@@ -47,14 +41,14 @@ _OF_THE_STUDY = (
 _MAX_TICKS = 9
 _MEASURES = [
     BYTES_PER_TOKEN,
-    Measure("Work per byte", "million multiply-adds", lambda r: r["multiply_adds_per_byte"] / 1e6),
-    Measure("Rare tokens", "% of the vocabulary", lambda r: 100 * r["rare_share"]),
-    Measure("Embedding cost", "% of the model's parameters", lambda r: 100 * r["embedding_share"]),
+    Measure("multiply_adds_per_byte", "The model's work per byte", "million multiply-adds", 1e-6),
+    Measure("rare_share", "Rare tokens", "% of the vocabulary", 100),
+    Measure("embedding_share", "Embedding cost", "% of the model's parameters", 100),
 ]
 
 
 @dataclass(frozen=True)
-class Goal:
+class SizeRule:
     """What a vocabulary costs a model, and which size to recommend."""
 
     width: int
@@ -62,7 +56,7 @@ class Goal:
     target: float | None
 
     @property
-    def rule(self) -> str:
+    def wording(self) -> str:
         if self.target is not None:
             return (
                 f"the smallest size that reaches {self.target:g} held-out bytes per token, "
@@ -96,7 +90,7 @@ class Goal:
 @takes(SizeOptions)
 def size(options: SizeOptions) -> StudyResult:
     """Score the tokenizer that `train` gives at each size and share, and recommend a size."""
-    goal = Goal(options.model_width, options.model_layers, options.target_bytes_per_token)
+    rule = SizeRule(options.model_width, options.model_layers, options.target_bytes_per_token)
     holdout = options.holdout
     if holdout is None:
         holdout = SIZE_HOLDOUT if options.eval_data is None else 0.0
@@ -126,18 +120,18 @@ def size(options: SizeOptions) -> StudyResult:
             points = [Point(size, share) for share in shares for size in sizes]
             sweep = Sweep(Job(corpus, blueprint, by_share[shares[-1]]), points, journal)
             rows += sweep.rows(points)
-            if goal.target is None:
+            if rule.target is None:
                 continue
             for share in shares:
                 curve = [row for row in rows if row["superwords"] == share]
-                rows += _narrow_down(sweep, curve, goal.target, blueprint.min_vocab_size)
+                rows += _narrow_down(sweep, curve, rule.target, blueprint.min_vocab_size)
         rows.sort(key=lambda row: (row["superwords"], row["requested_vocab_size"]))
         named = {
             name: value
             for name, value in options.values_of(TrainOptions).items()
             if name not in _OF_THE_STUDY and value != getattr(SizeOptions, name)
         }
-        return journal.publish(_result(rows, goal, sizes, named))
+        return journal.publish(_result(rows, rule, sizes, named))
 
 
 def _corpus(inputs: Inputs, counting: Counting) -> Corpus:
@@ -171,9 +165,8 @@ def _settings_by_share(given: TrainOptions, shares: list, inputs: Inputs) -> dic
     """What `train` would have at each share, smallest first."""
     by_share = {}
     for share in shares:
-        chosen = with_preset(
-            replace(given, superwords=AUTO if share is None else share), inputs.counted
-        )
+        asked = replace(given, superwords=AUTO if share is None else share)
+        chosen = with_preset(asked, inputs.counted)
         by_share[float(chosen.superwords)] = Settings.of(chosen)
     if not by_share:
         raise UsageError(f"{option('superwords')} is empty; give at least one share, such as 0.")
@@ -201,9 +194,9 @@ def _narrow_down(sweep: Sweep, curve: list[Row], target: float, least: int) -> l
     return added
 
 
-def _result(scores: list[Row], goal: Goal, sizes: Sequence[int], named: Row) -> StudyResult:
-    rows = [{**row, **goal.costs(row), "recommended": False} for row in scores]
-    chosen = [best for each in grouped(rows, "superwords").values() if (best := goal.choose(each))]
+def _result(scores: list[Row], rule: SizeRule, sizes: Sequence[int], named: Row) -> StudyResult:
+    rows = [{**row, **rule.costs(row), "recommended": False} for row in scores]
+    chosen = [best for each in grouped(rows, "superwords").values() if (best := rule.choose(each))]
     for row in chosen:
         row["recommended"] = True
     # More superwords compress better whether or not a model gains, so the curve picks no share.
@@ -217,27 +210,27 @@ def _result(scores: list[Row], goal: Goal, sizes: Sequence[int], named: Row) -> 
     # The sizes that the text cannot fill all end at the same vocabulary.
     shown = [same[0] for same in grouped(asked, "superwords", "vocab_size", "tokens").values()]
     headline: Headline = [
-        _verdict(best, rows, goal, named),
-        *_alerts(best, rows, goal, sizes),
+        _verdict(best, rows, rule, named),
+        *_alerts(best, rows, rule, sizes),
         _table(shown),
-        f"The arrow marks {goal.rule}. A rare token is used fewer than {RARE_BELOW} times in the "
-        f"training text. Scored on {rows[0]['bytes']:,} held-out bytes.",
+        f"The arrow marks {rule.wording}. A rare token is used fewer than {RARE_BELOW} times in "
+        f"the training text. Scored on {rows[0]['bytes']:,} held-out bytes.",
         *_by_source(shown),
     ]
-    findings = {"rule": f"Take {goal.rule}.", "recommended": recommended}
+    findings = {"rule": f"Take {rule.wording}.", "recommended": recommended}
     return StudyResult(rows, findings, "Vocabulary size", headline, partial(_plots, shown, sizes))
 
 
-def _verdict(best: Row | None, rows: list[Row], goal: Goal, named: Row) -> str:
+def _verdict(best: Row | None, rows: list[Row], rule: SizeRule, named: Row) -> str:
     if best:
         point = {"vocab_size": best["requested_vocab_size"], "superwords": best["superwords"] or 0}
         verdict = f"Recommended: {_typed(named | point)}, at {best['bytes_per_token']:.3f} bytes"
         return f"{verdict} per token. Its split is {best['split'] or 'your own'}."
-    if goal.target is None:
+    if rule.target is None:
         return "No size is recommended: all have too many rare tokens. Try smaller, or more text."
     most = max(rows, key=lambda row: row["bytes_per_token"])
     return (
-        f"No size reaches {goal.target:g} bytes per token. The most is "
+        f"No size reaches {rule.target:g} bytes per token. The most is "
         f"{most['bytes_per_token']:.3f}, at {most['vocab_size']:,} tokens."
     )
 
@@ -252,12 +245,12 @@ def _typed(named: Row) -> str:
     return " ".join(map(options, [*repeated, single]))
 
 
-def _alerts(best: Row | None, rows: list[Row], goal: Goal, sizes: Sequence[int]) -> list[Alert]:
+def _alerts(best: Row | None, rows: list[Row], rule: SizeRule, sizes: Sequence[int]) -> list[Alert]:
     alerts = []
     if short := [r for r in rows if r["vocab_size"] < r["requested_vocab_size"]]:
         least = min(row["requested_vocab_size"] for row in short)
         alerts.append(Alert(f"The text is too short to fill every vocabulary from {least:,} up."))
-    if best and goal.target is None and best["requested_vocab_size"] in (sizes[0], sizes[-1]):
+    if best and rule.target is None and best["requested_vocab_size"] in (sizes[0], sizes[-1]):
         alerts.append(Alert("That is at an end of the sizes tried; one beyond it may be better."))
     return alerts
 
@@ -294,10 +287,11 @@ def _plots(rows: list[Row], sizes: Sequence[int]) -> list[Section]:
     most = max(row["vocab_size"] for row in rows)
     ticks = [size for size in sizes if size <= most][:: 1 + len(sizes) // _MAX_TICKS] or None
     plots = []
-    for title, unit, of in _MEASURES:
+    for measure in _MEASURES:
         lines = [
-            Line(f"superwords {share:g}", [r["vocab_size"] for r in curve], list(map(of, curve)))
+            Line(f"superwords {share:g}", [row["vocab_size"] for row in curve], measure.of(curve))
             for (share,), curve in grouped(rows, "superwords").items()
         ]
-        plots.append(line_plot(title, lines, "vocabulary size", unit, log_x=True, x_ticks=ticks))
+        axes = "vocabulary size", measure.unit
+        plots.append(line_plot(measure.title, lines, *axes, log_x=True, x_ticks=ticks))
     return [Section("Curves", plots)]

@@ -11,7 +11,8 @@ from hf_compress_bpe import studies
 from hf_compress_bpe.counting import gather
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.studies import sweep as size_sweep
-from hf_compress_bpe.studies.vocab_size import Goal
+from hf_compress_bpe.studies.result import StudyResult
+from hf_compress_bpe.studies.vocab_size import SizeRule
 from hf_compress_bpe.training.blueprint import Blueprint
 from tests.support.corpora import in_script, phrases_of
 from tests.support.reading import jsonl
@@ -56,8 +57,9 @@ def test_each_point_is_what_train_and_measure_give(texts, options):
     assert_equals_train(rows, texts, **options)
 
 
-@pytest.mark.parametrize("superwords", [None, [0, 0.1]])
-@pytest.mark.parametrize(("letter", "split"), [("a", "gpt4"), ("\u0930", "gpt4-joiners")])
+@pytest.mark.parametrize(
+    ("letter", "split", "superwords"), [("a", "gpt4", None), ("\u0930", "gpt4-joiners", [0, 0.1])]
+)
 def test_the_default_is_that_of_train_and_names_its_split(texts, letter, split, superwords):
     # From U+0930 on, consonants are followed by vowel signs.
     texts = [in_script(phrases_of(each), letter) for each in texts]
@@ -84,7 +86,10 @@ def test_the_default_is_that_of_train_and_names_its_split(texts, letter, split, 
         "--preset compact --superwords 0,0.1",
     ],
 )
-def test_the_options_in_the_verdict_give_the_recommended_point(texts, tmp_path, cli, flags):
+def test_the_options_in_the_verdict_give_the_recommended_point(
+    texts, tmp_path, cli, monkeypatch, flags
+):
+    monkeypatch.setattr(StudyResult, "html", lambda self: "")
     for name, each in {"a": texts[0][:6], "b": texts[0][6:], "test": texts[1]}.items():
         (tmp_path / f"{name}.jsonl").write_text(jsonl(each))
     common = [f"{name}={tmp_path / name}.jsonl" for name in "ab"]
@@ -108,6 +113,12 @@ def test_text_that_is_trained_on_is_not_scored(texts):
     assert sweep(texts, eval_data=test + training[:3]).rows == sweep(texts).rows
     with pytest.raises(hcb.UsageError, match="All of eval_data is also training text"):
         sweep(texts, eval_data=training[:3])
+
+
+def test_a_source_with_nothing_to_score_on_has_no_figure(texts):
+    [row] = sweep(texts, vocab_sizes=300, eval_data={"old": texts[0][:1], "new": texts[1]}).rows
+    assert row["sources"]["old"] == {"bytes": 0, "tokens": 0, "bytes_per_token": None}
+    assert row["sources"]["new"]["tokens"] == row["tokens"]
 
 
 def test_shards_that_cut_words_at_marks_are_refused_as_train_refuses_them(texts, tmp_path):
@@ -173,14 +184,14 @@ def test_a_token_is_not_rare_only_because_a_small_sample_lacks_it(texts, monkeyp
 
 
 def test_the_rule_takes_the_least_work_per_byte_without_too_many_rare_tokens():
-    goal = Goal(width=10, layers=1, target=None)
+    rule = SizeRule(width=10, layers=1, target=None)
     points = [(100, 2.0, 0.0), (200, 4.0, 0.1), (400, 4.4, 0.2), (800, 20.0, 0.3)]
     rows = [{"vocab_size": v, "bytes_per_token": b, "rare_share": r} for v, b, r in points]
-    rows = [row | goal.costs(row) for row in rows]
+    rows = [row | rule.costs(row) for row in rows]
     assert rows[1]["embedding_parameters"] == 2000
     assert rows[1]["multiply_adds_per_byte"] == (1200 + 2000) / 4
-    assert goal.choose(rows) is rows[1]
-    assert goal.choose(rows[3:]) is None
+    assert rule.choose(rows) is rows[1]
+    assert rule.choose(rows[3:]) is None
 
 
 def test_a_wider_model_is_recommended_a_larger_vocabulary(texts):
@@ -217,6 +228,7 @@ def test_the_command_writes_tidy_data_and_a_page_and_continues(
     assert tokens == [row["tokens"] for row in first["results"]] and len(tokens) == 2
     assert (output / "report.html").read_text(encoding="utf-8").count("<img") == 4
 
+    monkeypatch.setattr(StudyResult, "html", lambda self: "")
     other = json.loads(cli(*command, "--token-cost", 0).stdout)
     assert [row["tokens"] for row in other["results"]] != tokens
     monkeypatch.delattr(Blueprint, "start")

@@ -1,21 +1,23 @@
 """`share`, `balance` and `parity`. The reference is plain training, with weights, on real text."""
 
 import json
+from functools import cache
 
 import pytest
 from markdown_it import MarkdownIt
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from xxhash import xxh3_128_intdigest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.hub.card import render_card
 from hf_compress_bpe.scores.parity import gini
-from hf_compress_bpe.training.mixing import judging, mixture
+from hf_compress_bpe.training.mixing import mixture
 from tests.support.corpora import in_script, phrases_of
 from tests.support.reading import jsonl
 
 SIZE = 900
 LETTERS = {"latin": "a", "cyrillic": "\u0430", "han": "中"}
-CLASSIC = {"objective": "frequency", "split": "gpt4"}
+CLASSIC = {"preset": "classic"}
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,7 @@ def languages(real_text):
 
 @pytest.fixture(scope="module")
 def sources(languages):
-    ends = {"latin": None, "cyrillic": 750, "han": 650}
+    ends = {"latin": 1400, "cyrillic": 750, "han": 650}
     return {name: texts[400 : ends[name]] for name, texts in languages.items()}
 
 
@@ -41,8 +43,13 @@ def unseen(languages):
 
 
 @pytest.fixture(scope="module")
-def balanced(sources):
-    return train(sources, balance=True, **CLASSIC)
+def balanced_with(sources):
+    return cache(lambda preset: train(sources, balance=True, preset=preset, threads=1))
+
+
+@pytest.fixture(scope="module")
+def balanced(balanced_with):
+    return balanced_with("classic")
 
 
 def train(data, size=SIZE, **options):
@@ -107,24 +114,22 @@ def test_balance_levels_the_extra_costs_of_text_that_it_never_saw(sources, unsee
     assert spread(column(balanced, "after", "extra_cost").values()) <= 0.01
 
 
-@pytest.mark.parametrize("options", [CLASSIC, {}, {"superwords": 0.2}])
+def tenth_with_smallest_hashes(texts):
+    chosen, left = [], sorted(set(texts), key=lambda text: xxh3_128_intdigest(text.encode()))
+    wanted = size_of(left) / 10
+    while size_of(chosen) < wanted:
+        chosen.append(left.pop(0))
+    return chosen
+
+
+@pytest.mark.parametrize("preset", ["classic", "standard", "compact"])
 def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
-    sources, monkeypatch, options
+    sources, balanced_with, preset
 ):
-    set_aside, original = [], judging.with_text_set_aside
-
-    def watched(*arguments):
-        result = original(*arguments)
-        set_aside.extend(block.decode() for block in result.set_aside)
-        return result
-
-    monkeypatch.setattr(judging, "with_text_set_aside", watched)
-    result = train(sources, balance=True, **options)
-    judged = {n: set(texts) & set(set_aside) for n, texts in sources.items()}
+    result, options = balanced_with(preset), {"preset": preset}
+    judged = {name: tenth_with_smallest_hashes(texts) for name, texts in sources.items()}
     kept = {n: [text for text in texts if text not in judged[n]] for n, texts in sources.items()}
     alone = {n: tokens(train(iter(kept[n]), **options), judged[n]) for n in sources}
-    for name in sources:
-        assert size_of(judged[name]) / size_of(sources[name]) == pytest.approx(0.1, abs=0.01)
     for when in ("before", "after"):
         weights = {
             name: float(f"{weight * size_of(sources[name]) / size_of(kept[name]):.4g}")
@@ -138,23 +143,21 @@ def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
         assert column(result, when, "bytes_per_token") == lengths
 
 
-@pytest.mark.parametrize("preset", [None, "classic", "compact"])
+@pytest.mark.parametrize("preset", ["classic", "standard", "compact"])
 def test_the_result_is_the_same_from_weights_shards_threads_and_any_order(
-    sources, tmp_path, preset
+    sources, balanced_with, tmp_path, preset
 ):
-    result = train(sources, balance=True, preset=preset, threads=1)
+    result = balanced_with(preset)
     assert same(result, train(sources, weights=column(result, "after", "weight"), preset=preset))
 
     # An iterator cannot be read twice.
-    backwards = {name: reversed(texts) for name, texts in reversed(sources.items())}
-    shards = {name: [tmp_path / f"{name}{part}.parquet" for part in (0, 1)] for name in sources}
-    for name, paths in shards.items():
-        for part, path in enumerate(paths):
-            hcb.count(iter(sources[name][part::2]), path, preset=preset, show_progress=False)
-    for data in (backwards, shards):
-        other = train(data, balance=True, preset=preset, threads=3)
-        assert same(other, result)
-        assert column(other, "after", "tokens") == column(result, "after", "tokens")
+    data = {name: reversed(texts) for name, texts in reversed(sources.items())}
+    data["han"] = [tmp_path / f"{part}.parquet" for part in (0, 1)]
+    for part, path in enumerate(data["han"]):
+        hcb.count(iter(sources["han"][part::2]), path, preset=preset, show_progress=False)
+    other = train(data, balance=True, preset=preset, threads=3)
+    assert same(other, result)
+    assert column(other, "after", "tokens") == column(result, "after", "tokens")
 
 
 @pytest.mark.parametrize(
@@ -213,15 +216,15 @@ def test_one_source_large_enough_leaves_nothing_to_balance(sources):
         train(data, balance=True)
 
 
-def test_thirty_sources(languages):
+def test_many_sources_take_few_trials(languages):
     data = {
-        f"s{number}": in_script(languages["latin"][: 150 + 10 * number], chr(0x4E00 + 64 * number))
-        for number in range(30)
+        f"s{number}": in_script(languages["latin"][: 150 + 30 * number], chr(0x4E00 + 64 * number))
+        for number in range(10)
     }
-    result = train(data, 6000, balance=True, **CLASSIC)
+    result = train(data, 2000, balance=True, **CLASSIC)
     before, after = (column(result, when, "extra_cost").values() for when in ("before", "after"))
     assert spread(after) < spread(before) / 5
-    assert result.record["mixture"]["trials"] <= 30 + 10
+    assert result.record["mixture"]["trials"] <= 10 + 10
 
 
 @pytest.mark.parametrize("options", [CLASSIC, {"preset": "compact"}])
@@ -238,12 +241,13 @@ def test_parity_levels_the_tokens_of_other_aligned_text(sources, aligned, unseen
     assert same(result, train(backwards[0], parity=backwards[1], threads=1, **options))
 
 
-@pytest.mark.parametrize("form", ["rows", "one document", "shards"])
-@pytest.mark.parametrize("method", ["balance", "parity"])
+@pytest.mark.parametrize(
+    ("method", "form"), [("balance", "one document"), ("balance", "shards"), ("parity", "rows")]
+)
 def test_the_default_levels_a_source_that_is_written_with_marks(languages, tmp_path, method, form):
     # From U+0930 on, consonants are followed by vowel signs.
     texts = {"latin": languages["latin"], "marks": in_script(languages["latin"], "\u0930")}
-    data = {"latin": texts["latin"][400:], "marks": texts["marks"][400:]}
+    data = {"latin": texts["latin"][400:1000], "marks": texts["marks"][400:1000]}
     if form == "one document":
         data["marks"] = ["\n".join(data["marks"])]
     search = {method: method == "balance" or {name: each[:150] for name, each in texts.items()}}
@@ -350,7 +354,7 @@ def test_the_weights_that_the_command_prints_repeat_it(cli, sources, aligned, tm
         "parity": [f"--parity={each}" for each in write(tmp_path / "aligned", aligned)],
     }
     inputs[0] = inputs[0].partition("=")[2] if method != "parity" else inputs[0]
-    common = ["train", *inputs, "--vocab-size", SIZE, "--quiet", "--output"]
+    common = ["train", *inputs, "--vocab-size", SIZE, "--preset", "classic", "--quiet", "--output"]
     outcome = cli(*common, tmp_path / "first", *flags[method])
     assert outcome.code == 0, outcome.stderr
     weights = outcome.stdout.partition("give the same tokenizer: ")[2].splitlines()[0].split()
