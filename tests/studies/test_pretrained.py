@@ -9,7 +9,6 @@ from hf_compress_bpe import studies
 from hf_compress_bpe.studies import existing
 from hf_compress_bpe.studies.families import train_peer
 from hf_compress_bpe.studies.records import load_records, renderings
-from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.texts import EvalText
 
 LANGUAGES = {"uk": ["річка і камінь", "ліс шумить"], "en": ["river and stone", "the wood roars"]}
@@ -29,7 +28,7 @@ def study(tokenizers, **options):
     return studies.pretrained(tokenizers, show_progress=False, **options)
 
 
-def test_domains_languages_and_formats(tokenizer, real_text):
+def test_domains_languages_and_formats(tokenizer, real_text, blank_plots):
     text = real_text[4][:3000]
     result = study({"mine": tokenizer}, data={"code": [text]}, languages=LANGUAGES)
     rows = {row["data"]: row for row in result.rows}
@@ -44,7 +43,7 @@ def test_domains_languages_and_formats(tokenizer, real_text):
 
 
 def test_the_command_reports_what_cannot_be_loaded_and_goes_on(
-    tokenizer, real_text, tmp_path, cli, monkeypatch
+    tokenizer, real_text, tmp_path, cli, monkeypatch, blank_plots
 ):
     tokenizer.save(str(tmp_path / "bpe.json"))
     train_peer("wordlevel", real_text[:3], 300).save(str(tmp_path / "<b>words.json"))
@@ -63,11 +62,10 @@ def test_the_command_reports_what_cannot_be_loaded_and_goes_on(
 
 
 def test_finished_points_are_kept_until_the_tokenizer_changes(
-    tokenizer, real_text, tmp_path, monkeypatch
+    tokenizer, real_text, tmp_path, monkeypatch, no_page
 ):
     calls, original = [], EvalText.score
     monkeypatch.setattr(EvalText, "score", lambda *a: calls.append(1) or original(*a))
-    monkeypatch.setattr(StudyResult, "html", lambda self: "")
     path = tmp_path / "tokenizer.json"
     tokenizer.save(str(path))
     first = study(path, output=tmp_path / "out")

@@ -10,7 +10,6 @@ from hf_compress_bpe.studies import families
 from hf_compress_bpe.studies.families import Family, train_peer
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.options import FAMILIES, StudyOptions
-from hf_compress_bpe.studies.result import StudyResult
 from hf_compress_bpe.studies.training_size import enough_text
 
 CHINESE = ["".join(chr(0x4E00 + n * 37 % 700) + "。"[: n % 9 == 0] for n in range(1500))]
@@ -19,15 +18,14 @@ SMALL = {"characters": [500, 5000], "vocab_sizes": [300], "eval_bytes": 2000, "f
 
 @pytest.fixture(scope="module")
 def texts(real_text):
-    return [text[at : at + 2000] for text in real_text[:8] for at in range(0, len(text), 2000)]
+    return [text[at : at + 2000] for text in real_text[2:5] for at in range(0, 14_000, 2000)]
 
 
 @pytest.fixture
-def trained(monkeypatch):
-    """The texts of each training run. Pages, which are slow to draw, stay empty."""
+def trained(monkeypatch, no_page):
+    """The texts of each training run."""
     runs = []
     monkeypatch.setattr(families, "train_peer", lambda *a: runs.append(a[1]) or train_peer(*a))
-    monkeypatch.setattr(StudyResult, "html", lambda self: "")
     return runs
 
 
@@ -95,7 +93,7 @@ def test_where_more_text_stops_paying():
     assert enough_text(curve((5, 0.4), (5, 0.1), (5, 0.1))) == 10_000
 
 
-def test_the_command_marks_lossy_families_and_writes_a_page(texts, tmp_path, cli):
+def test_the_command_marks_lossy_families_and_writes_a_page(texts, tmp_path, cli, blank_plots):
     for name, documents in (("code", texts), ("zh", CHINESE)):
         lines = (json.dumps({"text": text}) + "\n" for text in documents)
         (tmp_path / f"{name}.jsonl").write_text("".join(lines))

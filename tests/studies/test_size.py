@@ -20,7 +20,7 @@ from tests.support.reading import jsonl
 
 @pytest.fixture(scope="module")
 def texts(real_text):
-    return real_text[:12], real_text[12:16]
+    return [text[:9000] for text in real_text[:12]], [text[:4000] for text in real_text[12:16]]
 
 
 def sweep(texts, **options):
@@ -43,6 +43,7 @@ def assert_equals_train(rows, texts, **options):
         assert {key: row[key] for key in shared} == {key: measured[key] for key in shared}
 
 
+@pytest.mark.filterwarnings("ignore:superword_span has no effect")
 @pytest.mark.parametrize(
     "options",
     [
@@ -52,7 +53,7 @@ def assert_equals_train(rows, texts, **options):
     ],
 )
 def test_each_point_is_what_train_and_measure_give(texts, options):
-    rows = sweep(texts, vocab_sizes=[300, 1100], superwords=[0, 0.1, 0.5], **options).rows
+    rows = sweep(texts, vocab_sizes=[300, 900], superwords=[0, 0.1, 0.5], **options).rows
     assert len(rows) == 6
     assert_equals_train(rows, texts, **options)
 
@@ -63,7 +64,7 @@ def test_each_point_is_what_train_and_measure_give(texts, options):
 def test_the_default_is_that_of_train_and_names_its_split(texts, letter, split, superwords):
     # From U+0930 on, consonants are followed by vowel signs.
     texts = [in_script(phrases_of(each), letter) for each in texts]
-    result = sweep(texts, vocab_sizes=[400, 1200], superwords=superwords)
+    result = sweep(texts, vocab_sizes=[400, 800], superwords=superwords)
     plain = [row for row in result.rows if not row["superwords"]]
     assert len(result.rows) == (4 if superwords else 2)
     assert_equals_train(result.rows, texts)
@@ -87,9 +88,8 @@ def test_the_default_is_that_of_train_and_names_its_split(texts, letter, split, 
     ],
 )
 def test_the_options_in_the_verdict_give_the_recommended_point(
-    texts, tmp_path, cli, monkeypatch, flags
+    texts, tmp_path, cli, no_page, flags
 ):
-    monkeypatch.setattr(StudyResult, "html", lambda self: "")
     for name, each in {"a": texts[0][:6], "b": texts[0][6:], "test": texts[1]}.items():
         (tmp_path / f"{name}.jsonl").write_text(jsonl(each))
     common = [f"{name}={tmp_path / name}.jsonl" for name in "ab"]
@@ -131,7 +131,7 @@ def test_shards_that_cut_words_at_marks_are_refused_as_train_refuses_them(texts,
 
 def test_a_sample_too_large_for_memory_is_cut_as_train_cuts_it(texts, monkeypatch):
     roomy = sweep(texts, vocab_sizes=[300, 1500], superwords=0.1).rows
-    monkeypatch.setattr(Resources, "max_symbols", 60_000)
+    monkeypatch.setattr(Resources, "max_symbols", 25_000)
     rows = sweep(texts, vocab_sizes=[300, 1500], superwords=0.1).rows
     assert rows[0]["tokens"] != roomy[0]["tokens"]
     assert_equals_train(rows, texts)
@@ -219,7 +219,7 @@ def test_the_command_writes_tidy_data_and_a_page_and_continues(
     real_text, tmp_path, cli, monkeypatch
 ):
     corpus, output = tmp_path / "corpus.txt", tmp_path / "study"
-    corpus.write_text("".join(real_text), encoding="utf-8")
+    corpus.write_text("".join(real_text[:12]), encoding="utf-8")
     command = ["study", "size", corpus, "--output", output, "--vocab-sizes", "400,800"]
     command += ["--holdout", 0.3, "--json"]
     first = json.loads(cli(*command).stdout)

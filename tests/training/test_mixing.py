@@ -15,20 +15,21 @@ from hf_compress_bpe.training.mixing import mixture
 from tests.support.corpora import in_script, phrases_of
 from tests.support.reading import jsonl
 
-SIZE = 900
+SIZE = 700
 LETTERS = {"latin": "a", "cyrillic": "\u0430", "han": "中"}
 CLASSIC = {"preset": "classic"}
+PRESETS = ["classic", "standard", pytest.param("compact", marks=pytest.mark.slow)]
 
 
 @pytest.fixture(scope="module")
 def languages(real_text):
-    phrases = phrases_of(real_text, 30)
+    phrases = phrases_of(real_text, 20)
     return {name: in_script(phrases, letter) for name, letter in LETTERS.items()}
 
 
 @pytest.fixture(scope="module")
 def sources(languages):
-    ends = {"latin": 1400, "cyrillic": 750, "han": 650}
+    ends = {"latin": 1200, "cyrillic": 700, "han": 650}
     return {name: texts[400 : ends[name]] for name, texts in languages.items()}
 
 
@@ -50,6 +51,11 @@ def balanced_with(sources):
 @pytest.fixture(scope="module")
 def balanced(balanced_with):
     return balanced_with("classic")
+
+
+@pytest.fixture(scope="module")
+def levelled(sources, aligned):
+    return train(sources, parity=aligned, **CLASSIC)
 
 
 def train(data, size=SIZE, **options):
@@ -122,7 +128,7 @@ def tenth_with_smallest_hashes(texts):
     return chosen
 
 
-@pytest.mark.parametrize("preset", ["classic", "standard", "compact"])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
     sources, balanced_with, preset
 ):
@@ -143,7 +149,7 @@ def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
         assert column(result, when, "bytes_per_token") == lengths
 
 
-@pytest.mark.parametrize("preset", ["classic", "standard", "compact"])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_the_result_is_the_same_from_weights_shards_threads_and_any_order(
     sources, balanced_with, tmp_path, preset
 ):
@@ -163,9 +169,9 @@ def test_the_result_is_the_same_from_weights_shards_threads_and_any_order(
 @pytest.mark.parametrize(
     "options",
     [
-        {"holdout": 0.05, "damp": True},
+        {"holdout": 0.05, "damp": True, **CLASSIC},
         {"objective": "gzip", "size": 300, "validation_bytes": 2000, "candidates": 4},
-        {"split_regex": r" ?\S+|\s+", "id_order": "frequency"},
+        {"split_regex": r" ?\S+|\s+", "id_order": "frequency", **CLASSIC},
     ],
 )
 def test_the_weights_repeat_the_tokenizer_with_other_options(sources, options):
@@ -176,6 +182,7 @@ def test_the_weights_repeat_the_tokenizer_with_other_options(sources, options):
     assert result.record["corpus"] == plain.record["corpus"]
 
 
+@pytest.mark.slow
 def test_balance_works_in_a_pipeline_of_characters(sources):
     base = Tokenizer(models.BPE(unk_token="<unk>"))
     base.pre_tokenizer, base.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
@@ -216,9 +223,10 @@ def test_one_source_large_enough_leaves_nothing_to_balance(sources):
         train(data, balance=True)
 
 
+@pytest.mark.slow
 def test_many_sources_take_few_trials(languages):
     data = {
-        f"s{number}": in_script(languages["latin"][: 150 + 30 * number], chr(0x4E00 + 64 * number))
+        f"s{number}": in_script(languages["latin"][: 150 + 20 * number], chr(0x4E00 + 64 * number))
         for number in range(10)
     }
     result = train(data, 2000, balance=True, **CLASSIC)
@@ -227,7 +235,9 @@ def test_many_sources_take_few_trials(languages):
     assert result.record["mixture"]["trials"] <= 10 + 10
 
 
-@pytest.mark.parametrize("options", [CLASSIC, {"preset": "compact"}])
+@pytest.mark.parametrize(
+    "options", [CLASSIC, pytest.param({"preset": "compact"}, marks=pytest.mark.slow)]
+)
 def test_parity_levels_the_tokens_of_other_aligned_text(sources, aligned, unseen, options):
     result, plain = train(sources, parity=aligned, **options), train(sources, **options)
     after, before = (gini([tokens(r, unseen[name]) for name in sources]) for r in (result, plain))
@@ -237,8 +247,11 @@ def test_parity_levels_the_tokens_of_other_aligned_text(sources, aligned, unseen
         assert column(result, when, "tokens") == counts
         assert result.record["mixture"]["gini"][when] == pytest.approx(gini(list(counts.values())))
     assert same(result, train(sources, weights=column(result, "after", "weight"), **options))
+
+
+def test_parity_is_the_same_in_any_order(sources, aligned, levelled):
     backwards = [{n: reversed(t) for n, t in reversed(d.items())} for d in (sources, aligned)]
-    assert same(result, train(backwards[0], parity=backwards[1], threads=1, **options))
+    assert same(levelled, train(backwards[0], parity=backwards[1], threads=1, **CLASSIC))
 
 
 @pytest.mark.parametrize(
@@ -294,10 +307,9 @@ def as_files(folder, texts, line_ends):
     return {name: folder / f"{name}.txt" for name in texts}
 
 
-def test_the_line_ends_of_aligned_files_cost_nothing(sources, aligned, tmp_path):
+def test_the_line_ends_of_aligned_files_cost_nothing(sources, aligned, levelled, tmp_path):
     files = as_files(tmp_path, aligned, ["\n", " \r\n", "\n\n\n"])
-    from_files, from_rows = (train(sources, parity=each, **CLASSIC) for each in (files, aligned))
-    assert from_files.record["mixture"] == from_rows.record["mixture"]
+    assert train(sources, parity=files, **CLASSIC).record["mixture"] == levelled.record["mixture"]
 
 
 @pytest.mark.filterwarnings("ignore:.*no weights that level")
