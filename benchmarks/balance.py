@@ -15,6 +15,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+from hf_compress_bpe.tokenizer.encoders import ids_of
 
 SOURCES = {"web": None, "code": None, "tr": 4_000_000, "zh": 4_000_000}
 SETTINGS = {
@@ -25,12 +26,7 @@ SETTINGS = {
 
 
 def token_count(tokenizer: Tokenizer, texts: list[str]) -> int:
-    return sum(map(len, tokenizer.encode_batch_fast(texts, add_special_tokens=False)))
-
-
-def write_rows(path: Path, texts: list[str]) -> Path:
-    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    return path
+    return sum(map(len, ids_of(tokenizer, texts)))
 
 
 def train(folder: Path, names, flags) -> tuple[Tokenizer, float]:
@@ -68,9 +64,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, most in SOURCES.items():
-            write_rows(
-                folder / f"{name}.jsonl", read_corpus(arguments.corpora, name, "train", most)
-            )
+            texts = read_corpus(arguments.corpora, name, "train", most)
+            lines = (json.dumps({"text": text}) + "\n" for text in texts)
+            (folder / f"{name}.jsonl").write_text("".join(lines))
         found = (
             row
             for label in arguments.settings

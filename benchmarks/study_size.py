@@ -3,11 +3,10 @@
 The study's time includes its measuring, its CSV and its page.
 """
 
-import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+from benchmarks.harness import COMMAND, argument_parser, median_runs, print_table, read_corpus
 
 CORPORA = {"English": ("web", "news", "prose"), "code": ("code",)}
 SIZES = [1 << bits for bits in range(10, 18)]
@@ -27,15 +26,12 @@ def compare(corpora: Path, names: tuple[str, ...], runs: int, folder: Path) -> l
     train = ["train", text, "--vocab-size", SIZES[-1], "--output", folder / "tokenizer"]
     study = ["study", "size", text, "--vocab-sizes", ",".join(map(str, SIZES))]
     study += ["--eval-data", held_out, "--output", folder / "study"]
-    timed = [
-        [run_process([*COMMAND, *each, "--overwrite", "--quiet"]) for each in (train, study)]
-        for _ in range(runs)
-    ]
-    if failed := [run for pair in timed for run in pair if not run.succeeded]:
+    commands = {each[0]: [*COMMAND, *each, "--overwrite", "--quiet"] for each in (train, study)}
+    timed = median_runs(commands, runs).values()
+    if failed := [run for run in timed if not run.succeeded]:
         raise SystemExit(failed[0].output)
-    sides = list(zip(*timed, strict=True))
-    one, sweep = (statistics.median(run.seconds for run in side) for side in sides)
-    peaks = (f"{max(run.peak_megabytes for run in side):,.0f} MB" for side in sides)
+    one, sweep = (run.seconds for run in timed)
+    peaks = (f"{run.peak_megabytes:,.0f} MB" for run in timed)
     megabytes = f"{text.stat().st_size / 1e6:.0f}"
     return [megabytes, f"{one:.1f}", f"{sweep:.1f}", f"{sweep / one:.2f}", " / ".join(peaks)]
 
