@@ -4,12 +4,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from hf_compress_bpe.errors import (
-    TokenizerWarning,
-    UsageError,
-    is_command_line,
-    option,
-)
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, is_command_line, option
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, public_record, render_card
 from hf_compress_bpe.hub.guards import (
     misfit,
@@ -19,7 +14,7 @@ from hf_compress_bpe.hub.guards import (
     refuse_to_replace_model,
     warn_of_local_model,
 )
-from hf_compress_bpe.hub.options import PushOptions, RepositoryOptions
+from hf_compress_bpe.hub.options import PushOptions
 from hf_compress_bpe.hub.readme import is_generated, place_card
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.hub.sources import bases_among, location_of, sources_in, without_sources
@@ -53,7 +48,7 @@ def push(options: PushOptions) -> str:
     """
     folder, private = Path(options.folder).expanduser().absolute(), options.private
     overwrite, allow_private_tokens = options.overwrite, options.allow_private_tokens
-    repository = Repository(options.repo_id, **options.values_of(RepositoryOptions))
+    repository = Repository(options.repo_id, options)
     files = _read_tokenizer_files(folder)
     tokenizer = read_pipeline(folder / TOKENIZER_FILE)
     record = {}

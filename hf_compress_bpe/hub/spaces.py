@@ -12,7 +12,7 @@ from pathlib import Path
 import jinja2
 
 from hf_compress_bpe.errors import UsageError, option
-from hf_compress_bpe.hub.options import PushMetricOptions, RepositoryOptions
+from hf_compress_bpe.hub.options import PushMetricOptions
 from hf_compress_bpe.hub.readme import Metadata, join_card, place_card, scalar, split_card, value_of
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.options import takes
@@ -36,7 +36,7 @@ def push_metric(options: PushMetricOptions) -> str:
     """
     name, repo_id, overwrite = options.name, options.repo_id, options.overwrite
     folder = metric_folder(name)
-    repository = Repository(repo_id, repo_type="space", **options.values_of(RepositoryOptions))
+    repository = Repository(repo_id, options, "space")
     space = repo_id.rpartition("/")[2]
     if space != name and not _can_name_a_script(space):
         raise UsageError(
@@ -59,12 +59,9 @@ def push_metric(options: PushMetricOptions) -> str:
         )
 
     texts = bundle_metric(folder, repository.repo_id)
-    if repository.made_static or value_of(metadata, "sdk") == "static":
+    if value_of(metadata, "sdk") == "static":
         texts |= _static_files(texts[CARD_FILE], repository.repo_id)
-    if repository.made_static:
-        say(
-            "A Gradio Space needs a subscription, so this one is static. evaluate.load works alike."
-        )
+        say("This Space is static; a Gradio one needs a subscription. evaluate.load works alike.")
     files = place_card(
         texts.pop(CARD_FILE),
         readme,
@@ -82,8 +79,6 @@ def _find_app(
     repository: Repository, present: list[str], metadata: Metadata, space: str
 ) -> str | None:
     """The file that the Space runs or shows, unless that is the Hub's placeholder."""
-    if repository.made_static:
-        return None
     names = (
         value_of(metadata, "app_file"),
         "app.py",
@@ -138,12 +133,12 @@ def bundle_metric(folder: Path, repo_id: str) -> dict[str, str]:
     modules = _flatten(script_needs)
     script += "\n\n# evaluate.load fetches only the files that this script imports.\n"
     script += "".join(f"from .{module} import __name__ as _\n" for module in sorted(modules))
-    card = _read(folder / "README.md")
+    card = _read(folder / CARD_FILE)
     card = card.replace(">>> import hf_compress_bpe as hcb", ">>> import evaluate")
     return {
         script_file: script,
         "app.py": app.replace(f'"{name}.py"', f'"{script_file}"'),
-        "README.md": card.replace(f'hcb.load_metric("{name}")', f'evaluate.load("{repo_id}")'),
+        CARD_FILE: card.replace(f'hcb.load_metric("{name}")', f'evaluate.load("{repo_id}")'),
         "requirements.txt": _read(folder / "requirements.txt"),
         f"{_NAMESPACE}.py": _NAMESPACE_SOURCE,
         **{f"{module}.py": source for module, source in (modules | _flatten(app_needs)).items()},

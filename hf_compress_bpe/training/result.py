@@ -188,16 +188,16 @@ def checked_push_options(
     options: PublishOptions, *, overwrite: bool, with_model: bool = False, base: str | None = None
 ) -> dict[str, Any]:
     """The keywords for `push`. Access is checked, and nothing is created."""
-    where = options.values_of(RepositoryOptions)
     if (repo_id := options.push_to_hub) is not None:
         from hf_compress_bpe.hub.guards import other_weights, refuse_to_replace_model
         from hf_compress_bpe.hub.repository import Repository
 
         _require_repository("push_to_hub", repo_id)
-        repository = Repository(repo_id, **where)
+        repository = Repository(repo_id, options)
         if repository.check() and with_model:
             weights = other_weights(repository.file_hashes(), {})
             refuse_to_replace_model(repository, weights, base, overwrite=overwrite)
+    where = options.values_of(RepositoryOptions)
     return where | {"overwrite": overwrite, "allow_private_tokens": options.allow_private_tokens}
 
 

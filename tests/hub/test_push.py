@@ -7,6 +7,7 @@ from huggingface_hub import ModelCard
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.hub.options import RepositoryOptions
 from hf_compress_bpe.hub.repository import Repository
 from hf_compress_bpe.tokenizer.folder import folder_files
 from hf_compress_bpe.tokenizer.saving import write_folder
@@ -42,12 +43,24 @@ def save_tokenizer(folder, vocab_size=270, **record):
     return tokenizer
 
 
+def open_repository(repo_id, **options):
+    Repository(repo_id, RepositoryOptions(**options)).open()
+
+
+def finish(cli, failed):
+    """Run the command with which the message ends."""
+    program, *words = shlex.split(failed.stderr.splitlines()[-1].replace("YOUR_TOKEN", WRITE_TOKEN))
+    assert (failed.code, failed.stdout, program) == (1, "", "hf-compress-bpe")
+    return cli(*words)
+
+
 @pytest.fixture
 def folder(tmp_path):
     save_tokenizer(tmp_path / "my tokenizer")
     return tmp_path / "my tokenizer"
 
 
+@pytest.mark.slow
 def test_pushed_tokenizers_load_with_auto_tokenizer_also_over_10_mb(hub, folder, tmp_path):
     expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
     hcb.push(folder, "me/small", private=True)
@@ -225,12 +238,12 @@ def test_the_author_of_a_pull_request_can_add_to_it(hub, folder, cli, padding):
 def test_a_pull_request_that_cannot_be_written_is_found_before_the_work(hub, folder):
     hcb.push(folder, "me/t", create_pr=True)
     with pytest.raises(hcb.UsageError, match="Only its author"):
-        Repository("me/t", revision="refs/pr/1", token=STRANGER_TOKEN).open()
+        open_repository("me/t", revision="refs/pr/1", token=STRANGER_TOKEN)
     with pytest.raises(hcb.UsageError, match="no revision 'refs/pr/2'"):
-        Repository("me/t", revision="refs/pr/2").open()
+        open_repository("me/t", revision="refs/pr/2")
     hub.repo("me/t").pull_requests[0].status = "merged"
-    with pytest.raises(hcb.UsageError, match="The Hub said: The pull request is not open"):
-        Repository("me/t", revision="refs/pr/1").open()
+    with pytest.raises(hcb.UsageError, match="The pull request is not open"):
+        open_repository("me/t", revision="refs/pr/1")
 
 
 def test_private_is_never_silently_public(hub, folder):
@@ -254,7 +267,7 @@ def test_bad_credentials_are_found_at_once_and_never_shown(hub, exists, token, m
     if exists:
         hub.add_repo("me/t")
     with pytest.raises(hcb.UsageError, match=message) as raised:
-        Repository("me/t", token=token).open()
+        open_repository("me/t", token=token)
     assert "hf_test" not in "".join(traceback.format_exception(raised.value))
     assert hub.requests.count("create") <= 1
     assert len(hub.repos) == exists
@@ -263,96 +276,68 @@ def test_bad_credentials_are_found_at_once_and_never_shown(hub, exists, token, m
 def test_write_access_is_checked_on_a_hub_without_the_route_for_it(hub):
     hub.add_repo("me/t")
     hub.faults["auth_check"] = [404, 404]
-    Repository("me/t").open()
+    open_repository("me/t")
     with pytest.raises(hcb.UsageError, match="403"):
-        Repository("me/t", token=READ_TOKEN).open()
+        open_repository("me/t", token=READ_TOKEN)
 
 
 def test_missing_token_bad_name_and_offline_mode_need_no_request(hub, monkeypatch):
     with pytest.raises(hcb.UsageError, match="cannot name a repository"):
-        Repository("me/two words").open()
+        open_repository("me/two words")
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(hcb.UsageError, match="hf auth login"):
-        Repository("me/t").open()
+        open_repository("me/t")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(hcb.UsageError, match="HF_HUB_OFFLINE"):
-        Repository("me/t").open()
+        open_repository("me/t")
     assert hub.requests == []
 
 
 def test_a_pull_request_needs_a_revision_that_exists():
     with pytest.raises(hcb.UsageError, match="no revision 'typo'"):
-        Repository("me/t", revision="typo", create_pr=True).open()
+        open_repository("me/t", revision="typo", create_pr=True)
 
 
 @pytest.mark.parametrize("fault", [503, DROP, DROP_REPLY])
 @pytest.mark.parametrize(
     "route", ["create", "auth_check", "preupload", "tree", "resolve", "validate", "commit"]
 )
-def test_a_passing_fault_at_any_step_still_gives_one_commit(hub, folder, monkeypatch, route, fault):
+def test_after_a_fault_at_any_step_there_is_one_commit(hub, folder, cli, monkeypatch, route, fault):
     monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client's own waits.
     repo = hub.add_repo("me/t", {"vocab.json": b"{}", "README.md": b"---\nlicense: mit\n---"})
-    hub.faults[route] = [fault, fault]
-    url = hcb.push(folder, "me/t")
-    assert len(hub.faults[route]) < 2
-    assert (set(repo.files()), len(repo.commits)) == (UPLOADED, 2)
-    assert url.endswith(repo.sha())
+    hub.faults[route] = [fault]
+    outcome = cli("push", folder, "me/t")
+    if outcome.code:  # The client retries only some steps.
+        outcome = finish(cli, outcome)
+    assert (hub.faults[route], set(repo.files()), len(repo.commits)) == ([], UPLOADED, 2)
+    assert outcome.stdout.strip().endswith(repo.sha())
+    assert b"license: mit" in repo.files()["README.md"]
 
 
-@pytest.mark.parametrize("route", ["create", "auth_check", "validate", "commit"])
 @pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        (rate_limit(240), "resets in 240 seconds. The Hub said: The quota of 1000 requests"),
-        (Refusal(429, headers={"Retry-After": "3600"}), "resets in 3,600 seconds"),
-        (
-            Refusal(429, message="Wait \x1b[1man hour.", headers={"RateLimit": '"api";r=9;t=1'}),
-            r"The Hub said: Wait \x1b[1man hour.",
-        ),
-    ],
+    "route", ["create", "auth_check", "preupload", "tree", "resolve", "validate", "commit"]
 )
-def test_a_rate_limit_stops_the_push_with_the_hubs_words(hub, folder, cli, route, fault, message):
-    hub.faults[route] = [fault] * 3
-    failed = cli("push", folder, "me/t")
-    assert (failed.code, hub.requests.count(route)) == (1, 1)
-    assert message in failed.stderr and "connection" not in failed.stderr
-
-
-@pytest.mark.parametrize(("fault", "seconds"), [(rate_limit(7), 7), (429, 0)])
-def test_a_short_or_unexplained_rate_limit_is_waited_out(hub, folder, monkeypatch, fault, seconds):
-    monkeypatch.setattr("time.sleep", (waits := []).append)
-    hub.faults["commit"] = [fault]
-    hcb.push(folder, "me/t")
-    assert (waits, set(hub.repo("me/t").files())) == ([seconds], UPLOADED)
-
-
-@pytest.mark.parametrize("route", ["preupload", "tree", "resolve"])
-def test_a_rate_limit_that_outlasts_the_clients_own_waits_is_named(hub, folder, monkeypatch, route):
+def test_a_rate_limit_stops_the_push_with_the_hubs_words(hub, folder, monkeypatch, route):
     monkeypatch.setattr("time.sleep", lambda seconds: None)
     hub.add_repo("me/t", {"README.md": b""})
     hub.faults[route] = [rate_limit(240)] * 50
-    with pytest.raises(hcb.UsageError, match="resets in 240 seconds"):
+    with pytest.raises(hcb.UsageError, match="resets in 240 seconds") as raised:
         hcb.push(folder, "me/t")
+    assert "connection" not in str(raised.value)
 
 
-def test_a_lost_reply_opens_no_second_pull_request(hub, folder):
-    hub.faults["commit"] = [DROP_REPLY]
-    url = hcb.push(folder, "me/t", create_pr=True)
-    repo = hub.repo("me/t")
-    assert len(repo.pull_requests) == 1
-    assert url == f"{repo.url}/commit/{repo.sha('refs/pr/1')}"
+def test_the_hubs_words_show_no_token_and_cannot_steer_the_terminal(hub, folder, cli):
+    hub.faults["commit"] = [Refusal(400, message=f"Bad \x1b[1m{WRITE_TOKEN}")]
+    assert r"Bad \x1b[1m***" in cli("push", folder, "me/t").stderr
 
 
-@pytest.mark.parametrize("faults", [[503] * 3, [DROP] * 3, [401], [403], [400]])
-def test_a_failed_push_names_the_command_that_finishes_it(hub, folder, cli, faults):
-    hub.faults["commit"] = list(faults)
+@pytest.mark.parametrize("fault", [503, DROP, 401, 403, 400])
+def test_a_failed_push_names_the_command_that_finishes_it(hub, folder, cli, fault):
+    hub.faults["commit"] = [fault]
     failed = cli("push", folder, "me/t", "--private", "--revision", "dev", "--token", WRITE_TOKEN)
-    assert (failed.code, failed.stdout) == (1, "")
-    assert hub.requests.count("commit") == len(faults)
     assert WRITE_TOKEN not in failed.stderr
-    program, *words = shlex.split(failed.stderr.splitlines()[-1].replace("YOUR_TOKEN", WRITE_TOKEN))
-    assert (program, cli(*words).code) == ("hf-compress-bpe", 0)
-    assert set(hub.repo("me/t").files("dev")) == UPLOADED
+    assert finish(cli, failed).code == 0
+    assert hub.repo("me/t").private and set(hub.repo("me/t").files("dev")) == UPLOADED
 
 
 @pytest.mark.parametrize(

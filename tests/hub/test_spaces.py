@@ -26,6 +26,7 @@ def local_metrics():
     return {name: hcb.load_metric(name, keep_in_memory=True) for name in METRICS}
 
 
+@pytest.mark.slow
 def test_pushed_metrics_and_their_app_work_without_this_package(local_metrics, hub, tmp_path):
     folder = tmp_path / "tokenizer"
     save_tokenizer(folder)
@@ -126,6 +127,8 @@ def test_a_static_space_becomes_a_gradio_one_by_its_sdk(hub):
 
 def test_a_lost_reply_to_its_creation_still_gives_a_static_space(hub):
     hub.faults["create"] = [None, DROP_REPLY]
+    with pytest.raises(hcb.UsageError, match="To finish the push"):
+        hcb.push_metric("unigram_entropy", "me/entropy")
     hcb.push_metric("unigram_entropy", "me/entropy")
     assert metadata(hub.repo("me/entropy", "space"))["app_file"] == "index.html"
 
@@ -133,7 +136,7 @@ def test_a_lost_reply_to_its_creation_still_gives_a_static_space(hub):
 @pytest.mark.parametrize(
     ("faults", "message"),
     [
-        ([None, Refusal(402, message="Storage is full.")], "plan does not.*Storage is full"),
+        ([None, Refusal(402, message="Storage is full.")], "402.*Storage is full"),
         ([None, rate_limit(240)], "resets in 240 seconds"),
     ],
 )
@@ -184,7 +187,7 @@ def test_command_replaces_the_placeholder_card_and_later_drops_stale_code(hub, c
 
 
 def test_a_failed_push_names_the_command_that_finishes_it(hub, cli):
-    hub.faults["commit"] = [503] * 3
+    hub.faults["commit"] = [503]
     failed = cli("push-metric", "unigram_entropy", "me/entropy")
     assert failed.code == 1
     assert cli(*shlex.split(failed.stderr.splitlines()[-1])[1:]).code == 0

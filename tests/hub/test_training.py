@@ -51,7 +51,7 @@ def test_credentials_are_checked_before_any_text_is_read(token, status):
 
 
 def test_a_failed_push_after_training_loses_nothing(hub, train_and_push, cli, tmp_path):
-    hub.faults["commit"] = [503] * 3
+    hub.faults["commit"] = [503]
     failed = train_and_push("--create-pr")
     assert failed.code == 1
     words = shlex.split(failed.stderr.splitlines()[-1])[1:]

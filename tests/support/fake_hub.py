@@ -21,8 +21,6 @@ def hub_fixture(monkeypatch, tmp_path):
     import transformers.utils.hub
     from huggingface_hub import HfFileSystem, constants, file_download, hf_api
 
-    from hf_compress_bpe.hub import faults
-
     server = FakeHub()
     home = tmp_path / "hf-home"
     for name in [name for name in os.environ if re.match("HF_|HUGGING|.*_PROXY", name.upper())]:
@@ -69,7 +67,6 @@ def hub_fixture(monkeypatch, tmp_path):
     }
     for name, value in settings_of_datasets.items():
         monkeypatch.setattr(datasets.config, name, value)
-    monkeypatch.setattr(faults, "SECONDS_BEFORE_RETRIES", (0, 0))
 
     look_up = socket.getaddrinfo
 
