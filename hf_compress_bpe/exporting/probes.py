@@ -1,9 +1,10 @@
-"""Texts on which an export is compared with the tokenizer."""
+"""What every export checks: the pipeline, and texts on which to compare the two libraries."""
 
 import itertools
 import random
 from collections.abc import Iterable, Iterator
 
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
 from hf_compress_bpe.tokenizer.splits import JOINERS
 from hf_compress_bpe.tokenizer.verify import PROBES
 
@@ -25,6 +26,21 @@ _LEADS = (
 
 class Obstacle(Exception):
     """Why another library would give other ids."""
+
+
+def require_plain_pipeline(bpe: Anatomy, library: str) -> None:
+    """Raises Obstacle for what neither tiktoken nor llama.cpp can do."""
+    if not bpe.byte_level:
+        raise Obstacle("it merges characters, and this export is for tokenizers that merge bytes")
+    # GGUF's `tokenizer.ggml.normalizer.nfc` is no way out: llama.cpp acts on it only for Unigram.
+    for step in steps(bpe.document["normalizer"]):
+        raise Obstacle(f"it has a normalizer ({step['type']}), and {library} applies none to BPE")
+    if bpe.model.get("dropout"):
+        raise Obstacle(f"it uses dropout, and {library} does not")
+    for token in bpe.document["added_tokens"]:
+        for flag in ("lstrip", "rstrip", "single_word"):
+            if token[flag]:
+                raise Obstacle(f"{token['content']!r} sets {flag}, which {library} cannot be told")
 
 
 def probe_texts(tokens: Iterable[bytes]) -> list[str]:

@@ -9,8 +9,15 @@ from typing import Any, NamedTuple
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 from hf_compress_bpe.errors import import_extra, option
-from hf_compress_bpe.exporting.probes import Obstacle, probe_texts, texts_beside, texts_holding
+from hf_compress_bpe.exporting.probes import (
+    Obstacle,
+    probe_texts,
+    require_plain_pipeline,
+    texts_beside,
+    texts_holding,
+)
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps, unreachable
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
@@ -18,7 +25,6 @@ from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS, NEW_LETT
 from hf_compress_bpe.tokenizer.splits import CHAR_OF_BYTE, GPT2, NONE, Split
 
 FORMAT_VERSION = 1
-_TEXTS_PER_BATCH = 4096
 _WHOLE_WORDS_TRIED = 200
 _SCREENING_STEP = 17
 
@@ -161,13 +167,7 @@ def _missing(bpe: Anatomy) -> set[int]:
 
 
 def _check_pipeline(bpe: Anatomy) -> None:
-    if not bpe.byte_level:
-        raise Obstacle("it merges characters, and this export is for tokenizers that merge bytes")
-    # `tokenizer.ggml.normalizer.nfc` is no way out: llama.cpp acts on it only for Unigram.
-    for step in steps(bpe.document["normalizer"]):
-        raise Obstacle(f"it has a normalizer ({step['type']}), and llama.cpp applies none to BPE")
-    if bpe.model.get("dropout"):
-        raise Obstacle("it uses dropout, and llama.cpp does not")
+    require_plain_pipeline(bpe, "llama.cpp")
     if not bpe.merges:
         raise Obstacle("it has no merges, and llama.cpp needs at least one")
     if missing := _missing(bpe) - _RARE_BYTES:
@@ -179,15 +179,11 @@ def _check_pipeline(bpe: Anatomy) -> None:
             "token a control token, which can end generation. Mark it as special if it is one, "
             "or else train again with this version, which never learns these"
         )
-    for token in bpe.document["added_tokens"]:
-        for flag in ("lstrip", "rstrip", "single_word"):
-            if token[flag]:
-                raise Obstacle(f"{token['content']!r} sets {flag}, which GGUF cannot store")
 
 
 def _added_around(bpe: Anatomy, roles: Mapping[str, int]) -> tuple[bool, bool]:
     """Whether the post-processor adds the start token, and whether the end token."""
-    plain = bpe.tokenizer.encode("a", add_special_tokens=False).ids
+    [plain] = ids_of(bpe.tokenizer, ["a"])
     for bos, eos in ((False, False), (True, False), (False, True), (True, True)):
         around = [*[roles.get("bos")] * bos, *plain, *[roles.get("eos")] * eos]
         if bpe.tokenizer.encode("a").ids == around:
@@ -208,7 +204,7 @@ def fitting_runtime(bpe: Anatomy) -> _Runtime:
     texts = [text for text in texts if not _has_odd_number(text)]
     # A few of the texts rule out most splits.
     rounds = [texts[::_SCREENING_STEP], texts]
-    ours = cache(lambda round: _ids(bpe.tokenizer, rounds[round]))
+    ours = cache(lambda round: list(ids_of(bpe.tokenizer, rounds[round])))
     own = [step.get("pattern", {}).get("Regex") for step in steps(bpe.document["pre_tokenizer"])]
     whole_words = bool(bpe.model.get("ignore_merges"))
     imitation = Tokenizer.from_str(bpe.tokenizer.to_str())
@@ -221,7 +217,7 @@ def fitting_runtime(bpe: Anatomy) -> _Runtime:
         imitation.pre_tokenizer = pre_tokenizers.Sequence([*splits, NONE.pre_tokenizer()])
         imitation.model.ignore_merges = runtime.ignore_merges
         for round, some in enumerate(rounds):
-            pairs = zip(some, ours(round), _ids(imitation, some), strict=True)
+            pairs = zip(some, ours(round), ids_of(imitation, some), strict=True)
             if differing := [text for text, ids, theirs in pairs if ids != theirs]:
                 misfits.append((len(differing) / len(some), runtime.name, differing))
                 break
@@ -257,12 +253,3 @@ def _has_odd_number(text: str) -> bool:
         for number in re.finditer(r"[0-9]+", text)
         for at in (number.start() - 1, number.end())
     )
-
-
-def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
-    batches = (texts[at : at + _TEXTS_PER_BATCH] for at in range(0, len(texts), _TEXTS_PER_BATCH))
-    return [
-        encoding.ids
-        for batch in batches
-        for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False)
-    ]

@@ -9,13 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_compress_bpe.errors import import_extra, option, rust_errors_as
-from hf_compress_bpe.exporting.probes import Obstacle, probe_texts
-from hf_compress_bpe.tokenizer.anatomy import (
-    Anatomy,
-    missing_joins,
-    steps,
-    unreachable,
-)
+from hf_compress_bpe.exporting.probes import Obstacle, probe_texts, require_plain_pipeline
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, missing_joins, steps, unreachable
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import json_bytes
 from hf_compress_bpe.tokenizer.saving import atomic_file
 from hf_compress_bpe.tokenizer.splits import ALPHABET, GPT2, NONE
@@ -25,6 +21,7 @@ FORMAT_VERSION = 1
 
 def tiktoken_parts(bpe: Anatomy) -> tuple[str, dict[bytes, int]]:
     """The regex and the ranks with which tiktoken gives the same ids. Raises Obstacle if none."""
+    require_plain_pipeline(bpe, "tiktoken")
     pattern = _pattern(bpe)
     ranks = _ranks(bpe)
     _check_added_tokens(bpe)
@@ -56,10 +53,6 @@ def settings_path(rank_file: Path) -> Path:
 
 
 def _pattern(bpe: Anatomy) -> str:
-    if not bpe.byte_level:
-        raise Obstacle("it merges characters, and tiktoken merges bytes")
-    for step in steps(bpe.document["normalizer"]):
-        raise Obstacle(f"it has a normalizer ({step['type']}), and tiktoken has none")
     patterns = []
     pre_tokenizer = list(steps(bpe.document["pre_tokenizer"]))
     for step in pre_tokenizer:
@@ -85,8 +78,6 @@ def _keeps_matches(split: dict[str, Any]) -> bool:
 
 def _ranks(bpe: Anatomy) -> dict[bytes, int]:
     """tiktoken joins any neighbours that spell a token, lowest id first; the merges must agree."""
-    if bpe.model.get("dropout"):
-        raise Obstacle("it uses dropout, and tiktoken does not")
     tokens = sorted(filter(bpe.is_ordinary, bpe.vocab), key=bpe.vocab.__getitem__)
     if missing := set(ALPHABET).difference(tokens):
         raise Obstacle(f"{len(missing)} of the 256 bytes have no ordinary token")
@@ -115,10 +106,6 @@ def _ranks(bpe: Anatomy) -> dict[bytes, int]:
 
 
 def _check_added_tokens(bpe: Anatomy) -> None:
-    for token in bpe.document["added_tokens"]:
-        for flag in ("lstrip", "rstrip", "single_word"):
-            if token[flag]:
-                raise Obstacle(f"{token['content']!r} sets {flag}, which tiktoken lacks")
     for first, second in itertools.pairwise(sorted(bpe.added)):
         if second.startswith(first):
             raise Obstacle(
@@ -136,9 +123,8 @@ def _compare(bpe: Anatomy, pattern: str, ranks: dict[bytes, int]) -> None:
         )
         found = [encoding.encode(text, allowed_special="all") for text in texts]
     bpe.tokenizer.encode_special_tokens = False
-    expected = bpe.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-    for text, ids, wanted in zip(texts, found, expected, strict=True):
-        if ids != wanted.ids:
+    for text, ids, wanted in zip(texts, found, ids_of(bpe.tokenizer, texts), strict=True):
+        if ids != wanted:
             dropped = encoding.decode_bytes(ids) != text.encode()
             raise Obstacle(
                 f"its regex does not match all of {text[:40]!r}, and tiktoken drops the rest"

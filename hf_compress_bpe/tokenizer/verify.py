@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE, is_vocabulary_file
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
 
@@ -88,9 +89,11 @@ def differing_texts(
         tokenizer.encode_special_tokens = splits_specials
     added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
     samples = [*PROBES, " a ".join(added[:50]), *(t[:MAX_TEXT_CHARS] for t in texts[:MAX_TEXTS])]
-    found = loaded(samples, verbose=False)["input_ids"]
-    compared = zip(samples, found, tokenizer.encode_batch(samples), strict=True)
-    return [(text, ids, expected.ids) for text, ids, expected in compared if ids != expected.ids]
+    found = loaded(samples, add_special_tokens=False, verbose=False)["input_ids"]
+    compared = list(zip(samples, found, ids_of(tokenizer, samples), strict=True))
+    # The tokens that are put around a text do not depend on it.
+    compared.append(("a", loaded("a", verbose=False)["input_ids"], tokenizer.encode("a").ids))
+    return [(text, ids, expected) for text, ids, expected in compared if ids != expected]
 
 
 def blame_model(config: bytes) -> str:
