@@ -21,7 +21,7 @@ from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.saving import atomic_file, explaining_write_errors
-from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS, NEW_LETTER, end_tokens
+from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS, end_tokens
 from hf_compress_bpe.tokenizer.splits import CHAR_OF_BYTE, GPT2, NONE, Split
 
 FORMAT_VERSION = 1
@@ -60,6 +60,13 @@ _ODD_NUMBERS = "numbers of over 33 digits, and those that mix 0-9 with other dig
 # SmolLM2 lacks some of these: control characters, and bytes that no assigned character has.
 _RARE_BYTES = {*range(0x09), *range(0x0E, 0x20), 0x7F, 0xC0, 0xC1, 0xF1, 0xF2, *range(0xF5, 0x100)}
 _UNSPELLED = "text with a control or unassigned character that the vocabulary cannot spell"
+# The letters, marks and digits that Unicode 16 added. To llama.cpp they are symbols.
+_NEW_LETTER = re.compile(
+    "[\u0897\u1c89\u1c8a\ua7cb-\ua7cd\ua7da-\ua7dc\U000105c0-\U000105f3\U00010d40-\U00010d85"
+    "\U00010ec2-\U00010ec4\U00010efc\U00011380-\U000113e2\U000116d0-\U000116e3"
+    "\U00011bc0-\U00011bf9\U00011f5a\U00013460-\U000143fa\U00016100-\U00016139"
+    "\U00016d40-\U00016d79\U00018cff\U0001ccf0-\U0001ccf9\U0001e5d0-\U0001e5fa]"
+)
 
 # The converter guesses at special tokens by a model's architecture and, for Llama, by the size of
 # its vocabulary. So Llama's guesses are skipped, and our keys are written after any others.
@@ -237,7 +244,7 @@ def fitting_runtime(bpe: Anatomy) -> _Runtime:
 
 def _check_letters(runtime: _Runtime, tokens: Sequence[bytes]) -> None:
     """The imitation cannot show this, since it classes characters as `tokenizers` does."""
-    new = NEW_LETTER.search(b" ".join(tokens).decode(errors="ignore"))
+    new = _NEW_LETTER.search(b" ".join(tokens).decode(errors="ignore"))
     if new and any(r"\p{L}" in pattern for pattern in runtime.patterns):
         raise Obstacle(
             f"it has tokens for letters such as U+{ord(new[0]):04X}, which are too new for "

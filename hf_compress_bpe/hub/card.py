@@ -4,21 +4,25 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
-from jinja2 import UndefinedError
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, UndefinedError
 
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.hub.sources import location_of, sources_in
 from hf_compress_bpe.scores.prompt_ends import PLACE_LABELS
 from hf_compress_bpe.tokenizer.folder import RECORD_FORMAT_VERSION
+from hf_compress_bpe.tokenizer.loading import hub_location
 
 SPARE_CARD_FILE = "TOKENIZER_CARD.md"
 _PARTS = ("settings", "corpus", "merges", "mixture", "morphemes", "changes", "held_out")
 _LONGEST_VALUE = 400
+# These hold part of the tokenizer, or a link to a licence, however much it may look like a path.
+_LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|^license$|_tokens?$")
+_PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
 
 
 def render_card(
@@ -29,8 +33,24 @@ def render_card(
     *,
     with_model: bool = False,
 ) -> str:
-    environment = jinja2.Environment(
-        keep_trailing_newline=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    template = _templates().get_template("model_card.md.jinja" if with_model else "card.md.jinja")
+    return template.render(
+        {name: record.get(name) or {} for name in _PARTS},
+        prompt_ends=_prompt_ends(record),
+        repo_id=repo_id,
+        vocab_size=vocab_size,
+        record=record,
+        revision=revision,
+    )
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        undefined=StrictUndefined,
     )
     environment.filters.update(
         cell=lambda value: _code(value).replace("|", r"\|"),
@@ -39,17 +59,7 @@ def render_card(
         human_bytes=human_bytes,
         quoted=json.dumps,
     )
-    name = "model_card.md.jinja" if with_model else "card.md.jinja"
-    template = Path(__file__).with_name(name).read_text(encoding="utf-8")
-    parts = {name: record.get(name) or {} for name in _PARTS}
-    return environment.from_string(template).render(
-        parts,
-        prompt_ends=_prompt_ends(record),
-        repo_id=repo_id,
-        vocab_size=vocab_size,
-        record=record,
-        revision=revision,
-    )
+    return environment
 
 
 def _prompt_ends(record: Mapping[str, Any]) -> dict[str, float]:
@@ -76,13 +86,6 @@ def _code(value: Any) -> str:
     longest_run = max(map(len, re.findall("`+", text)), default=0)
     fence, padding = "`" * (longest_run + 1), " " if longest_run else ""
     return f"{fence}{padding}{text}{padding}{fence}"
-
-
-# These hold part of the tokenizer, or a link to a licence, however much it may look like a path.
-_LITERAL_KEYS = re.compile(r"regex|pattern|template|alphabet|^license$|_tokens?$")
-_PATH = re.compile(r"^[/~]|^\.+/|\\|/.*/")
-# A revision such as refs/pr/3 makes the name of a base on the Hub look like a path.
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
 
 
 def public_record(content: bytes, path: Path) -> dict[str, Any]:
@@ -120,6 +123,7 @@ def _without_paths(value: Any) -> Any:
 
 
 def _is_no_path(key: str, value: Any) -> bool:
-    if key == "base" and isinstance(value, str):
-        return bool(_HUB_NAME.fullmatch(value))
+    if key == "base":
+        # A revision such as refs/pr/3 makes a name on the Hub look like a path.
+        return hub_location(value) is not None
     return bool(_LITERAL_KEYS.search(key))

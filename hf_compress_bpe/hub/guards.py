@@ -29,6 +29,9 @@ from hf_compress_bpe.tokenizer.verify import (
     too_few_rows,
 )
 
+# A stock phrase looks the same, and `compact` is meant to learn those.
+_QUOTES = "quoted_sentence_tokens"
+
 
 def misfit(tokenizer: Tokenizer, files: Mapping[str, bytes], config: bytes) -> str | None:
     """Why the tokenizer's `files` cannot work beside a model's `config`, and what to do."""
@@ -123,10 +126,6 @@ def _fault_of(files: Mapping[str, bytes], tokenizer: Tokenizer) -> str | None:
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         return loading_fault(Path(folder), tokenizer)
-
-
-# A stock phrase looks the same, and `compact` is meant to learn those.
-_QUOTES = "quoted_sentence_tokens"
 
 
 def refuse_private_tokens(tokenizer: Tokenizer, folder: Path, public_bases: Iterable[str]) -> None:

@@ -17,6 +17,11 @@ Metadata = dict[str, yaml.Node]
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _TAG = yaml.resolver.BaseResolver
+_STAMP = "<!-- Written by hf-compress-bpe, which replaces this text unless it was edited: {} -->"
+_NEW_SPACE_TEXT = re.compile(r"Check out the configuration reference at \S+")
+_NEW_SPACE_KEYS = ("title", "emoji", "colorFrom", "colorTo")  # which the Hub makes up
+# What a model takes from its base. The keys of a group make sense only together.
+_INHERITED = (("license", "license_name", "license_link"), ("base_model", "base_model_relation"))
 
 
 def split_card(card: str) -> tuple[Metadata, str]:
@@ -67,13 +72,6 @@ def _items(node: yaml.Node | None) -> list[yaml.Node]:
     if isinstance(node, yaml.SequenceNode):
         return node.value
     return [] if node is None or node.tag.endswith(":null") else [node]
-
-
-_STAMP = "<!-- Written by hf-compress-bpe, which replaces this text unless it was edited: {} -->"
-_NEW_SPACE_TEXT = re.compile(r"Check out the configuration reference at \S+")
-_NEW_SPACE_KEYS = ("title", "emoji", "colorFrom", "colorTo")  # which the Hub makes up
-# What a model takes from its base. The keys of a group make sense only together.
-_INHERITED = (("license", "license_name", "license_link"), ("base_model", "base_model_relation"))
 
 
 def place_card(

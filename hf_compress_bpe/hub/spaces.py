@@ -25,6 +25,16 @@ STATIC_PAGE_FILE = "index.html"
 
 _GRADIO_KEYS = ("sdk_version", "python_version")
 _NEW_STATIC_PAGE_TEXT = "Welcome to your static Space!"
+_BUNDLED_PREFIX = "hcb_"
+_PACKAGE = Path(__file__).parents[1]
+_NAMESPACE = f"{_BUNDLED_PREFIX}bundle"
+_NAMESPACE_SOURCE = '''\
+"""Makes the files beside it a package, so that app.py can import them."""
+
+from pathlib import Path
+
+__path__ = [str(Path(__file__).parent)]
+'''
 
 
 @takes(PushMetricOptions)
@@ -105,24 +115,11 @@ def _static_files(card: str, repo_id: str) -> dict[str, str]:
 
 def _can_name_a_script(name: str) -> bool:
     taken = {"app", "gradio", *sys.stdlib_module_names, *packages_distributions()}
-    return "." not in name and not name.startswith(BUNDLED_PREFIX) and name not in taken
+    return "." not in name and not name.startswith(_BUNDLED_PREFIX) and name not in taken
 
 
 def _is_bundled(file: str) -> bool:
-    return file == SPARE_CARD_FILE or (file.startswith(BUNDLED_PREFIX) and file.endswith(".py"))
-
-
-BUNDLED_PREFIX = "hcb_"
-
-_PACKAGE = Path(__file__).parents[1]
-_NAMESPACE = f"{BUNDLED_PREFIX}bundle"
-_NAMESPACE_SOURCE = '''\
-"""Makes the files beside it a package, so that app.py can import them."""
-
-from pathlib import Path
-
-__path__ = [str(Path(__file__).parent)]
-'''
+    return file == SPARE_CARD_FILE or (file.startswith(_BUNDLED_PREFIX) and file.endswith(".py"))
 
 
 def bundle_metric(folder: Path, repo_id: str) -> dict[str, str]:
@@ -177,7 +174,7 @@ def _is_ours(module: str) -> bool:
 
 
 def _flat_name(module: str) -> str:
-    return BUNDLED_PREFIX + (module.partition(".")[2].replace(".", "_") or "package")
+    return _BUNDLED_PREFIX + (module.partition(".")[2].replace(".", "_") or "package")
 
 
 def _read(path: Path) -> str:

@@ -14,6 +14,8 @@ from hf_compress_bpe.tokenizer.splits import unspell
 
 FALLBACK_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 _FALLBACK_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
+_LAST_BEFORE_TIMESTAMPS = "<|notimestamps|>"
+TIMESTAMP_RULE = f"Whisper reads every id after {_LAST_BEFORE_TIMESTAMPS} as a timestamp"
 
 SpelledMerge = tuple[str, str]
 
@@ -170,10 +172,6 @@ def _id_slots(post_processor: Mapping[str, Any] | None) -> Iterator[tuple[Any, i
         for special in step.get("special_tokens", {}).values():
             for position in range(len(special["ids"])):
                 yield special["ids"], position
-
-
-_LAST_BEFORE_TIMESTAMPS = "<|notimestamps|>"
-TIMESTAMP_RULE = f"Whisper reads every id after {_LAST_BEFORE_TIMESTAMPS} as a timestamp"
 
 
 def refuse_new_tokens_among_timestamps(bpe: Anatomy) -> None:

@@ -16,8 +16,7 @@ IMPLIED_TOKEN = re.compile(
     )
 )
 
-
-# Generation stops at any of these.
+# Whatever a GGUF file says of them, llama.cpp ends generation at any of these.
 _ENDS = """
     </s> <eos> [EOS] [e~[ <|endoftext|> <|end_of_text|> <｜end▁of▁sentence｜>
     <EOT> _<EOT> [EOT] <|eot|> <|eot_id|> <|eom_id|> <|end|> <|im_end|> <|ifm|im_end|>
@@ -43,17 +42,9 @@ END_SPELLINGS = frozenset((_ENDS + _SEPARATORS).split())
 # They are compared with a token as the vocabulary spells it, so " </s>" is harmless.
 CONTROL_SPELLINGS: frozenset[str] = END_SPELLINGS | frozenset(_MARKERS.split())
 
-# The letters, marks and digits that Unicode 16 added. To llama.cpp they are symbols.
-NEW_LETTER = re.compile(
-    "[\u0897\u1c89\u1c8a\ua7cb-\ua7cd\ua7da-\ua7dc\U000105c0-\U000105f3\U00010d40-\U00010d85"
-    "\U00010ec2-\U00010ec4\U00010efc\U00011380-\U000113e2\U000116d0-\U000116e3"
-    "\U00011bc0-\U00011bf9\U00011f5a\U00013460-\U000143fa\U00016100-\U00016139"
-    "\U00016d40-\U00016d79\U00018cff\U0001ccf0-\U0001ccf9\U0001e5d0-\U0001e5fa]"
-)
-
 
 def end_tokens(vocab: Collection[str], eos: str | None) -> set[str]:
-    """The tokens at which it ends generation."""
+    """The tokens at which llama.cpp ends generation."""
     ends = {token for token in (eos, *END_SPELLINGS) if token and token in vocab}
     # It takes these for the vocabularies of gpt-oss and Gemma 4, even against the file's word.
     if ends & {"<|call|>", "<|calls|>"} and ends & {"<|return|>", "<|flush|>"}:

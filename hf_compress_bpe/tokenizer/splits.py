@@ -40,6 +40,18 @@ _TEMPLATES = {
     "words": rf"DIGITS|{_LEAD}{_MARKED_WORD}(?:[ ']{_MARKED_WORD})*|{_SYMBOLS_AND_SPACE}",
 }
 
+# In the alphabet, each byte is spelled as one visible character.
+_SELF_SPELLED = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_SHIFTED = [byte for byte in range(256) if byte not in _SELF_SPELLED]
+
+CHAR_OF_BYTE = "".join(
+    chr(0x100 + _SHIFTED.index(byte) if byte in _SHIFTED else byte) for byte in range(256)
+)
+# By code point, which is the order of ids in BpeTrainer's vocabularies.
+ALPHABET = sorted(CHAR_OF_BYTE)
+
+BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(CHAR_OF_BYTE)}
+
 
 class Split(NamedTuple):
     """A built-in split. With `digits` None, a number is one piece, as in GPT-2."""
@@ -82,18 +94,6 @@ def regex_pre_tokenizer(pattern: str) -> "PreTokenizer":
     return pre_tokenizers.Sequence(
         [pre_tokenizers.Split(regex, behavior="isolated"), NONE.pre_tokenizer()]
     )
-
-
-_SELF_SPELLED = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_SHIFTED = [byte for byte in range(256) if byte not in _SELF_SPELLED]
-
-CHAR_OF_BYTE = "".join(
-    chr(0x100 + _SHIFTED.index(byte) if byte in _SHIFTED else byte) for byte in range(256)
-)
-# By code point, which is the order of ids in BpeTrainer's vocabularies.
-ALPHABET = sorted(CHAR_OF_BYTE)
-
-BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(CHAR_OF_BYTE)}
 
 
 def spell(data: bytes) -> str:

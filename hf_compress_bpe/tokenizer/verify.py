@@ -1,4 +1,7 @@
-"""Checks that a saved folder, loaded the way users will load it, gives the ids it should."""
+"""Checks that a saved folder, loaded the way users will load it, gives the ids it should.
+
+Beside a model, each id must also have an embedding, and keep its meaning.
+"""
 
 import json
 import warnings
@@ -11,13 +14,15 @@ from tokenizers import Tokenizer
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.tokenizer.encoders import ids_of
-from hf_compress_bpe.tokenizer.folder import MODEL_CONFIG_FILE, is_vocabulary_file
+from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, MODEL_CONFIG_FILE, is_vocabulary_file
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
 
 MAX_TEXTS = 200
 MAX_TEXT_CHARS = 4000
 # Models pad their embeddings to a round size: by up to this many rows, or this share of them.
 MAX_PADDING_ROWS, MAX_PADDING_SHARE = 1024, 0.05
+# `resize_embeddings` pads by less than this.
+_RESIZED_WITHIN = 128
 
 # Each is treated differently by some common normalizer or split.
 PROBES = (
@@ -37,7 +42,7 @@ def verify_folder(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ())
     config = path.read_bytes() if path.is_file() else None
     if fault := loading_fault(folder, tokenizer, texts):
         advice = (
-            "Check that every special token in tokenizer_config.json is in the vocabulary."
+            f"Check that every special token in {CONFIG_FILE} is in the vocabulary."
             if config is None
             else f"{blame_model(config)} Load it with PreTrainedTokenizerFast.from_pretrained, or "
             "save it to a folder without that file."
@@ -83,9 +88,7 @@ def differing_texts(
         or tokenizer.truncation
         or splits_specials != tokenizer.encode_special_tokens
     ):
-        tokenizer = Tokenizer.from_str(tokenizer.to_str())
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
+        tokenizer = load_tokenizer(tokenizer).tokenizer  # a copy, without those limits
         tokenizer.encode_special_tokens = splits_specials
     added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
     samples = [*PROBES, " a ".join(added[:50]), *(t[:MAX_TEXT_CHARS] for t in texts[:MAX_TEXTS])]
@@ -141,10 +144,6 @@ def _fields(config: bytes) -> dict[str, Any]:
         return dict(json.loads(config))
     except (TypeError, ValueError):
         return {}
-
-
-# `resize_embeddings` pads by less than this.
-_RESIZED_WITHIN = 128
 
 
 def changed_meaning(folder: Path, tokenizer: Tokenizer) -> str | None:

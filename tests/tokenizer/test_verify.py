@@ -50,6 +50,12 @@ def test_the_callers_texts_are_compared(tmp_path):
         verify_folder(tmp_path, tokenizer, ["ʘʘ"])
 
 
+def test_a_start_token_that_loading_would_lose_is_found(tokenizer, tmp_path):
+    save(tmp_path, tokenizer)
+    with pytest.raises(UsageError, match="gets other ids"):
+        verify_folder(tmp_path, bases.with_template(tokenizer).backend_tokenizer)
+
+
 def test_a_folder_that_does_not_load_is_a_usage_error(tokenizer, tmp_path):
     save(tmp_path, tokenizer)
     (tmp_path / "tokenizer.json").write_text("{")
