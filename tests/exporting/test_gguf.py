@@ -57,7 +57,7 @@ FITTING = [
 @pytest.fixture
 def train(real_text):
     texts = [*real_text[:-3], *OTHER_SCRIPTS, *NUMBERS]
-    return lambda **options: hcb.train(texts, 3000, show_progress=False, **options)
+    return lambda size=3000, **options: hcb.train(texts, size, show_progress=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -170,9 +170,9 @@ def test_both_builds_run_the_default(real_text, recent, llama_tokenize, tmp_path
 
 
 def test_the_default_is_pruned_on_text_with_marks_too(marked_text):
-    default, unpruned = hcb.train(marked_text, 4000), hcb.train(marked_text, 4000, prune=0)
+    default, unpruned = hcb.train(marked_text, 2000), hcb.train(marked_text, 2000, prune=0)
     assert to_gguf.fitting_runtime(Anatomy(default.tokenizer)).name == "k2-horizon"
-    assert default.tokenizer.get_vocab_size() == unpruned.tokenizer.get_vocab_size() == 4000
+    assert default.tokenizer.get_vocab_size() == unpruned.tokenizer.get_vocab_size() == 2000
     text = "".join(marked_text)
     assert len(default.tokenizer.encode(text)) < len(unpruned.tokenizer.encode(text))
 
@@ -222,10 +222,14 @@ def test_an_old_build_refuses_the_file_or_gives_our_ids(with_joiners, llama_toke
     assert outcome in (with_joiners.tokenizer.encode(text).ids, [b"k2-horizon"])
 
 
-def test_the_command_says_which_build_is_needed(with_joiners, real_text, cli, tmp_path):
-    with_joiners.save_pretrained(tmp_path / "mine")
+@pytest.mark.parametrize("options", [{}, JOINERS], ids=["default", "classic"])
+def test_the_command_says_which_build_is_needed(options, marked_text, cli, tmp_path):
+    hcb.train(marked_text, 1000, output=tmp_path / "mine", show_progress=False, **options)
     outcome = cli("export", tmp_path / "mine", "--output", tmp_path / "a.gguf")
     assert "k2-horizon" in outcome.stdout and "llama-cpp-python 0.3.38" in outcome.stdout
+
+
+def test_a_vocabulary_without_marks_still_needs_the_split_that_keeps_them(real_text, tmp_path):
     # Though no token holds a mark, a split that cuts at marks would move the words beside them.
     english = hcb.train(real_text, 1000, show_progress=False, **JOINERS)
     assert hcb.export(english, tmp_path / "b.gguf")["split"] == "k2-horizon"
@@ -244,12 +248,12 @@ def test_the_text_that_a_refusal_names_does_differ(train, llama_tokenize, tmp_pa
 
 
 def test_the_command_writes_the_vocabulary_and_gives_the_steps(train, cli, tmp_path):
-    result = train(**STANDARD, chat="chatml", output=tmp_path / "mine")
+    result = train(600, **STANDARD, chat="chatml", output=tmp_path / "mine")
     outcome = cli("export", tmp_path / "mine", "--output", tmp_path / "a.gguf")
     assert "'llama-bpe'" in outcome.stdout and "convert_hf_to_gguf.py" in outcome.stdout
     assert "ends generation at <|endoftext|>, <|im_end|>." in outcome.stdout
     stored = stored_in(tmp_path / "a.gguf")
-    assert stored["tokens"] == list(map(result.tokenizer.id_to_token, range(3000)))
+    assert stored["tokens"] == list(map(result.tokenizer.id_to_token, range(600)))
     assert stored["tokens"][stored["eos_token_id"]] == "<|im_end|>"
     assert stored["tokens"][stored["padding_token_id"]] == "<|pad|>"
     assert stored["token_type"].count(gguf.TokenType.CONTROL) == 4
@@ -304,7 +308,7 @@ def test_an_empty_token_is_written_as_unused(tmp_path):
 )
 def test_a_split_that_llama_cpp_lacks_is_refused(options, train, tmp_path):
     with pytest.raises(hcb.UsageError, match="differs on text such as .*The default split fits"):
-        hcb.export(train(**options), tmp_path / "a.gguf")
+        hcb.export(train(1000, **options), tmp_path / "a.gguf")
     assert not list(tmp_path.iterdir())
 
 

@@ -47,7 +47,7 @@ def test_ids_are_identical(real_text, tmp_path, pattern):
 
 @pytest.mark.parametrize("letters", ["etaoinshrdlu", "कमलनरािीेु्\u200d", "กนรมาเิี่้ั"])
 def test_the_default_gives_identical_ids(letters, real_text, tmp_path):
-    result = hcb.train([*real_text[:-3], *prose(0, 20, letters)], 2000)
+    result = hcb.train([*real_text[:9], *prose(0, 20, letters)], 1000)
     hcb.export(result, tmp_path / "ranks")
     encoding = load_export(tmp_path / "ranks")
     assert (r"\p{M}" in encoding._pat_str) != letters.isascii()
@@ -55,6 +55,7 @@ def test_the_default_gives_identical_ids(letters, real_text, tmp_path):
         assert encoding.encode(text, allowed_special="all") == result.tokenizer.encode(text).ids
 
 
+@pytest.mark.slow
 def test_gpt2(download, real_text, tmp_path, cli):
     path = download("openai-community/gpt2", "tokenizer.json") / "tokenizer.json"
     outcome = cli("export", path, "--format", "tiktoken", "--output", tmp_path / "r", "--json")

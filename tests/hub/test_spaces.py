@@ -3,11 +3,13 @@ import json
 import re
 import shlex
 import sys
+from functools import cache
 
 import pytest
 from huggingface_hub import SpaceCard
 
 import hf_compress_bpe as hcb
+from hf_compress_bpe.hub import spaces
 from hf_compress_bpe.hub.spaces import bundle_metric
 from hf_compress_bpe.scores.options import METRICS, metric_folder
 from tests.hub.test_push import save_tokenizer
@@ -18,6 +20,13 @@ pytestmark = pytest.mark.usefixtures("hub")
 
 TEXTS = ["The otter swims.", "Zoë swims, and the otter swims too.", "日本"]
 DATA = dict.fromkeys(METRICS, TEXTS) | {"language_parity": {"en": TEXTS[:1], "ja": TEXTS[2:]}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def list_installed_modules_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spaces, "packages_distributions", cache(spaces.packages_distributions))
+        yield
 
 
 @pytest.fixture(scope="module")

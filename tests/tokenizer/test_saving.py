@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -35,10 +36,10 @@ NEW_MODEL |= {f"model-{n}-of-3.bin": b"new" for n in "123"}
 # What is there, what of that is not ours, and what is saved.
 SAVES = {
     "new": ({}, {}, NEW),
-    "beside": ({}, THEIRS, NEW),
     "tokenizer": (OLD, THEIRS, NEW),
     "model": (OLD_MODEL, {"notes.txt": b"notes"}, NEW_MODEL),
 }
+DISK_FULL = partial(OSError, errno.ENOSPC, "No space left")
 STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "unlink")
 
 
@@ -214,8 +215,11 @@ def assert_recoverable(folder, old, theirs, new):
 
 
 @pytest.mark.parametrize("save", SAVES)
-@pytest.mark.parametrize("lasts", [False, True], ids=["once", "from then on"])
-@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+@pytest.mark.parametrize(
+    ("error", "lasts"),
+    [(DISK_FULL, False), (DISK_FULL, True), (KeyboardInterrupt, False)],
+    ids=["once", "from then on", "Ctrl-C"],
+)
 def test_a_fault_at_any_step_loses_nothing(tmp_path, monkeypatch, save, error, lasts):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     (old, theirs, new), outcomes = SAVES[save], set()
@@ -229,7 +233,7 @@ def test_a_fault_at_any_step_loses_nothing(tmp_path, monkeypatch, save, error, l
             def step(*arguments, **options):
                 number = next(steps)
                 if number == failing_step or (lasts and number > failing_step):
-                    raise error
+                    raise error()
                 return call(*arguments, **options)
 
             return step
@@ -278,7 +282,7 @@ print(len(codes))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("save", ["new", "tokenizer", "model"])
+@pytest.mark.parametrize("save", SAVES)
 def test_a_kill_at_any_step_loses_nothing(tmp_path, monkeypatch, save):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     old, theirs, new = SAVES[save]

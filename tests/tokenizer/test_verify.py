@@ -52,8 +52,10 @@ def test_the_callers_texts_are_compared(tmp_path):
 
 def test_a_start_token_that_loading_would_lose_is_found(tokenizer, tmp_path):
     save(tmp_path, tokenizer)
+    starting = bases.edited(tokenizer, lambda _: None)
+    starting.post_processor = bases.with_template(tokenizer).backend_tokenizer.post_processor
     with pytest.raises(UsageError, match="gets other ids"):
-        verify_folder(tmp_path, bases.with_template(tokenizer).backend_tokenizer)
+        verify_folder(tmp_path, starting)
 
 
 def test_a_folder_that_does_not_load_is_a_usage_error(tokenizer, tmp_path):
