@@ -1,19 +1,26 @@
 """The entry point: runs a command, and turns a user's mistake into one message."""
 
 import atexit
+import codecs
 import gc
+import io
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import click
 
 from hf_compress_bpe.cli.commands import program
-from hf_compress_bpe.cli.streams import standard_streams
 from hf_compress_bpe.errors import UsageError, naming_flags
-from hf_compress_bpe.progress import say
+from hf_compress_bpe.progress import ForgivingStream, say
 
 _INTERRUPTED = 130
+_STDERR = 2
+_HANDLER = "hf-compress-bpe"
+_STAND_INS = {"│": "|", "←": "<", "×": "x", "²": "^2", "†": "*"}
 
 
 def main() -> None:
@@ -47,3 +54,27 @@ def run() -> None:
     except (UsageError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(1)
+
+
+@contextmanager
+def standard_streams() -> Iterator[None]:
+    """For the whole of a process: the streams are not put back."""
+    # The next file to be opened would take a closed stream's number, and get what is sent there.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
+        pass
+    os.close(descriptor)
+    codecs.register_error(_HANDLER, _stand_in)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors=_HANDLER)
+    sys.stderr = ForgivingStream(sys.stderr)
+    try:
+        yield
+    finally:
+        # Python flushes on exit, where text that could not be written would fail once more.
+        sys.stdout = ForgivingStream(sys.stdout)
+        sys.stdout.flush()
+
+
+def _stand_in(error: Any) -> tuple[str, int]:
+    text = error.object[error.start : error.end].translate(str.maketrans(_STAND_INS))
+    return text.encode("ascii", "backslashreplace").decode(), error.end

@@ -10,7 +10,6 @@ from hf_compress_bpe.jit import boolean, inlined, int64, interruptibly, kernel, 
 from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import NONE
-from hf_compress_bpe.merging.stretches import stretches
 from hf_compress_bpe.merging.trials import (
     FORMED,
     MAIN,
@@ -23,6 +22,7 @@ from hf_compress_bpe.merging.trials import (
     length_without,
     merge_down,
     next_merge,
+    stretches,
 )
 from hf_compress_bpe.progress import Advance
 

@@ -1,15 +1,11 @@
-"""The state of pruning, and encoding one word with the tokens that are left.
-
-Text is encoded by tiktoken's rule, which holds for any set of tokens: a word that is a token is
-that token. In any other word, neighbours that spell a token merge, the earliest token first.
-"""
+"""The state of pruning, and encoding one stretch of a word with the tokens that are left."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, int64, step
-from hf_compress_bpe.merging.encoder import NO_MERGE, table_row
+from hf_compress_bpe.jit import inlined, int64, interruptibly, kernel, step
+from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table, table_row
 from hf_compress_bpe.merging.sequences import Sequences
 
 # Rows of `scratch`. An encoding has two: its tokens, and what each makes with the next. Then come
@@ -117,3 +113,34 @@ def length_without(state: PruningState, token: int, length: int) -> int:
     length = merge_down(state, int64(_TRIAL), length, int64(1))
     state.tokens[token].alive = True
     return length
+
+
+def stretches(words: Sequences, tokens: Sequences, longest: int) -> tuple[Sequences, np.ndarray]:
+    """Divide words where no token could join them, so that each stretch can be encoded alone.
+
+    Returns those of at least two symbols, and whether each symbol of `words` is in one.
+    `tokens` are spelled in the same symbols. A stretch is also cut when it reaches `longest`.
+    """
+    inner = np.ones(len(tokens.symbols), np.bool_)
+    inner[tokens.bounds[:-1]] = False
+    rights = np.flatnonzero(inner)
+    pairs = np.column_stack([tokens.symbols[rights - 1], tokens.symbols[rights], rights])
+    joined = np.zeros(len(words.symbols) + 1, np.bool_)
+    interruptibly(_find_joins, words, merge_table(pairs.astype(np.int32)), longest, joined)
+    inside = joined[:-1] | joined[1:]
+    starts = np.flatnonzero(~joined[:-1] & joined[1:])
+    lengths = np.flatnonzero(joined[:-1] & ~joined[1:]) + 1 - starts
+    counts = words.counts[np.searchsorted(words.bounds, starts, side="right") - 1]
+    return Sequences(words.symbols[inside], np.append(0, np.cumsum(lengths)), counts), inside
+
+
+@kernel
+def _find_joins(words: Sequences, table: np.ndarray, longest: int, joined: np.ndarray) -> None:
+    """Mark each symbol that some token has right after the one before it."""
+    symbols = words.symbols
+    for word in range(len(words.counts)):
+        length = 1
+        for at in range(words.bounds[word] + 1, words.bounds[word + 1]):
+            row = table_row(table, symbols[at - 1], symbols[at])
+            joined[at] = length < longest and table[row, 2] != NO_MERGE
+            length = length + 1 if joined[at] else 1

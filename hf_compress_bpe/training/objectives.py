@@ -5,9 +5,8 @@ import zlib
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.choosers import ExactChooser, FastChooser
 from hf_compress_bpe.merging.engine import Engine
-from hf_compress_bpe.merging.probing import Compressor, Prober
+from hf_compress_bpe.merging.probing import Compressor, Prober, Stream
 from hf_compress_bpe.merging.sequences import Sequences
-from hf_compress_bpe.merging.stream import Stream
 from hf_compress_bpe.progress import Advance
 from hf_compress_bpe.scores.options import COMPRESSOR_LEVELS
 from hf_compress_bpe.scores.stats import id_type

@@ -1,16 +1,35 @@
-"""Whether the run's split suits the text."""
+"""Whether the run's split suits the text: does it cut words at marks, join them, or skip text?"""
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 from tokenizers import Regex, pre_tokenizers
 
+from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.sample import texts_of
-from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.counting.splitters import ScannerSplitter, Splitter
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
-from hf_compress_bpe.training.marks import is_written_with_marks
+from hf_compress_bpe.scores.health.usage import NOTABLE_SHARE_OF_MARKS, share_of_marks
+from hf_compress_bpe.tokenizer.splits import Split, unspell
+
+
+def is_written_with_marks(source: SourceTally) -> bool:
+    return share_of_marks("".join(texts_of(source.sample.blocks()))) >= NOTABLE_SHARE_OF_MARKS
+
+
+def cut_by(split: Split, tokens: Sequence[str]) -> set[str]:
+    """Those that the split would divide, if they were learned with marks kept in words."""
+    texts = {token: unspell(token).decode(errors="ignore") for token in tokens}
+    wide = {token: text.encode() for token, text in texts.items() if not text.isascii()}
+    ends = np.cumsum([0, *map(len, wide.values())])
+    cutting, keeping = (
+        np.diff(np.searchsorted(ScannerSplitter(each).pieces([*wide.values()]).bounds, ends))
+        for each in (split, split._replace(name="gpt4-joiners"))
+    )
+    return {token for token, is_cut in zip(wide, cutting > keeping, strict=True) if is_cut}
 
 
 def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:

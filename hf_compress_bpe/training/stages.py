@@ -1,10 +1,11 @@
 """Training: the stages that take counted words to a numbered vocabulary."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+from unicodedata import category
 
 import numpy as np
 
@@ -17,15 +18,16 @@ from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.engine import Engine
 from hf_compress_bpe.merging.sequences import Rules, Sequences, Vocabulary
 from hf_compress_bpe.progress import Advance, progress
+from hf_compress_bpe.scores.health.shapes import looks_secret
+from hf_compress_bpe.tokenizer.special_tokens import CONTROL_SPELLINGS
 from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training.blueprint import Blueprint, require_room
 from hf_compress_bpe.training.draft import Draft
-from hf_compress_bpe.training.marks import cut_by, is_written_with_marks
 from hf_compress_bpe.training.objectives import merge_by_compressor, merge_by_counts
 from hf_compress_bpe.training.presets import AUTO
 from hf_compress_bpe.training.pruning import pruned
-from hf_compress_bpe.training.screening import Screen
 from hf_compress_bpe.training.settings import Settings
+from hf_compress_bpe.training.split_checks import cut_by, is_written_with_marks
 from hf_compress_bpe.training.superwords import loose_sample, never_joined
 from hf_compress_bpe.training.symbols import encoded
 
@@ -36,6 +38,7 @@ _COMMON_TOKENS = 32768
 # Whole-word tokens need `ignore_merges`. llama.cpp has it for the first of these, cannot run the
 # second, and runs the other splits only without it.
 _WITH_WHOLE_WORDS = (Split("gpt4", "left"), Split("gpt4-marks", "left"))
+_CONTROLS = frozenset(map(str.encode, CONTROL_SPELLINGS))
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Job:
         return cls(gather(inputs, blueprint.counting(settings)), blueprint, settings)
 
     @cached_property
-    def screen(self) -> Screen:
+    def screen(self) -> "Screen":
         return Screen(self.settings, self.blueprint.text_of)
 
 
@@ -222,3 +225,35 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
             merge_by_counts(engine, settings, lambda _: advance(0))
     draft = Draft(engine.vocabulary, engine.token_counts())
     return draft.keeping([t for t in tokens if t not in unwanted]) if unwanted else draft
+
+
+class Screen:
+    """Finds the tokens that are learned and then left out, because of what they spell."""
+
+    def __init__(self, settings: Settings, text_of: Callable[[str], bytes]) -> None:
+        self._text_of = text_of
+        keeps_sentences = settings.keeps_sentences
+        applying = {
+            _is_wide_number: keeps_sentences,
+            # llama.cpp would end generation at a token such as `</s>`.
+            _CONTROLS.__contains__: keeps_sentences or settings.preset != "classic",
+            # Counting leaves out all but a few, and a push would refuse those.
+            looks_secret: settings.skip_secrets,
+        }
+        self._tests = [test for test, applies in applying.items() if applies]
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._tests
+
+    def unwanted(self, tokens: Sequence[str]) -> set[str]:
+        texts = {self._text_of(token): token for token in tokens}
+        return {texts[text] for test in self._tests for text in filter(test, texts)}
+
+
+def _is_wide_number(text: bytes) -> bool:
+    """llama.cpp groups only ASCII digits, so it would cut a number like this elsewhere."""
+    if text.isascii():
+        return False
+    characters = text.decode(errors="ignore")
+    return len(characters) > 1 and all(category(each)[0] == "N" for each in characters)
