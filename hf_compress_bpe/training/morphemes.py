@@ -71,7 +71,7 @@ class Morphemes:
                 f"{option('morphemes')} divides only {divided_share:.2%} of the words in the "
                 "training text, so it will change little. Segment the words of this text.",
                 TokenizerWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return {"known_share": round(known_share, 6), "divided_share": round(divided_share, 6)}
 

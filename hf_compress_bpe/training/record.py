@@ -16,12 +16,11 @@ from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.scores.compression import gzip_size
 from hf_compress_bpe.scores.prompt_ends import Shares, prompt_ends_of
 from hf_compress_bpe.scores.stats import ratio
-from hf_compress_bpe.tokenizer.encoders import load_encoder
+from hf_compress_bpe.tokenizer.encoders import ids_of, load_encoder
 from hf_compress_bpe.training.draft import Draft
 from hf_compress_bpe.training.mixing.outcome import MixtureRecord
 from hf_compress_bpe.training.morphemes import MorphemesRecord
 
-_TEXTS_PER_BATCH = 32
 _PROMPT_END_BYTES = 300_000
 
 
@@ -130,12 +129,8 @@ class Tokenized:
 
     def rows(self, texts: Sequence[str]) -> list[np.ndarray]:
         new = [text for text in texts if text not in self._ids]
-        for at in range(0, len(new), _TEXTS_PER_BATCH):
-            batch = new[at : at + _TEXTS_PER_BATCH]
-            encodings = self.tokenizer.encode_batch_fast(batch, add_special_tokens=False)
-            self._ids.update(
-                zip(batch, (np.array(e.ids, np.int32) for e in encodings), strict=True)
-            )
+        rows = (np.array(ids, np.int32) for ids in ids_of(self.tokenizer, new))
+        self._ids.update(zip(new, rows, strict=True))
         return [self._ids[text] for text in texts]
 
     def lengths(self, texts: Sequence[str]) -> dict[str, Any]:
