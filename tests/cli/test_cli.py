@@ -126,6 +126,7 @@ def test_help_imports_nothing_slow(command):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.slow
 def test_ctrl_c_while_counting_leaves_nothing(tmp_path):
     process = subprocess.Popen(
         [*COMMAND, "train", "-", "--output", tmp_path / "out"],
@@ -142,6 +143,7 @@ def test_ctrl_c_while_counting_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_training_works_and_says_it_compiles_when_no_cache_can_be_written(text_file):
     # Only this locator is allowed, and its folder cannot be made: as in a read-only install.
     no_cache = {
@@ -157,6 +159,7 @@ def test_training_works_and_says_it_compiles_when_no_cache_can_be_written(text_f
     assert "Trained 300 tokens" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_damaged_compile_cache_is_replaced(tmp_path):
     script = (
         "from hf_compress_bpe.counting.words import Words, _hash_words\n"
@@ -174,6 +177,7 @@ def test_a_damaged_compile_cache_is_replaced(tmp_path):
     assert [cache_hits(), cache_hits()] == [0, 1]
 
 
+@pytest.mark.slow
 def test_kernels_with_bounds_checks_on():
     done = subprocess.run(
         [sys.executable, "-m", "tests.support.fuzz_kernels", "0"],

@@ -40,6 +40,7 @@ def run_redirected(redirection, *arguments):
 
 @needs_dev_full
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+@pytest.mark.slow
 def test_the_command_saves_and_prints_without_stderr(redirection):
     done = run_redirected(redirection, *TRAIN, "--json")
     assert done.returncode == 0
@@ -56,6 +57,7 @@ def test_a_mistake_keeps_its_exit_code_and_stays_off_stdout(redirection):
 
 @needs_dev_full
 @pytest.mark.parametrize(("redirection", "code"), [("<&- >&- 2>&-", 0), (">/dev/full", 1)])
+@pytest.mark.slow
 def test_the_command_saves_without_stdout(redirection, code):
     done = run_redirected(redirection, *TRAIN)
     assert done.returncode == code
@@ -64,6 +66,7 @@ def test_the_command_saves_without_stdout(redirection, code):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes")
+@pytest.mark.slow
 def test_a_reader_that_has_left_is_no_error():
     reading, writing = os.pipe()
     os.close(reading)
@@ -127,6 +130,7 @@ def test_a_function_saves_without_stderr(call, stream, monkeypatch, capsys):
         ("cp1251", "measure --help", "R\\xe9nyi"),
     ],
 )
+@pytest.mark.slow
 def test_stdout_need_not_have_every_character(encoding, arguments, expected):
     done = subprocess.run(
         [*COMMAND, *(arguments.split() if isinstance(arguments, str) else arguments)],

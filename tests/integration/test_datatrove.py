@@ -97,6 +97,7 @@ def test_the_default_is_that_of_train(tmp_path, real_text):
     assert from_shard.tokenizer.to_str() == from_text.tokenizer.to_str()
 
 
+@pytest.mark.slow
 def test_the_local_executor_with_two_workers(tmp_path, expected):
     stats = local_job(tmp_path, CountWords(tmp_path / "shards", **OPTIONS), workers=2).run()
     assert names_in(tmp_path / "shards") == SHARDS
@@ -104,6 +105,7 @@ def test_the_local_executor_with_two_workers(tmp_path, expected):
     assert stats.stats[-1]["documents"].total == 8
 
 
+@pytest.mark.slow
 def test_a_local_job_killed_and_run_again(tmp_path, expected):
     shards = tmp_path / "shards"
     code, log = run_job("local", tmp_path)
@@ -125,6 +127,7 @@ def test_a_local_job_killed_and_run_again(tmp_path, expected):
 
 
 @pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
+@pytest.mark.slow
 def test_a_ray_cluster_whose_worker_is_killed(tmp_path, expected):
     code, log = run_job("ray", tmp_path)
     assert code == 0, log

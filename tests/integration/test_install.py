@@ -65,6 +65,7 @@ def pip(python, *arguments):
 
 
 @pytest.mark.parametrize("version", ["5.", "4.57."])
+@pytest.mark.slow
 def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text, tmp_path):
     python = new_environment(tmp_path / "env", share_libraries=version == "5.")
     if version != "5.":
@@ -114,6 +115,7 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 @pytest.mark.parametrize("how", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_install_is_whole_and_runs_outside_the_checkout(how, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info"))

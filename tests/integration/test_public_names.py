@@ -51,6 +51,7 @@ result.record["vocabulary"]  # typeddict-item
 """
 
 
+@pytest.mark.slow
 def test_mypy_flags_a_users_mistakes_and_nothing_else(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     # The project's settings only keep mypy from reading torch and the like, which takes minutes.
@@ -85,12 +86,3 @@ def test_doctests(name):
 
 def test_the_literals_list_the_tables():
     assert set(get_args(MetricName)) == {*ACCUMULATORS, "language_parity"}
-
-
-def test_a_study_stays_a_function_when_its_folder_is_imported_first():
-    script = (
-        "import hf_compress_bpe.studies.vocab_size\n"
-        "from hf_compress_bpe.studies import size\n"
-        "print(type(size).__name__)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b"function"

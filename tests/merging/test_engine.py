@@ -52,6 +52,7 @@ def test_engine_equals_the_reference_on_random_words(first_seed):
         assert_random_case_equals_reference(seed)
 
 
+@pytest.mark.slow
 def test_code_length_equals_the_reference_on_real_text(real_text):
     pieces = reference.pieces_of([text[:700] for text in real_text], GPT2.pre_tokenizer())
     assert_equals_reference(Counter(pieces), 80, 4.0)

@@ -70,6 +70,7 @@ def test_exact_equals_the_naive_loop(short_texts, objective, level, size, split,
     assert result.trace["score"][-1] == sizes[-2] - sizes[-1]
 
 
+@pytest.mark.slow
 def test_ids_above_65535(short_texts):
     specials = [f"<{number}>" for number in range(65_270)]
     texts, validation = short_texts[:12], "".join(short_texts[12:16])
@@ -104,6 +105,7 @@ def test_fast_mode_hands_over_and_ignores_threads_and_order(real_text, objective
     assert not any("self" in token for token in result.trace["token"])
 
 
+@pytest.mark.slow
 def test_fast_mode_beats_frequency_on_held_out_text(real_text):
     options = {"objective": "gzip", "split": "none", "validation_bytes": 60_000}
     held_out = train(real_text[::2], 600, eval_data=real_text[1::2], **options).record["held_out"]
@@ -161,6 +163,7 @@ def interrupt(monkeypatch, texts, folder, after_calls):
 
 
 @pytest.mark.parametrize("after_calls", [200, 800])
+@pytest.mark.slow
 def test_resuming_gives_the_bytes_of_an_unbroken_run(real_text, tmp_path, monkeypatch, after_calls):
     sizes, calls = Prober._sizes, []
     monkeypatch.setattr(Prober, "_sizes", lambda *given: calls.append(None) or sizes(*given))
@@ -190,6 +193,7 @@ def test_a_checkpoint_is_not_lost_or_misused(real_text, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.slow
 def test_the_command_resumes_after_ctrl_c_and_a_kill(real_text, tmp_path, cli):
     (tmp_path / "text.txt").write_text("".join(real_text), encoding="utf-8")
     arguments = ["train", tmp_path / "text.txt", "--vocab-size", "340", "--objective", "gzip"]

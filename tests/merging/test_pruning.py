@@ -54,7 +54,9 @@ def assert_random_case_equals_reference(seed):
     return expected != learned[:size]
 
 
-@pytest.mark.parametrize("settled", [pruning.SETTLED_SHARE, 0.5])
+@pytest.mark.parametrize(
+    "settled", [pruning.SETTLED_SHARE, pytest.param(0.5, marks=pytest.mark.slow)]
+)
 def test_random_cases_equal_the_reference(settled, monkeypatch):
     monkeypatch.setattr(pruning, "SETTLED_SHARE", settled)
     pruning_mattered = [assert_random_case_equals_reference(seed) for seed in range(20)]
@@ -62,6 +64,7 @@ def test_random_cases_equal_the_reference(settled, monkeypatch):
 
 
 @pytest.mark.parametrize("last", [0, 3, 32])
+@pytest.mark.slow
 def test_without_whole_words_it_equals_the_reference_too(last, real_text, monkeypatch):
     monkeypatch.setattr(pruning, "_LAST_TOKENS", last)
     texts, split = [real_text[3][:2500]], pre_tokenizers.ByteLevel()
@@ -78,6 +81,7 @@ def test_without_whole_words_it_equals_the_reference_too(last, real_text, monkey
         assert found == reference.by_tiktokens_rule(word, ranks)
 
 
+@pytest.mark.slow
 def test_real_text_equals_the_reference(real_text):
     texts, split = [real_text[3][:2500]], pre_tokenizers.ByteLevel()
     words = Counter(reference.pieces_of(texts, split))

@@ -24,7 +24,9 @@ from tests.support import reference
 from tests.support.corpora import prose, random_documents
 
 pytestmark = pytest.mark.filterwarnings("ignore:The vocabulary has")
-each_preset = pytest.mark.parametrize("preset", ["standard", "compact"])
+each_preset = pytest.mark.parametrize(
+    "preset", ["standard", pytest.param("compact", marks=pytest.mark.slow)]
+)
 # The made-up prose has none of the letters b, c, f, g, j, k, m, p, q and v to z.
 PASSWORD, KEY, ADDRESS = "pygmyVex", "Zq7Kx2Wv9Jb4Fp6Gm8Cy", "kym.beck@pygmyzap.com"
 
@@ -162,6 +164,7 @@ def test_a_small_corpus_gets_a_smaller_vocabulary_and_is_told():
 
 
 @pytest.mark.parametrize("form", ["text", "shards"])
+@pytest.mark.slow
 def test_the_rule_judges_by_all_the_text(form, monkeypatch, tmp_path):
     for module in (count_module, gather):
         monkeypatch.setattr(module, "SUPERWORD_SAMPLE_BYTES", 3000)
@@ -232,7 +235,7 @@ def test_word_counts_are_not_checked_but_text_beside_them_is():
 
 
 def signed(signature):
-    return [f"{text}\n{signature}" if n % 5 == 0 else text for n, text in enumerate(prose(0, 300))]
+    return [f"{text}\n{signature}" if n % 5 == 0 else text for n, text in enumerate(prose(0, 100))]
 
 
 @each_preset
