@@ -149,9 +149,10 @@ def write_folder(folder: Path, files: Files, *, overwrite: bool) -> None:
 
 def finish_save(folder: Path) -> None:
     """Complete a save that was cut short, or wait for one that is under way."""
-    if _unfinished_files(folder):
-        with explaining_write_errors(folder), _locked(folder / _LOCK):
-            _settle(folder)
+    with explaining_write_errors(folder):
+        if _unfinished_files(folder):
+            with _locked(folder / _LOCK):
+                _settle(folder)
 
 
 @contextmanager
@@ -175,9 +176,9 @@ def explaining_write_errors(path: Path | str) -> Iterator[None]:
 def _refuse_what_is_there(folder: Path, overwrite: bool, with_model: bool) -> None:
     if taken := [name for name in tokenizer_file_names(folder) if (folder / name).is_dir()]:
         raise UsageError(f"{folder / taken[0]} is a folder. Move it, or choose another path.")
-    if (folder / TEMPLATE_FOLDER).is_symlink() and named_templates_in(folder):
+    if (folder / TEMPLATE_FOLDER).is_symlink():
         raise UsageError(
-            f"{folder / TEMPLATE_FOLDER} links to chat templates that would hide the new "
+            f"{folder / TEMPLATE_FOLDER} is a link, whose chat templates would hide the new "
             "tokenizer's. Remove the link, or choose another path."
         )
     if not overwrite and (found := _replaced_files(folder, with_model)):
@@ -205,7 +206,10 @@ def _write_files(folder: Path, files: Files) -> None:
 def _unfinished_files(folder: Path) -> list[str]:
     """Those that the notice lists. There are none once anything else has replaced the notice."""
     stage = folder / _STAGE
-    with suppress(OSError):
+    # A save leaves no links. In a stranger's folder, they could lead the moves anywhere.
+    if any(map(Path.is_symlink, (stage, stage / TEMPLATE_FOLDER, folder / TEMPLATE_FOLDER))):
+        return []
+    with suppress(FileNotFoundError):
         if (stage / TOKENIZER_FILE).exists() and not (stage / _NOTICE_FILE).exists():
             content = (folder / TOKENIZER_FILE).read_bytes()
             if content.startswith(_NOTICE):
@@ -217,8 +221,9 @@ def _settle(folder: Path) -> None:
     """Complete a save that has left its notice, and drop what is staged. This can be repeated."""
     stage = folder / _STAGE
     if names := _unfinished_files(folder):
-        waiting = [file for file in stage.rglob("*") if file.is_file()]
-        arrived = {name for name in names if not (stage / name).exists()}
+        files = [file.name for file in stage.iterdir() if file.is_file()]
+        waiting = [*files, *named_templates_in(stage)]
+        arrived = set(names).difference(waiting)
         _sync_folder(folder)
         # All the old files go first, so that not even a model's shards can be mixed.
         for name in _replaced_files(folder, MODEL_CONFIG_FILE in names):
@@ -226,11 +231,10 @@ def _settle(folder: Path) -> None:
                 (folder / name).unlink()
         with suppress(OSError):  # it is missing, or still holds something
             (folder / TEMPLATE_FOLDER).rmdir()
-        for file in sorted(waiting, key=lambda file: file.name == TOKENIZER_FILE):
-            target = folder / file.relative_to(stage)
-            target.parent.mkdir(exist_ok=True)
-            file.replace(target)
-            _sync_folder(target.parent)
+        for name in sorted(waiting, key=lambda name: name == TOKENIZER_FILE):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (stage / name).replace(folder / name)
+            _sync_folder((folder / name).parent)
     if stage.exists():
         shutil.rmtree(stage)
 

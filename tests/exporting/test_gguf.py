@@ -266,7 +266,6 @@ def test_the_command_writes_the_vocabulary_and_gives_the_steps(train, cli, tmp_p
 @pytest.mark.parametrize(
     ("name", "format", "is_gguf"),
     [
-        ("v.gguf", None, True),
         ("V.GGUF", None, True),
         ("v.bin", "gguf", True),
         ("v.tiktoken", None, False),

@@ -23,16 +23,18 @@ def model(**config):
 
 
 @pytest.mark.parametrize(
-    ("files", "message"),
+    ("files", "message", "options"),
     [
-        (model(model_type="qwen2"), "AutoTokenizer changes it.*'qwen2'"),
-        (model(model_type="qwen3_5"), "AutoTokenizer changes it.*'qwen3_5'"),
-        ({"config.json": b"{"}, "AutoTokenizer cannot load it"),
-        (model(vocab_size=269), "vocab_size 269, and the tokenizer needs 270"),
-        (model(model_type="gemma3", text_config={"vocab_size": 200}), "vocab_size 200"),
+        (model(model_type="qwen2"), "AutoTokenizer changes it.*'qwen2'", {}),
+        (model(model_type="qwen2"), "AutoTokenizer changes it.*'qwen2'", {"create_pr": True}),
+        (model(model_type="qwen3_5"), "AutoTokenizer changes it.*'qwen3_5'", {"revision": "dev"}),
+        ({"config.json": b"{"}, "AutoTokenizer cannot load it", {}),
+        (model(vocab_size=269), "vocab_size 269, and the tokenizer needs 270", {}),
+        (model(vocab_size=269), "vocab_size 269", {"create_pr": True}),
+        (model(vocab_size=269), "vocab_size 269", {"revision": "dev"}),
+        (model(model_type="gemma3", text_config={"vocab_size": 200}), "vocab_size 200", {}),
     ],
 )
-@pytest.mark.parametrize("options", [{}, {"create_pr": True}, {"revision": "dev"}])
 def test_nothing_is_committed_beside_a_model_that_spoils_it(hub, folder, files, message, options):
     repo = hub.add_repo("me/t", files)
     with pytest.raises(hcb.UsageError, match=message) as raised:

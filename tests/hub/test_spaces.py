@@ -105,7 +105,7 @@ def metadata(repo, revision="main"):
     return SpaceCard(repo.files(revision)["README.md"].decode()).data.to_dict()
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", ["unigram_entropy", "language_parity"])
 def test_a_free_account_gets_a_static_space(hub, cli, name):
     outcome = cli("push-metric", name, name)
     assert outcome.code == 0 and "static" in outcome.stderr

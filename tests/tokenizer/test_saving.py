@@ -14,6 +14,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.errors import UsageError
+from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from hf_compress_bpe.tokenizer.saving import (
     atomic_file,
     check_output,
@@ -334,6 +335,24 @@ def test_what_was_saved_by_other_means_since_then_stays(cut_short):
     with pytest.raises(UsageError, match="already holds"):
         write_folder(cut_short, NEW, overwrite=False)
     assert_holds_only(cut_short, before)
+
+
+def test_a_save_outlives_a_failure_to_read_its_notice(cut_short, monkeypatch):
+    def fail(path):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="Input/output"):
+        patch.setattr(Path, "read_bytes", fail)
+        write_folder(cut_short, NEW, overwrite=False)
+    assert load_tokenizer(cut_short).tokenizer.get_vocab_size() == 260
+
+
+def test_finishing_a_save_changes_nothing_through_a_link(cut_short, tmp_path):
+    shared = fill(tmp_path / "shared", OLD)
+    (cut_short / TEMPLATE).parent.symlink_to((shared / TEMPLATE).parent)
+    with pytest.raises(UsageError, match="not a valid tokenizer.json"):
+        load_tokenizer(cut_short)
+    assert_holds_only(shared, OLD)
 
 
 def test_a_file_is_claimed_by_one_run_and_leaves_nothing(tmp_path):
