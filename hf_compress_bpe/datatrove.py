@@ -4,16 +4,14 @@ import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import wraps
 from typing import Annotated, Any, BinaryIO
 
-from hf_compress_bpe.corpus.bulk.crew import Crew
-from hf_compress_bpe.corpus.bulk.packed import Packed
 from hf_compress_bpe.corpus.options import ReadOptions
-from hf_compress_bpe.corpus.reading import Part
-from hf_compress_bpe.corpus.source import Source
+from hf_compress_bpe.corpus.source import Consume, Source
 from hf_compress_bpe.counting.sources import WeightedSource
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.options import Option, ShowProgress, described
@@ -106,21 +104,20 @@ class CountWords(PipelineStep):
 class _TaskSource(Source):
     """A task's documents. Unlike a whole corpus, they may hold no text."""
 
+    may_be_empty = True
+
     def __init__(self, documents: Iterable[Any], options: ReadOptions) -> None:
-        self._current: Any = None
-        self._finished = False
-        super().__init__(self._texts(documents), options)
+        self._document_id: Any = None
+        # With the column named, no row is read ahead, and strings of JSON are text too.
+        super().__init__(self._rows(documents), replace(options, text_column="text"))
 
-    def _pass(self, crew: Crew | None) -> Iterator[Part | Packed]:
+    def feed(self, consume: Consume, workers: Executor, files_at_once: int) -> None:
         try:
-            yield from super()._pass(crew)
+            super().feed(consume, workers, files_at_once)
         except UsageError as error:
-            # After the last document, the only complaint left is that there was no text.
-            if not self._finished:
-                raise UsageError(f"Document {self._current!r}: {error}") from error
+            raise UsageError(f"Document {self._document_id!r}: {error}") from error
 
-    def _texts(self, documents: Iterable[Any]) -> Iterator[dict[str, str]]:
+    def _rows(self, documents: Iterable[Any]) -> Iterator[dict[str, str]]:
         for document in documents:
-            self._current = document.id
-            yield {"text": document.text}  # As a column, since bare strings of JSON are refused.
-        self._finished = True
+            self._document_id = document.id
+            yield {"text": document.text}

@@ -56,7 +56,7 @@ class _KernelCache(FunctionCache):
 @cache
 def _source_digest() -> str:
     here = Path(__file__)
-    folders = ("corpus/bulk", "counting", "merging")
+    folders = ("counting", "merging")
     files = sorted([here, *(file for each in folders for file in here.parent.glob(f"{each}/*.py"))])
     return xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
 
@@ -168,23 +168,3 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.false_bit)
 
     return types.int64(types.uint64), generate
-
-
-@intrinsic
-def reversed_bytes(typing_context: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bswap(arguments[0])
-
-    return types.uint64(types.uint64), generate
-
-
-@intrinsic
-def high_product(typing_context: Any, left: Any, right: Any) -> Any:
-    """The upper 64 bits of a 128-bit product."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(each, wide) for each in arguments))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), generate

@@ -20,9 +20,7 @@ _SPARE_BYTES, _SPARE_SHARE = 180_000_000, 0.1
 # The merge engine's arrays on text that repeats very little, such as base64.
 _BYTES_PER_SYMBOL = 48
 # A decompressor or two Parquet pages, and the text that is on its way to the workers.
-_BYTES_PER_LANE = 110_000_000
-# Each megabyte of a job takes about a third of this, on its way through a thread.
-_ROOM_PER_PART, _MOST_PARTS_PER_JOB = 50_000_000, 4
+_BYTES_PER_FILE = 110_000_000
 # The engine addresses symbols with 32 bits.
 _MAX_SYMBOLS = 1_000_000_000
 
@@ -72,15 +70,8 @@ class Resources:
         return (self.max_memory - self.reserved) // 2
 
     @property
-    def lanes(self) -> int:
-        """How many files are read at once."""
-        return max(min(self.threads, self.counting_bytes // _BYTES_PER_LANE), 1)
-
-    @property
-    def parts_per_job(self) -> int:
-        """With larger jobs, threads wait for the GIL less often."""
-        affordable = self.counting_bytes // self.threads // _ROOM_PER_PART
-        return max(min(affordable, _MOST_PARTS_PER_JOB), 1)
+    def files_at_once(self) -> int:
+        return max(min(self.threads, self.counting_bytes // _BYTES_PER_FILE), 1)
 
     @property
     def max_symbols(self) -> int:

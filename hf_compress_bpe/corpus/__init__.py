@@ -1,1 +1,1 @@
-"""Files and data sets to documents."""
+"""Files, data sets and Python objects to batches of text. Start at `source.Source`."""

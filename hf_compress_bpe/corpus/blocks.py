@@ -1,9 +1,10 @@
 """Dividing documents into blocks, at points that depend only on the document."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
-from hf_compress_bpe.corpus.reading import Part
+# Valid UTF-8, and whether it ends its document.
+Part = tuple[bytes, bool]
 
 MIN_BLOCK_BYTES = 15_000
 MAX_BLOCK_BYTES = 24_000
@@ -39,38 +40,3 @@ def cut_blocks(parts: Iterable[Part], find_cut: FindCut = cut_at_line_or_word) -
         if ends_document and rest:
             yield rest, True
             rest = b""
-
-
-def marker_pattern(markers: Sequence[str]) -> re.Pattern[bytes]:
-    longest_first = sorted((marker.encode() for marker in markers), key=len, reverse=True)
-    return re.compile(b"|".join(map(re.escape, longest_first)))
-
-
-def split_at_markers(parts: Iterable[Part], markers: Sequence[str]) -> Iterator[Part]:
-    """End the document at each marker, and leave the marker out. The longest marker wins."""
-    if not markers:
-        yield from parts
-        return
-    encoded, pattern = [marker.encode() for marker in markers], marker_pattern(markers)
-    longest = max(map(len, encoded))
-    # The rarest byte of a marker rules most text out at the speed of memchr.
-    telltales = {min(marker, key=_commonness) for marker in encoded}
-    rest = b""
-    for part, ends_document in parts:
-        text = rest + part
-        # A marker that starts after this point may go on in the next part.
-        settled = len(text) if ends_document else max(len(text) - longest, 0)
-        start = 0
-        if any(byte in text for byte in telltales):
-            for match in pattern.finditer(text):
-                if match.start() >= settled:
-                    break
-                yield text[start : match.start()], True
-                start = match.end()
-        settled = max(settled, start)
-        yield text[start:settled], ends_document
-        rest = text[settled:]
-
-
-def _commonness(byte: int) -> tuple[bool, bool]:
-    return chr(byte).isalnum(), byte != ord("|")

@@ -1,146 +1,123 @@
 """One file, or standard input, to the reader for its format."""
 
-import codecs
 import io
-import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from typing import BinaryIO
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
 
-from hf_compress_bpe.corpus import formats, limits
-from hf_compress_bpe.corpus.bulk.packed import Packed
-from hf_compress_bpe.corpus.delimited import read_delimited
-from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
-from hf_compress_bpe.corpus.jsonfiles import read_json
-from hf_compress_bpe.corpus.parquet import read_parquet
-from hf_compress_bpe.corpus.reading import Part, Reading, Unusable, refusal, skipping
-from hf_compress_bpe.corpus.streams import (
-    HEAD_BYTES,
-    PARQUET_START,
-    SIGNATURES,
-    TAR,
-    unwrap,
-    why_not_text,
-)
-from hf_compress_bpe.corpus.text import checked_chunks, divide
+from hf_compress_bpe.corpus import formats, json_files, tables
+from hf_compress_bpe.corpus.batches import Batch
+from hf_compress_bpe.corpus.columns import LOOKS_LIKE_ROWS, ROWS_INSPECTED, require_text
+from hf_compress_bpe.corpus.csv_files import read_csv, rows_of_csv
+from hf_compress_bpe.corpus.formats import File
+from hf_compress_bpe.corpus.options import ReadOptions
+from hf_compress_bpe.corpus.reading import Pass, Reading, Unusable, refusal, skipping
+from hf_compress_bpe.corpus.rows import read_rows
+from hf_compress_bpe.corpus.streams import Content, content_of, damaged
+from hf_compress_bpe.corpus.text_files import read_text
 from hf_compress_bpe.errors import option
 
-_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+class _NotText(Unusable):
+    """Nobody is surprised that such a file is left out."""
 
 
-def read_file(file: File, reading: Reading) -> Iterable[Part | Packed]:
-    text = _small_plain_text(file)
-    with suppress(Unusable):  # It is raised again below, where the file can be left out.
-        if text and _decide_format(file, text[:HEAD_BYTES], reading) == "text":
-            is_whole = reading.options.documents == "file"
-            return [(text, True)] if is_whole else divide([text], reading)
-    return _read_stream(file, reading)
-
-
-def _small_plain_text(file: File) -> bytes | None:
-    """Most files of a source tree, in three system calls. Anything unusual gives None."""
-    if file.format != "text" or not file.size or file.size > limits.PART_BYTES:
-        return None
+def read_file(file: File, reading: Reading) -> Iterator[Batch]:
     try:
-        descriptor = os.open(file.path, _READ_BYTES)
-        try:
-            data = os.read(descriptor, file.size + 1)
-        finally:
-            os.close(descriptor)
-        data.decode()
-    except (OSError, UnicodeDecodeError):
-        return None
-    plain = len(data) == file.size and 0 not in data and not data.startswith(SIGNATURES)
-    return data if plain else None
+        stream = _opened(file.path, reading)
+    except OSError as error:
+        reading.reject(f"Cannot read {reading.name}: {error.strerror or error}")
+        return
+    if size := file.size:
+        reading.share_read = lambda: 1.0 if stream.closed else stream.tell() / size
+    try:
+        content = content_of(stream, reading.name, reading.claim_much_memory)
+        reading.format = _format_of(file, content.head, reading)
+        yield from _read_content(stream, content, reading)
+    except OSError as error:
+        raise refusal(f"Cannot read {reading.name}: {error.strerror or error}.") from None
+    except Unusable as fault:
+        reading.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to leave such files out.")
+        if not isinstance(fault, _NotText):
+            reading.whole.warn_once("file left out", f"{fault.problem}. Such files are left out.")
 
 
-def _read_stream(file: File, reading: Reading) -> Iterator[Part | Packed]:
-    name = "standard input" if file.path == "-" else file.path
-    with ExitStack() as stack:
-        try:
-            stream = stack.enter_context(_opened(file.path))
-        except OSError as error:
-            reading.reject(f"Cannot read {name}: {error.strerror or error}")
-            return
-        if size := file.size:
-            reading.current.share_read = lambda: stream.tell() / size
-            stack.callback(setattr, reading.current, "share_read", lambda: 1.0)
-        reading.current.standing = file.standing
-        read_before = reading.stats.bytes
-        try:
-            yield from _read_content(*unwrap(stream, name, reading.go_alone), file, name, reading)
-        except OSError as error:
-            raise refusal(f"Cannot read {name}: {error.strerror or error}.") from None
-        except Unusable as fault:
-            if reading.stats.bytes > read_before:
-                raise  # What was used of it cannot be taken back.
-            reading.leave_out_file(fault)
+def _read_content(stream: BinaryIO, content: Content, reading: Reading) -> Iterator[Batch]:
+    if reading.format in tables.SIGNATURES:
+        with tables.opened_table(stream, content, reading) as table:
+            yield from tables.read_table(table, reading)
+    elif reading.format == "jsonl":
+        yield from json_files.read_json_lines(content, reading)
+    elif reading.format == "json":
+        yield from read_rows(json_files.rows_of_json(content, reading), "record", reading)
+    elif reading.format in ("csv", "tsv"):
+        yield from read_csv(content, reading)
+    elif reading.format == "notebook":
+        yield from read_text(json_files.notebook_source(content, reading), reading)
+    else:
+        yield from read_text(content, reading)
 
 
-def _opened(path: str) -> AbstractContextManager[BinaryIO]:
+def table_rows(path: Path) -> Iterator[Any]:
+    """The whole rows of a file in any format that has rows. Those of CSV hold only strings."""
+    file = File(str(path), formats.format_of(str(path)), None)
+    with Reading(file.path, Pass(ReadOptions())) as reading:
+        stream = _opened(file.path, reading)
+        content = content_of(stream, file.path)
+        reading.format = _format_of(file, content.head, reading)
+        if reading.format in tables.SIGNATURES:
+            with tables.opened_table(stream, content, reading) as table:
+                for batch in table.batches(table.schema.names):
+                    yield from tables.rows_in(batch)
+        elif file.has_rows:
+            read = rows_of_csv if reading.format in ("csv", "tsv") else json_files.rows_of_json
+            yield from (row for _, row in read(content, reading) if row is not None)
+        else:
+            raise refusal(f"The name of {path} does not say that it is a table.")
+
+
+def _opened(path: str, reading: Reading) -> BinaryIO:
     if path == "-":
         if sys.stdin is None:
             raise refusal("Standard input is closed. Pipe the text in, or name a file.")
-        return nullcontext(sys.stdin.buffer)
+        return sys.stdin.buffer
     if path.startswith("hf://"):
         from huggingface_hub import HfFileSystem
 
-        return io.BufferedReader(HfFileSystem().open(path))  # type: ignore[arg-type]
-    return open(path, "rb")  # noqa: PTH123
+        return reading.enter_context(io.BufferedReader(HfFileSystem().open(path)))  # type: ignore
+    return reading.enter_context(open(path, "rb"))  # noqa: PTH123, SIM115
 
 
-def _read_content(
-    stream: BinaryIO, head: bytes, file: File, name: str, reading: Reading
-) -> Iterable[Part | Packed]:
-    if file.size == 0 and not head and name.lower().endswith(ARCHIVE_SUFFIXES):
-        raise refusal(f"The archive {name} is truncated to nothing. Fetch or write it again.")
-    if head.startswith(PARQUET_START) or (file.format == "parquet" and head[:7] != b"version"):
-        return read_parquet(stream, name, reading, is_local=file.is_local)
-    offset = 0
-    while head.startswith(codecs.BOM_UTF8, offset):
-        offset += len(stream.read(len(codecs.BOM_UTF8)))
-    head = head[offset:]
-    what = TAR if formats.is_named_as_tar(file.path) else why_not_text(head)
-    if what:
-        reading.reject(f"{name} is {what}", f"Pass {skipping()} to leave such files out.")
-        return []
-    kind = _decide_format(file, head, reading)
-    if kind in ("json", "jsonl"):
-        return read_json(stream, head, name, reading, named_as_lines=kind == "jsonl")
-    if kind in ("csv", "tsv"):
-        reading.go_alone()
-        return read_delimited(stream, head, name, reading, delimiter="," if kind == "csv" else "\t")
-    return divide(checked_chunks(stream, name, reading, offset), reading)
-
-
-def _decide_format(file: File, head: bytes, reading: Reading) -> str:
-    """A table's suffix decides, then a named column. Rows are never read as text."""
-    wanted, suffix = reading.options.text_column, suffix_of(file.path)
-    if file.format in formats.TEXT_TABLES:
-        return file.format
-    if file.format == "unknown" and formats.starts_as_json(head):
+def _format_of(file: File, head: bytes, reading: Reading) -> str:
+    """The suffix decides. Without one, the start does. Rows are never read as text."""
+    if not head and file.size == 0 and file.path.lower().endswith(formats.ARCHIVE_SUFFIXES):
+        raise damaged(f"The archive {reading.name}", "it is empty")
+    for format, signature in tables.SIGNATURES.items():
+        if head.startswith(signature):
+            return format
+    if what := formats.why_not_text(file, head):
+        raise _NotText(f"{reading.name} is {what[0]}", what[1])
+    start, wanted = formats.decoded(head), next(iter(reading.options.columns), None)
+    # JSON and JSON Lines are often saved under each other's name.
+    first, _, rest = start.lstrip().partition("\n")
+    if file.format == "jsonl" and (first.startswith("[") or first.strip() == "{"):
         return "json"
-    # A notebook has keys such as "text", and Markdown has tables, but neither is rows.
-    is_prose = suffix in formats.PROSE_SUFFIXES
-    rows = None if is_prose else formats.format_of_rows(head, wanted)
-    if file.format == "unknown" and wanted:
+    if file.format == "json" and formats.json_type(first) is dict and rest.strip():
+        return "jsonl"
+    if file.format not in ("text", "unknown") or formats.suffix_of(file.path) in formats.PROSE:
+        return file.format
+    rows = formats.format_of_rows(start, wanted)
+    if file.format == "unknown" and (wanted or rows in ("json", "jsonl")):
         return rows or "csv"
-    if wanted and not (rows or is_prose):  # The name may be misspelt.
-        rows = formats.format_of_rows(head, None)
-    rows = None if is_prose else formats.inner_format(file.path) or rows
     if rows and wanted:
         return rows
-    # Schemas and settings in source code often have a key such as "text", but are not packed.
-    is_packed = file.standing and file.path.endswith(ARCHIVE_SUFFIXES)
-    is_settings = file.standing == "source code" and rows == "json"
-    is_json = suffix == "txt" and formats.starts_as_json(head)
-    if (rows and not is_settings) or is_packed or is_json:
-        name = "Standard input" if file.path == "-" else file.path
+    if rows:
         raise Unusable(
-            f"{name} looks like rows, whose syntax and other columns would be read as text",
-            f"Name the column with {option('text_column')}. If that is not enough, end the file's "
-            "name in .json or .csv, or in .md if it is prose",
+            f"{reading.name} {LOOKS_LIKE_ROWS}",
+            f"Name the column with {option('text_column')}, or end the file's name in .{rows}, or "
+            "in .md if it is prose",
         )
-    reading.current.format = "source code" if file.standing else "text"
+    if file.path == "-":
+        require_text(start.splitlines()[:ROWS_INSPECTED], "Standard input", reading)
     return "text"

@@ -1,31 +1,17 @@
-"""What the files of a folder are, judged by their company."""
+"""What a folder or glob holds beside the text: notes, held-out splits, copies, saved data sets."""
 
-import glob
+import filecmp
 import os
 import re
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
-from hf_compress_bpe.corpus.formats import (
-    ARCHIVE_SUFFIXES,
-    FORMATS,
-    PROSE_SUFFIXES,
-    TEXT_TABLES,
-    File,
-    name_of,
-    suffix_of,
-)
+from hf_compress_bpe.corpus.formats import File, name_of, suffix_of
 from hf_compress_bpe.corpus.reading import refusal
 
-# Data sets keep these beside their tables, so they say nothing of a folder being source code.
-_MEDIA_SUFFIXES = {
-    *("avi", "bmp", "flac", "gif", "jpeg", "jpg", "mkv", "mov", "mp3", "mp4", "ogg", "pdf", "png"),
-    *("tif", "tiff", "wav", "webm", "webp", "bin", "npy", "npz", "pt", "safetensors", "tar", "zip"),
-    "arrow",
-}
-_ABOUT_THE_FOLDER = {"readme", "license", "licence", "copying", "notice", "citation", "changelog"}
+_NOTES = {"readme", "license", "licence", "copying", "notice", "citation", "changelog"}
 # Not beside a space, as in the title of a book.
 _TRAIN, _HELD_OUT = (
     re.compile(rf"(?<![a-z ])(?:{names})(?![a-z ])", re.IGNORECASE)
@@ -33,139 +19,96 @@ _TRAIN, _HELD_OUT = (
 )
 # Whatever its suffix, a `train.*` of this size is no script.
 _CORPUS_BYTES = 200_000
-_RECORD_FILE = "training_record.json"
-_SAVED_FILES = ("state.json", "dataset_info.json", "dataset_dict.json")
+_SAVED_FILES = ("state.json", "dataset_info.json", "dataset_dict.json", ".arrow")
+# A source tree holds many small copies, such as licences, so only large files are compared.
+_LARGE_BYTES, _LARGE_SHARE = 1_000_000, 0.001
+# Fewer repeated bytes than this share of the input, in files that are not large, do no harm.
+_NOTABLE_SHARE = 0.1
+_START_BYTES = 4096
 
 
-class SavedDataset(NamedTuple):
-    """A folder that `save_to_disk` wrote."""
-
-    path: str
-
-
-def is_source_code(files: Sequence[File]) -> bool:
-    suffixes = [suffix_of(file.path) for file in files]
-    sizes = list(zip((file.size or 0 for file in files), suffixes, strict=True))
-    data_bytes = sum(size for size, suffix in sizes if suffix in FORMATS)
-    all_bytes = sum(size for size, suffix in sizes if suffix not in _MEDIA_SUFFIXES)
-    not_code = {*FORMATS, *_MEDIA_SUFFIXES, *PROSE_SUFFIXES, "log"}
-    # A data set often comes with the script that made it.
-    return 2 * data_bytes < all_bytes and sum(suffix not in not_code for suffix in suffixes) > 1
-
-
-def as_source_code(file: File) -> File:
-    """In a tree of source code, a .json or .csv file is more source code, not a table."""
-    if file.format in ("text", "parquet"):
-        return file
-    return file._replace(
-        format="text", standing="source code" if file.format in TEXT_TABLES else ""
-    )
-
-
-def with_metadata_marked(inputs: list[Any]) -> list[Any]:
-    files = [item for item in inputs if isinstance(item, File)]
-    if all(file.format != "text" or _is_about_the_folder(file) for file in files):
-        return inputs
-    return [
-        item._replace(standing="beside text")
-        if isinstance(item, File) and item.format in TEXT_TABLES
-        else item
-        for item in inputs
-    ]
-
-
-def with_saved_datasets(inputs: list[Any]) -> list[Any]:
-    """Each saved data set in the place of its files."""
-    paths = {item.path for item in inputs if isinstance(item, File)}
-    marks = {path for path in paths if path.endswith(_SAVED_FILES)}
-    roots = sorted(
-        mark.removesuffix(name)
-        for mark in marks
-        for name, needed in (("dataset_dict.json", ""), ("state.json", "dataset_info.json"))
-        if name_of(mark) == name and mark.removesuffix(name) + (needed or name) in marks
-    )
-    arrow = [path for path in paths if path.endswith(".arrow")] if roots else []
-    roots = [root for root in roots if any(path.startswith(root) for path in arrow)]
-    if not roots:
-        return inputs
-    arranged: list[Any] = []
-    placed: set[str] = set()
-    for item in inputs:
-        is_part = isinstance(item, File) and item.path.endswith((*_SAVED_FILES, ".arrow"))
-        root = next((root for root in roots if is_part and item.path.startswith(root)), None)
-        if root is None:
-            arranged.append(item)
-        elif root not in placed:
-            placed.add(root)
-            arranged.append(SavedDataset(root or os.curdir))
-    return arranged
-
-
-def notes_on_rows(files: Sequence[File]) -> list[File]:
-    """The README, licence and the like of a folder that has rows in it or below it."""
-    notes = list(filter(_is_about_the_folder, files))
-    tables = (PurePath(file.path) for file in files if notes and _has_rows(file))
-    with_rows = {folder for table in tables for folder in table.parents}
-    return [file for file in notes if PurePath(file.path).parent in with_rows]
-
-
-def held_out_splits(files: Sequence[File], *, is_code: bool) -> list[File]:
-    """Those named as such, beside a training split or, outside source code, files of their kind."""
-    if any(name_of(file.path) == "dataset_dict.json" for file in files):
-        return []  # Its reader takes the training split.
-    splits = [file for file in files if _may_be_a_split(file, is_code)]
-    start = len(_common_folder([file.path for file in splits]))
-    held_out = {file.path: file for file in splits if _HELD_OUT.search(file.path[start:])}
-    others = [file.path[start:] for file in splits if file.path not in held_out]
-    has_train = any(map(_TRAIN.search, others))
-    kinds = set() if is_code else set(map(suffix_of, others))
-    return [
-        file
-        for path, file in held_out.items()
-        # A folder of prose may well be called `dev`.
-        if has_train
-        or (suffix_of(path) in kinds and (_has_rows(file) or _HELD_OUT.search(name_of(path))))
-    ]
-
-
-def refuse_saved_tokenizer(files: Sequence[File]) -> None:
-    if records := [file.path for file in files if name_of(file.path) == _RECORD_FILE]:
+def files_to_leave_out(files: Sequence[File]) -> dict[File, str]:
+    """Among files that were found together, and what they are."""
+    if records := [file.path for file in files if file.path.endswith("training_record.json")]:
         raise refusal(
             f"{PurePath(records[0]).parent} holds a saved tokenizer from an earlier run, which "
             "would be read as text. Move it out, or pass a glob in quotes that leaves it out."
         )
-
-
-def how_to_pass(wanted: Sequence[str], others: Sequence[str]) -> str:
-    """Advice that leads to the `wanted` files without the `others`."""
-    endings = {
-        "".join(PurePath(path).suffixes[-2 if path.endswith(ARCHIVE_SUFFIXES) else -1 :])
-        for path in wanted
+    folders = {os.path.dirname(file.path) for file in files if file.has_rows}  # noqa: PTH120
+    with_rows = {each for path in map(PurePath, folders) for each in (path, *path.parents)}
+    notes = [file for file in filter(_is_note, files) if PurePath(file.path).parent in with_rows]
+    return {
+        **dict.fromkeys(_held_out_splits(files), "files of held-out splits"),
+        **dict.fromkeys(notes, "READMEs and licences beside rows"),
     }
-    root = glob.escape(_common_folder(wanted))
-    patterns = [f"{root}**/*{ending}" for ending in sorted(endings)]
-    if any(fnmatchcase(path, f"{root}*{ending}") for path in others for ending in endings):
-        return "name those files alone"
-    listed = " ".join(f"'{pattern}'" for pattern in patterns)
-    return f"pass {'globs' if patterns[1:] else 'a glob'} in quotes, such as {listed}"
 
 
-def _has_rows(file: File) -> bool:
-    return file.format in (*TEXT_TABLES, "parquet") or file.path.endswith(".arrow")
+def _is_note(file: File) -> bool:
+    return not file.has_rows and name_of(file.path).partition(".")[0] in _NOTES
 
 
-def _is_about_the_folder(file: File) -> bool:
-    return not _has_rows(file) and name_of(file.path).partition(".")[0] in _ABOUT_THE_FOLDER
+def _held_out_splits(files: Sequence[File]) -> Iterator[File]:
+    """Those that are named as such, beside a training split or other files of their kind."""
+    splits = [file for file in files if _may_be_a_split(file) and not _is_note(file)]
+    start = len(os.path.dirname(os.path.commonprefix([file.path for file in splits])))  # noqa: PTH120
+    others = [file.path[start:] for file in splits if not _HELD_OUT.search(file.path[start:])]
+    has_train, kinds = any(map(_TRAIN.search, others)), set(map(suffix_of, others))
+    for file in splits:
+        # A folder of prose may well be called `dev`.
+        is_named = file.has_rows or _HELD_OUT.search(name_of(file.path))
+        has_company = has_train or (is_named and suffix_of(file.path) in kinds)
+        if has_company and _HELD_OUT.search(file.path[start:]):
+            yield file
 
 
-def _may_be_a_split(file: File, is_code: bool) -> bool:
-    suffix = suffix_of(file.path)
-    if not is_code and (suffix in FORMATS or suffix == "arrow"):
-        return not _is_about_the_folder(file)
-    return (file.size or 0) >= _CORPUS_BYTES and suffix not in _MEDIA_SUFFIXES
+def _may_be_a_split(file: File) -> bool:
+    return file.has_rows or suffix_of(file.path) in ("txt", "") or (file.size or 0) >= _CORPUS_BYTES
 
 
-def _common_folder(paths: Sequence[str]) -> str:
-    """With its last separator, or empty."""
-    prefix = os.path.commonprefix(list(paths))
-    return prefix[: max(prefix.rfind("/"), prefix.rfind(os.sep)) + 1]
+def with_saved_datasets(inputs: list[Any]) -> list[Any]:
+    """Each folder that `save_to_disk` wrote, in the place of its files."""
+    parts = [item for item in inputs if isinstance(item, File) and item.path.endswith(_SAVED_FILES)]
+    paths = {part.path for part in parts}
+    roots = [
+        path.removesuffix(name)
+        for path in paths
+        for name, beside in [("dataset_dict.json",) * 2, ("state.json", "dataset_info.json")]
+        if name_of(path) == name and path.removesuffix(name) + beside in paths
+    ]
+    for root in sorted(roots):  # A dict of splits comes before the splits inside it.
+        inside = [part for part in parts if part.path.startswith(root)]
+        if any(part.format == "arrow" for part in inside):
+            saved = File(root.rstrip("/\\") or os.curdir, "saved", None)
+            inputs = [saved if item is inside[0] else item for item in inputs]
+            inputs = [item for item in inputs if not (isinstance(item, File) and item in inside)]
+    return inputs
+
+
+def repeated_files(inputs: Sequence[Any]) -> dict[int, int]:
+    """The place of each file that repeats another, under any path or as a copy, and the other's."""
+    files = {at: item for at, item in enumerate(inputs) if isinstance(item, File)}
+    first: dict[object, int] = {}
+    originals = {at: first.setdefault(file.identity or file.path, at) for at, file in files.items()}
+    total = sum(files[at].size or 0 for at in first.values())
+    least = max(1, min(_LARGE_BYTES, _LARGE_SHARE * total))
+    originals |= _copies({at: files[at] for at in first.values() if (files[at].size or 0) >= least})
+    repeats = {at: original for at, original in originals.items() if at != original}
+    # Parquet may be a shard, which stands for far more text than its size.
+    sizes = [files[at].size if files[at].format != "parquet" else None for at in repeats]
+    small = [size for size in sizes if size is not None and size < _LARGE_BYTES]
+    return {} if len(small) == len(sizes) and sum(small) < _NOTABLE_SHARE * total else repeats
+
+
+def _copies(files: Mapping[int, File]) -> Iterator[tuple[int, int]]:
+    by_size: dict[int | None, list[int]] = {}
+    for at, file in files.items():
+        by_size.setdefault(file.size, []).append(at)
+    for group in (group for group in by_size.values() if group[1:]):
+        by_start: dict[bytes, int] = {}
+        for at in group:
+            path = files[at].path
+            # The reader names a file that cannot be opened.
+            with suppress(OSError), open(path, "rb") as stream:  # noqa: PTH123
+                original = by_start.setdefault(stream.read(_START_BYTES), at)
+                if original != at and filecmp.cmp(files[original].path, path, shallow=False):
+                    yield at, original

@@ -1,64 +1,67 @@
-"""What a file's name, or its first bytes, say of its format."""
+"""What a file's name says of its format, and what its start says against reading it as text."""
 
 import csv
 import io
+import json
 import os
 import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from hf_compress_bpe.corpus.columns import named_column
-from hf_compress_bpe.corpus.jsonfiles import starts_as_json_lines
+from hf_compress_bpe.corpus.columns import JSON_START, ROWS_INSPECTED, mostly, named_column
 
 ARCHIVE_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
-FORMATS = {
-    "": "unknown",
-    "txt": "text",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "jsonlines": "jsonl",
+ROW_FORMATS = {
+    **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
+    **dict.fromkeys(["tsv", "tab"], "tsv"),
+    **dict.fromkeys(["parquet", "pq"], "parquet"),
+    **dict.fromkeys(["arrow", "feather"], "arrow"),
     "json": "json",
     "csv": "csv",
-    "tsv": "tsv",
-    "tab": "tsv",
-    "parquet": "parquet",
-    "pq": "parquet",
 }
-TEXT_TABLES = ("jsonl", "json", "csv", "tsv")
-PROSE_SUFFIXES = {"md", "markdown", "rst", "ipynb", "html"}
+# These are text, whatever they hold.
+PROSE = {"md", "markdown", "rst", "html"}
+DELIMITERS = ",\t;|"
 
-_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"(?:[^"\\\n]|\\.)*+"\s*,')
-_JSON_KEY = re.compile(rb'"([^"\n]{1,100})"\s*:')
-_NEXT_OBJECT = re.compile(rb"\s*[^\n]+\n\s*\{")
-_LATER_OBJECTS = re.compile(rb'[^\n]*+\n(?=(?:\{"[^\n]*\}\r?\n){2})')
-_TAR = re.compile(r"\.tar(?:\.(?:\d+|a[a-z]))?$")
-_HEADER_AND_ROW = re.compile(rb'([\w "./()#,;|\t\x80-\xff-]{1,2000}+)[\r\n]+([^\r\n]+)')
-_DELIMITER = re.compile(rb"[,;|\t]")
-_ROWS_CHECKED = 50
-_INNER_SUFFIX = re.compile(rf"\.({'|'.join(TEXT_TABLES)}|ndjson)(?![a-z])")
-
-# What the other files of its folder make of a file.
-Standing = Literal[
-    "",
-    "source code",  # named as a table, but read as text
-    "beside text",  # a table, which may only describe the text files
-]
+_INNER_SUFFIX = re.compile(r"\.(jsonl|ndjson|json|csv|tsv)(?![a-z])")
+# Old archives, and the later parts of a split one, have no signature.
+_TAR_NAME = re.compile(r"\.tar(?:\.(?:\d+|a[a-z]))?$")
+_NOT_TEXT = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a zip or Office file", "Unpack or convert it"),
+    (b"\x04\x22\x4d\x18", b"7z\xbc\xaf"): ("an LZ4 or 7-Zip archive", "Unpack it"),
+    (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff"): ("a PDF file or an image", "Extract its text"),
+    b"WARC/1.": ("a WARC or WET file, with headers", "Extract its text, as datatrove does"),
+    b"version https://git-lfs.github.com/spec/": ("a Git LFS pointer", "Run `git lfs pull`"),
+}
+# JSON may start after a comment, or after the broken line that a piece of a split file starts with.
+_MAY_BE_JSON = re.compile(r'(?:[^\n]*+\n)?\s*+[{"]')
 
 
 class File(NamedTuple):
     path: str  # "-" is standard input
-    format: str  # a value of FORMATS; "unknown" lets the content decide
+    format: str  # as `format_of` gives it, or `saved` for a folder that `save_to_disk` wrote
     size: int | None  # None for a pipe
     identity: object = None  # the same for every path to one file
-    standing: Standing = ""
-    # For a file of a split on the Hub: that split, and the only column whose type holds text.
+    # For a file of a data set on the Hub.
     split: str | None = None
-    column: str | None = None
 
     @property
-    def is_local(self) -> bool:
-        """And not a pipe."""
-        return self.identity is not None and self.size is not None
+    def name(self) -> str:
+        return "standard input" if self.path == "-" else self.path
+
+    @property
+    def has_rows(self) -> bool:
+        return self.format in ROW_FORMATS or self.format == "saved"
+
+
+def format_of(path: str) -> str:
+    """A value of ROW_FORMATS, `notebook`, `text`, or `unknown` for a name without a suffix."""
+    suffix = suffix_of(path)
+    if suffix not in (*ROW_FORMATS, *PROSE, "txt"):
+        inner = _INNER_SUFFIX.search(name_of(path))  # a part or a copy, such as `train.jsonl.00`
+        suffix = inner[1] if inner else suffix
+    return ROW_FORMATS.get(suffix) or {"": "unknown", "ipynb": "notebook"}.get(suffix, "text")
 
 
 def suffix_of(path: str) -> str:
@@ -73,47 +76,60 @@ def name_of(path: str) -> str:
     return name.rpartition(".")[0] if name.endswith(ARCHIVE_SUFFIXES) else name
 
 
-def inner_format(path: str) -> str | None:
-    """The format of a part or a copy, such as `train.jsonl.00`."""
-    found = _INNER_SUFFIX.search(name_of(path))
-    return FORMATS[found[1]] if found and suffix_of(path) not in FORMATS else None
+def why_not_text(file: File, head: bytes) -> tuple[str, str] | None:
+    """What a file with this start is, if no reader can take it, and what to do."""
+    for signature, found in _NOT_TEXT.items():
+        if head.startswith(signature):
+            return found
+    if _TAR_NAME.search(name_of(file.path)) or head[257:262] == b"ustar" and 0 in head:
+        return "a tar archive", "Unpack it"
+    # The readers of those explain for themselves.
+    zeros = head.count(0) if 0 in head and file.format not in ("parquet", "arrow") else 0
+    if not zeros or (zeros <= max(len(head) // 100, 1) and "\ufffd" not in decoded(head)[:-1]):
+        return None  # A stray NUL does no harm.
+    if max(head[0::2].count(0), head[1::2].count(0)) >= 0.9 * zeros:
+        return "probably UTF-16 without a byte-order mark", "Save it as UTF-8"
+    return "a binary file (it has NUL bytes)", "Remove it"
 
 
-def is_named_as_tar(path: str) -> bool:
-    """Old archives, and the later parts of a split one, have no signature."""
-    return bool(_TAR.search(name_of(path)))
+def decoded(head: bytes) -> str:
+    return head.decode(errors="replace")
 
 
-def starts_as_json(head: bytes) -> bool:
-    return bool(_JSON_START.match(head)) or starts_as_json_lines(head)
-
-
-def format_of_rows(head: bytes, wanted: str | None) -> str | None:
-    """The format, if the content is plainly rows: JSON Lines, or a table with a text column."""
-    if head[:64].lstrip().startswith((b"{", b"[")) and starts_as_json(head):
-        if starts_as_json_lines(head) and _NEXT_OBJECT.match(head):
+def format_of_rows(start: str, wanted: str | None = None) -> str | None:
+    """The format, if text that starts like this is plainly rows."""
+    if _MAY_BE_JSON.match(start):
+        *lines, cut_off = start.split("\n", ROWS_INSPECTED)
+        kinds = [json_type(line.strip()) for line in lines or [cut_off] if line.strip()]
+        # One quoted line may well be prose.
+        are_strings = set(kinds) == {str} and (kinds[1:] or "\\" in start)
+        if are_strings or (kinds[1:] and mostly(kind is dict for kind in kinds)):
             return "jsonl"
-        keys = {key.decode(errors="replace") for key in _JSON_KEY.findall(head)}
-        columns = [wanted, wanted.partition(".")[0]] if wanted else [None]
-        return "json" if any(named_column(keys, each) for each in columns) else None
-    # After a comment, or the broken line that a piece of a split file starts with.
-    if (first := _LATER_OBJECTS.match(head)) and starts_as_json_lines(head[first.end() :]):
-        return "jsonl"
-    if lines := _HEADER_AND_ROW.match(head):
-        header, row = (_DELIMITER.split(line) for line in lines.groups())
-        # A quoted cell may go on in the next line.
-        is_table = len(header) > 1 and (len(row) >= len(header) or lines[2].count(b'"') % 2)
-        cells = (cell.decode(errors="replace").strip(' "') for cell in header)
-        if (wanted or is_table) and named_column(list(cells), wanted):
-            return "csv" if len(header) == 1 or _rows_fit(head, lines[1]) else None
+    if JSON_START.match(start):
+        return "json"
+    first = start.partition("\n")[0][:2000]
+    for delimiter in DELIMITERS:
+        names = [name.strip(' "') for name in first.split(delimiter)]
+        has_text = names[1:] and (named_column(names, wanted) or named_column(names))
+        if has_text and rows_fit(start, delimiter, len(names)):
+            return "tsv" if delimiter == "\t" else "csv"
     return None
 
 
-def _rows_fit(head: bytes, header: bytes) -> bool:
-    """Prose can start with a line such as `Images, text, and sound`."""
-    delimiter = max(",;|\t", key=header.decode(errors="replace").count)
-    lines = io.StringIO(head.decode(errors="replace"), newline="")
-    rows = filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    width, *widths = map(len, islice(rows, _ROWS_CHECKED))
-    whole = widths[:-1] or widths  # The head may end inside the last.
-    return 2 * whole.count(width) >= len(whole)
+def json_type(line: str) -> type | None:
+    try:
+        return type(json.loads(line, strict=False)) if line.startswith(("{", '"')) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def rows_fit(table: str, delimiter: str, width: int) -> bool:
+    """Whether most rows below the first have so many cells."""
+    below = islice(filter(any, cells_of(table, delimiter)), 1, ROWS_INSPECTED)
+    widths = [len(row) for row in below]
+    # The start of a file may end inside its last row.
+    return mostly(each == width for each in widths[:-1] or widths)
+
+
+def cells_of(table: str, delimiter: str) -> Iterator[Sequence[str]]:
+    return csv.reader(io.StringIO(table, newline=""), delimiter=delimiter, skipinitialspace=True)

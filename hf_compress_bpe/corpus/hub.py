@@ -1,18 +1,16 @@
 """Data sets on the Hub: `datasets` finds a split, whose files are read as local ones."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date
-from numbers import Number
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from hf_compress_bpe.corpus.account import HIDDEN
-from hf_compress_bpe.corpus.columns import named_column
-from hf_compress_bpe.corpus.formats import FORMATS, File, suffix_of
+from hf_compress_bpe.corpus.formats import ROW_FORMATS, File, format_of, suffix_of
+from hf_compress_bpe.corpus.log import HIDDEN, ReadLog
 from hf_compress_bpe.corpus.objects import InMemory, training_split
-from hf_compress_bpe.corpus.reading import Reading, refusal
+from hf_compress_bpe.corpus.reading import refusal
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
 from hf_compress_bpe.hub_replies import rate_limit
 
@@ -24,10 +22,14 @@ _ADDRESS = re.compile(
 # Only `datasets` opens these.
 _CONTAINERS = {"arrow", "zip", "tar", "tgz", "lz4", "xml", "h5", "hdf5"}
 _NOT_PARSING = {"name", "version", "description", "data_dir", "data_files", "features", "sep"}
+_STREAMED = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)")
+_CACHED = re.compile(r"([\w.-]+?)___([\w.-]+)[/\\][^/\\]+[/\\]\d+\.\d+\.\d+[/\\]")
+# These lead from a column, a stream and its steps, or a stored data set to its files.
+_LINKS = ("source", "_ex_iterable", "ex_iterable", "ex_iterables", "kwargs", "args", "cache_files")
 
 
 class HubDataset(NamedTuple):
-    address: str
+    name: str  # the whole address
     repo: str
     revision: str | None
     files: str | None
@@ -47,34 +49,30 @@ def parse_hub_address(address: str) -> HubDataset:
 
 
 @contextmanager
-def explaining_hub_errors(dataset: HubDataset) -> Iterator[None]:
+def explaining_hub_errors(address: str) -> Iterator[None]:
     try:
         yield
     except (UsageError, TokenizerWarning):
         raise
     except Exception as error:  # the network, the Hub and each file format have their own
         if limit := rate_limit(error):
-            raise refusal(f"Cannot read {dataset.address}: {limit}") from error
+            raise refusal(f"Cannot read {address}: {limit}") from error
         cause = " ".join(str(error).split()) or type(error).__name__
         raise refusal(
-            f"Cannot read {dataset.address}: {cause} (A config and a split are named as in "
-            f"hf://datasets/{dataset.repo}:CONFIG:SPLIT. Private data needs `hf auth login`.)"
+            f"Cannot read {address}: {cause} (A config and a split are named as in "
+            "hf://datasets/OWNER/NAME:CONFIG:SPLIT. Private data needs `hf auth login`.)"
         ) from error
 
 
-def hub_inputs(
-    dataset: HubDataset, reading: Reading, as_folder: Callable[[list[File]], list[File]]
-) -> Sequence[File | InMemory]:
-    reading.account.hub_sources.add(f"hf://datasets/{dataset.repo}")
-    files = _files_at(dataset.address, reading) if dataset.files else []
+def hub_inputs(dataset: HubDataset, log: ReadLog) -> Sequence[File | InMemory]:
+    log.hub_sources.add(f"hf://datasets/{dataset.repo}")
+    files = _files_at(dataset.name, log) if dataset.files else []
     paths = (file.path for file in files if suffix_of(file.path) in _CONTAINERS)
     packed = [str(parse_hub_address(path).files) for path in paths]
-    if packed or not files:
-        return _split_of(dataset, packed, reading)
-    return files if files[0].path == dataset.address else as_folder(files)
+    return files if files and not packed else _split_of(dataset, packed, log)
 
 
-def _files_at(address: str, reading: Reading) -> list[File]:
+def _files_at(address: str, log: ReadLog) -> list[File]:
     """A file, a folder or a glob, without hidden entries."""
     from huggingface_hub import HfFileSystem
 
@@ -88,22 +86,19 @@ def _files_at(address: str, reading: Reading) -> list[File]:
         sizes |= {path: each["size"] for path, each in inside.items()}
     named = address.removeprefix("hf://")
     shown = {path: size for path, size in sizes.items() if path == named or "/." not in path}
-    reading.account.passed_over[HIDDEN] += len(sizes) - len(shown)
+    log.passed_over[HIDDEN] += len(sizes) - len(shown)
     if not shown:
         raise refusal(f"No file matches {address}.")
-    return [
-        File(f"hf://{path}", FORMATS.get(suffix_of(path), "text"), size)
-        for path, size in sorted(shown.items())
-    ]
+    return [File(f"hf://{path}", format_of(path), size) for path, size in sorted(shown.items())]
 
 
-def _split_of(dataset: HubDataset, files: list[str], reading: Reading) -> Sequence[File | InMemory]:
+def _split_of(dataset: HubDataset, files: list[str], log: ReadLog) -> Sequence[File | InMemory]:
     import datasets
 
     where = {"name": dataset.config, "revision": dataset.revision, "data_files": files or None}
     stream = datasets.load_dataset(dataset.repo, split=dataset.split, streaming=True, **where)
     if (split := dataset.split) is None:
-        split = training_split(list(map(str, stream)), dataset.address, reading)
+        split = training_split(list(map(str, stream)), dataset.name, log)
         stream = stream[split]
     kind = stream.info.builder_name
     if kind in ("text", "json", "csv"):
@@ -115,11 +110,10 @@ def _split_of(dataset: HubDataset, files: list[str], reading: Reading) -> Sequen
             if kind == "text":
                 return [File(path, kind, None, split=split) for path in paths]
             if not _sets_how_to_parse(builder.config):
-                column = None if reading.options.text_column else _only_typed_text(stream)
-                formats = {path: FORMATS.get(suffix_of(path), kind) for path in paths}
-                return [File(*each, None, split=split, column=column) for each in formats.items()]
+                formats = (ROW_FORMATS.get(suffix_of(path), kind) for path in paths)
+                return [File(*each, None, split=split) for each in zip(paths, formats, strict=True)]
         stream = builder.as_streaming_dataset(split)
-    return [InMemory(stream, dataset.address, split)]
+    return [InMemory(stream, dataset.name, split)]
 
 
 def _sets_how_to_parse(config: Any) -> bool:
@@ -129,12 +123,39 @@ def _sets_how_to_parse(config: Any) -> bool:
     return bool(changed - _NOT_PARSING) or getattr(config, "sep", ",") not in (",", "\t")
 
 
-def _only_typed_text(stream: Any) -> str | None:
-    """Our readers know neither the types that a card declares, nor those guessed for CSV."""
-    try:
-        row = next(iter(stream))
-    except Exception:  # Our reader will find the fault too, and say where it is.
-        return None
-    texts = [name for name, cell in row.items() if not isinstance(cell, Number | date)]
-    is_plain = len(texts) == 1 < len(row) and isinstance(row[texts[0]], str | None)
-    return texts[0] if is_plain and named_column(row, None) is None else None
+def hub_origins(data: Any) -> set[str]:
+    """The data sets on the Hub that a `datasets` object came from, as far as it shows."""
+    parts = list(_parts_of(data)) if _is_of_datasets(data) else []
+    files = "\n".join(part for part in parts if isinstance(part, str))
+    repos, cached = set(_STREAMED.findall(files)), set(_CACHED.findall(files))
+    for owner, name in cached:
+        repos |= _downloaded(owner, name) or {f"{owner}/{name}"}
+    if not repos:  # One that is kept in memory, or was saved, knows only its name.
+        for name in {part.info.dataset_name for part in parts if hasattr(part, "info")} - {None}:
+            repos |= _downloaded("*", name)
+    return {f"hf://datasets/{repo}" for repo in repos}
+
+
+def _is_of_datasets(value: Any) -> bool:
+    return any(kind.__module__.startswith("datasets.") for kind in type(value).__mro__)
+
+
+def _parts_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _parts_of(each)
+    elif isinstance(value, str):
+        yield value
+    elif _is_of_datasets(value):
+        yield value
+        yield from _parts_of([getattr(value, link, None) for link in _LINKS])
+
+
+def _downloaded(owner: str, name: str) -> set[str]:
+    """`datasets` knows TinyStories as tiny_stories. The Hub's cache has the true name."""
+    from datasets.naming import camelcase_to_snakecase
+    from huggingface_hub import constants
+
+    folders = Path(constants.HF_HUB_CACHE).glob(f"datasets--{owner}--*")
+    repos = (folder.name.split("--")[1:] for folder in folders)
+    return {"/".join(repo) for repo in repos if camelcase_to_snakecase(repo[-1]) == name}

@@ -12,20 +12,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from hf_compress_bpe.corpus import folders
-from hf_compress_bpe.corpus.account import HIDDEN
-from hf_compress_bpe.corpus.formats import FORMATS, File, suffix_of
+from hf_compress_bpe.corpus.folders import files_to_leave_out, repeated_files, with_saved_datasets
+from hf_compress_bpe.corpus.formats import ROW_FORMATS, File, format_of, suffix_of
 from hf_compress_bpe.corpus.hub import HubDataset, parse_hub_address
+from hf_compress_bpe.corpus.log import HIDDEN
 from hf_compress_bpe.corpus.objects import InMemory, is_table
 from hf_compress_bpe.corpus.reading import excerpt, refusal
-from hf_compress_bpe.corpus.repeats import repeated_inputs
 from hf_compress_bpe.errors import UsageError
 
 _SYSTEM_LITTER = frozenset(("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"))
 _PATH_SHAPE = re.compile(r"[\w.~*:-]*(?:[/\\][\w.*-]*)+|\*\.\w+")
 _ITEMS_INSPECTED = 200
 
-Input = File | folders.SavedDataset | HubDataset | InMemory
+Input = File | HubDataset | InMemory
 
 
 class Address(str):
@@ -41,32 +40,27 @@ def as_inputs(inputs: Iterable[str]) -> list[str]:
 class Resolver:
     """Finds inputs, and keeps what should be said of them once they are read."""
 
-    has_column: bool
-    passed_over: Counter[str] = field(default_factory=Counter)
     # Files that were found and are not read, and what they are.
     left_out: dict[File, str] = field(default_factory=dict)
+    # How many entries of folders were not even looked at.
+    ignored: Counter[str] = field(default_factory=Counter)
     # The files that a folder or a glob brought in.
     unnamed: set[str] = field(default_factory=set)
 
     def resolve(self, data: Any) -> list[Input]:
-        inputs = folders.with_saved_datasets(self._resolve(data))
-        # A copied shard is refused instead, since nothing would list it.
-        while repeats := {at for _, at in repeated_inputs(inputs) if _is_text_file(inputs[at])}:
+        inputs = with_saved_datasets(self._resolve(data))
+        # A copied shard is refused instead, as it may be a fault of the job that wrote it.
+        while repeats := {at for at in repeated_files(inputs) if inputs[at].format != "parquet"}:
             self.left_out |= {inputs[at]: "files that repeat another" for at in repeats}
             inputs = [item for at, item in enumerate(inputs) if at not in repeats]
-        return folders.with_metadata_marked(inputs)
+        return inputs
 
     def found_together(self, files: list[File]) -> list[File]:
-        folders.refuse_saved_tokenizer(files)
-        self.unnamed.update(file.path for file in files)
-        is_code = folders.is_source_code(files) and not self.has_column
-        held_out = folders.held_out_splits(files, is_code=is_code)
-        notes = [] if is_code else folders.notes_on_rows(files)
-        left_out = dict.fromkeys(held_out, "files of held-out splits")
-        left_out |= dict.fromkeys(notes, "READMEs and licences beside rows")
+        files = with_saved_datasets(files)
+        left_out = files_to_leave_out(files)
         self.left_out |= left_out
-        kept = [file for file in files if file not in left_out]
-        return list(map(folders.as_source_code, kept)) if is_code else kept
+        self.unnamed.update(file.path for file in files)
+        return [file for file in files if file not in left_out]
 
     def _resolve(self, data: Any) -> list[Input]:
         if isinstance(data, str | os.PathLike):
@@ -136,14 +130,14 @@ class Resolver:
                 with os.scandir(folder) as entries:
                     for entry in entries:
                         if entry.name[0] == "." or entry.name in _SYSTEM_LITTER:
-                            self.passed_over[HIDDEN] += 1
+                            self.ignored[HIDDEN] += 1
                         elif entry.is_dir(follow_symlinks=False):
                             pending.append(entry.path)
                         elif entry.is_file():
                             # Unlike `entry.stat`, this gives the inode on Windows too.
                             yield _file(entry.path, os.stat(entry.path))  # noqa: PTH116
                         elif entry.is_dir():
-                            self.passed_over["links to folders"] += 1
+                            self.ignored["links to folders"] += 1
                         elif not Path(entry.path).exists():
                             yield File(entry.path, "text", 0)  # a broken link, named when read
             except OSError as error:
@@ -154,11 +148,7 @@ class Resolver:
 def _file(path: str, status: os.stat_result) -> File:
     size = status.st_size if stat.S_ISREG(status.st_mode) else None
     identity = (status.st_dev, status.st_ino) if status.st_ino else None
-    return File(path, FORMATS.get(suffix_of(path), "text"), size, identity)
-
-
-def _is_text_file(item: Input) -> bool:
-    return isinstance(item, File) and item.format != "parquet"
+    return File(path, format_of(path), size, identity)
 
 
 def _identity_of_stdin() -> object:
@@ -185,8 +175,10 @@ def _looks_like_path(text: str) -> bool:
     # Without the letter, a text such as "/" or "." would be read as a folder.
     if len(text) > 4096 or not any(map(str.isalpha, text)):
         return False
-    if text.startswith("hf://") or os.path.lexists(text):
-        return True
-    if FORMATS.get(suffix_of(text), "unknown") != "unknown":
+    if (
+        text.startswith("hf://")
+        or suffix_of(text) in (*ROW_FORMATS, "txt")
+        or os.path.lexists(text)
+    ):
         return True
     return "://" not in text and _PATH_SHAPE.fullmatch(text) is not None

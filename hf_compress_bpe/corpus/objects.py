@@ -1,32 +1,26 @@
 """Python objects that hold text: data sets, data frames, Arrow tables and plain iterables."""
 
-import json
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
-from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, choose_column, weigh_columns
-from hf_compress_bpe.corpus.origins import hub_origins
-from hf_compress_bpe.corpus.reading import Part, Reading, refusal
-from hf_compress_bpe.corpus.rows import Rows
+import pyarrow
 
-_BATCH_ROWS = 256
+from hf_compress_bpe.corpus.batches import Batch
+from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, is_list, outer_column
+from hf_compress_bpe.corpus.log import ReadLog
+from hf_compress_bpe.corpus.reading import Reading, refusal
+from hf_compress_bpe.corpus.rows import columns_of, read_columns, read_rows, rows_of_columns
+from hf_compress_bpe.corpus.tables import Table, candidate_columns, read_table, sliced
+
+_DATASET_ROWS = 256
 
 
 class InMemory(NamedTuple):
     data: Any
     name: str = "the data"
     split: str | None = None
-
-
-class Column:
-    """One column of a dict of lists, as rows."""
-
-    def __init__(self, name: Any, cells: Iterable[Any]) -> None:
-        self._name, self._cells = name, cells
-
-    def __iter__(self) -> Iterator[dict[Any, Any]]:
-        return ({self._name: cell} for cell in self._cells)
 
 
 def _is(value: object, module: str, *classes: str) -> bool:
@@ -39,118 +33,66 @@ def is_table(value: object) -> bool:
     return (
         _is(value, "datasets", "Dataset", "IterableDataset", "DatasetDict", "IterableDatasetDict")
         or _is(value, "pandas", "DataFrame")
-        or _is(value, "pyarrow", "Table")
+        or isinstance(value, pyarrow.Table)
     )
 
 
-def read_object(data: Any, name: str, reading: Reading) -> Iterator[Part]:
-    is_tabular = is_table(data) or isinstance(data, Column | Mapping)
-    reading.current.format = "table" if is_tabular else "iterable"
-    reading.account.hub_sources |= hub_origins(data)
-    return Rows(name, "row", reading).parts(enumerate(_rows(data, name, reading)))
+def has_columns(data: Mapping) -> bool:
+    """Whether it is a dict of equally long lists."""
+    return all(map(is_list, data.values())) and len(set(map(len, data.values()))) == 1
 
 
-def read_saved_dataset(folder: str, reading: Reading) -> Iterator[Part]:
+def read_object(data: Any, reading: Reading) -> Iterator[Batch]:
+    reading.format = "table" if is_table(data) or isinstance(data, Mapping) else "iterable"
+    if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
+        reading.split = training_split(list(map(str, data)), reading.name, reading.whole.log)
+        data = data[reading.split]
+    if _is(data, "datasets", "Dataset", "IterableDataset"):
+        reading.format = "data set"
+        return _read_dataset(data, reading)
+    if _is(data, "polars", "DataFrame", "Series"):
+        data = data.to_arrow()
+    if isinstance(data, pyarrow.Array | pyarrow.ChunkedArray):
+        data = pyarrow.table(dict.fromkeys(reading.options.columns[:1] or ["text"], data))
+    if isinstance(data, pyarrow.Table):
+        return read_table(Table(data.schema, lambda _: sliced(data.to_batches())), reading)
+    if _is(data, "pandas", "DataFrame") or (isinstance(data, Mapping) and has_columns(data)):
+        table = dict(data.items())
+        columns = columns_of(list(islice(rows_of_columns(table), ROWS_INSPECTED)), reading)
+        names = [outer_column(table, column) for column in columns]
+        needed = table if None in names else {name: table[name] for name in names}
+        return read_columns(enumerate(rows_of_columns(needed)), columns, "row", reading)
+    return read_rows(enumerate([data] if isinstance(data, Mapping) else data), "row", reading)
+
+
+def _read_dataset(dataset: Any, reading: Reading) -> Iterator[Batch]:
+    is_stored = _is(dataset, "datasets", "Dataset")
+    if not dataset.features or (is_stored and dataset.format["type"] == "custom"):
+        return read_rows(enumerate(dataset), "row", reading)  # Only its rows tell what it holds.
+    schema = dataset.features.arrow_schema
+    if not is_stored:  # Only some columns, so that no image or sound is decoded.
+        rows = dataset.select_columns(candidate_columns(schema, reading) or schema.names)
+        return read_rows(enumerate(rows.with_format(None)), "row", reading, schema.names)
+
+    def batches(names: list[str]) -> Iterator[pyarrow.RecordBatch]:
+        for table in dataset.with_format("arrow").select_columns(names).iter(_DATASET_ROWS):
+            yield from sliced(table.combine_chunks().to_batches())
+
+    return read_table(Table(schema, batches), reading)
+
+
+def saved_dataset(folder: str) -> InMemory:
     import datasets
 
     try:
-        dataset = datasets.load_from_disk(folder)
-    except Exception as error:  # Arrow, JSON and `datasets` each have their own
+        return InMemory(datasets.load_from_disk(folder), folder)
+    except Exception as error:  # Arrow, JSON and `datasets` each have their own.
         raise refusal(f"Cannot read the data set in {folder}: {error}. Save it again.") from error
-    return read_object(dataset, folder, reading)
 
 
-def _rows(data: Any, name: str, reading: Reading) -> Iterable[Any]:
-    if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
-        reading.current.split = split = training_split(list(map(str, data)), name, reading)
-        data = data[split]
-    if _is(data, "datasets", "Dataset", "IterableDataset"):
-        reading.current.format = "data set"
-        return _dataset_rows(data, name, reading)
-    if _is(data, "pandas", "DataFrame"):
-        may_be_text = {column: kind.kind in "OUS" for column, kind in data.dtypes.items()}
-        column = choose_column(may_be_text, reading.options.text_column, name)
-        places = [at for at, each in enumerate(data.columns) if each != column]
-        weigh_columns((row for _, row in data.iloc[:ROWS_INSPECTED, places].iterrows()), reading)
-        return ({column: cell} for cell in data.iloc[:, list(data.columns).index(column)])
-    if _is(data, "polars", "DataFrame", "Series"):
-        data = data.to_arrow()
-    if _is(data, "pyarrow", "Array", "ChunkedArray"):
-        column = reading.options.text_column or "text"
-        data = sys.modules["pyarrow"].table({column: data})
-    if _is(data, "pyarrow", "Table"):
-        column = arrow_column(data.schema, name, reading)
-        others = other_text_columns(data.schema, column, reading)
-        weigh_batch(data.select(others), reading)
-        return arrow_rows(data.select([column]).to_batches(_BATCH_ROWS))
-    return [data] if isinstance(data, Mapping) else data
-
-
-def training_split(splits: Collection[str], name: str, reading: Reading) -> str:
+def training_split(splits: Collection[str], name: str, log: ReadLog) -> str:
     if "train" not in splits and len(splits) != 1:
         raise refusal(f"{name} has no train split. Pass one of its splits: {', '.join(splits)}.")
     chosen = "train" if "train" in splits else next(iter(splits))
-    reading.account.passed_over.update(f"splits named {s!r}" for s in splits if s != chosen)
+    log.passed_over.update(f"splits named {split!r}" for split in splits if split != chosen)
     return chosen
-
-
-def _dataset_rows(dataset: Any, name: str, reading: Reading) -> Iterable[Any]:
-    stored = _is(dataset, "datasets", "Dataset")
-    if not dataset.features or (stored and dataset.format["type"] == "custom"):
-        return dataset  # only its rows can tell what it holds
-    column = arrow_column(dataset.features.arrow_schema, name, reading)
-    others = other_text_columns(dataset.features.arrow_schema, column, reading)
-    if not stored:  # Only these, so that no image or sound is decoded.
-        return dataset.select_columns([column, *others]).with_format(None)
-    dataset = dataset.with_format("arrow")
-    weigh_batch(dataset[:ROWS_INSPECTED].select(others), reading)
-    return arrow_rows(dataset.select_columns([column]).iter(_BATCH_ROWS))
-
-
-def arrow_column(schema: Any, name: str, reading: Reading) -> str:
-    from pyarrow import types
-
-    may_be_text = {
-        field.name: not (types.is_primitive(field.type) or types.is_decimal(field.type))
-        for field in schema
-    }
-    return choose_column(may_be_text, reading.options.text_column, name)
-
-
-def other_text_columns(schema: Any, column: str, reading: Reading) -> list[str]:
-    """Those that a guessed column must be weighed against. Images and sounds hold binary."""
-    kinds = {field.name: str(field.type) for field in schema if field.name != column}
-    found = [name for name, kind in kinds.items() if "string" in kind and "binary" not in kind]
-    return found if reading.options.text_column is None else []
-
-
-def weigh_batch(batch: Any, reading: Reading) -> None:
-    for name in batch.schema.names:
-        weigh_columns(arrow_rows([batch.select([name]).slice(0, ROWS_INSPECTED)]), reading)
-
-
-def arrow_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    """The rows of batches that have one column."""
-    for batch in batches:
-        name, column = batch.schema.names[0], batch.column(0)
-        try:
-            cells = column.to_pylist()
-        except UnicodeDecodeError:  # Arrow trusts whoever wrote the strings
-            cells = column.cast("large_binary").to_pylist()
-        if "arrow.json" in str(column.type):
-            cells = [_with_json_parsed(cell, column.type) for cell in cells]
-        yield from ({name: cell} for cell in cells)
-
-
-def _with_json_parsed(value: Any, kind: Any) -> Any:
-    """`datasets` stores objects whose keys differ from row to row as strings of JSON."""
-    if value is not None and getattr(kind, "extension_name", None) == "arrow.json":
-        try:
-            return json.loads(value)
-        except ValueError:
-            return value
-    if isinstance(value, dict):
-        return {key: _with_json_parsed(item, kind[key].type) for key, item in value.items()}
-    if isinstance(value, list) and hasattr(kind, "value_type"):
-        return [_with_json_parsed(item, kind.value_type) for item in value]
-    return value

@@ -1,8 +1,10 @@
 """The options of every command that reads text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from hf_compress_bpe.errors import UsageError, as_list, option
 from hf_compress_bpe.options import Option, RunOptions
 
 Documents = Literal["file", "paragraph", "line"]
@@ -19,7 +21,20 @@ class ReadOptions(RunOptions):
     heading = "reading"
 
     text_column: Annotated[
-        str | None, Option("The column or key that holds the text.", "NAME", usual="by its name")
+        str | Sequence[str] | None,
+        Option(
+            "The column or key with the text, or several.", "NAME", "texts", usual="by its name"
+        ),
     ] = None
     documents: Annotated[Documents, Option("What a document is in a text file.")] = "file"
     on_error: Annotated[OnError, Option("What to do with bad bytes and rows.")] = "stop"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(isinstance(name, str) for name in self.columns):
+            raise UsageError(f"{option('text_column')} must be names; got {self.text_column!r}.")
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that were named."""
+        return [] if self.text_column is None else list(dict.fromkeys(as_list(self.text_column)))

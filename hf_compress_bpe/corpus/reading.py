@@ -1,111 +1,93 @@
-"""What every reader shares: the options, the counts, and what happens to bad input."""
+"""What every reader shares: the counts, the limits, and what happens to bad input."""
 
+import threading
 import warnings
-from collections import Counter
-from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from hf_compress_bpe.corpus.account import Account, account_record
+from hf_compress_bpe.corpus.log import ReadLog, ReadStats
 from hf_compress_bpe.corpus.options import ReadOptions
-from hf_compress_bpe.display import printable
+from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.memory import MIN_TRAINING_MEMORY, parse_size
 
-if TYPE_CHECKING:
-    from hf_compress_bpe.corpus.bulk.crew import Crew
-
-Part = tuple[bytes, bool]  # valid UTF-8, and whether it ends its document
-FAULTS = {
-    "empty_rows": "Empty rows skipped",
-    "skipped": "Bad rows or files skipped",
-    "replaced": "Faults replaced",
-}
-
-
-class Turn(bytes):
-    """One of a row's several texts, as in a chat. For privacy, they are all one document."""
-
-    row: bytes
-
-
-@dataclass
-class ReadStats:
-    documents: int = 0
-    bytes: int = 0
-    empty_rows: int = 0
-    skipped: int = 0  # rows, lines and files
-    replaced: int = 0  # U+FFFD characters put in
-
-
-@dataclass
-class Current:
-    """What the readers make of the input that is being read."""
-
-    format: str = ""
-    column: str | None = None
-    split: str | None = None
-    # Whether the text files beside it make it doubtful, as in `File.standing`.
-    standing: str = ""
-    share_read: Callable[[], float] = lambda: 1.0
-    # Whether its first documents have been looked at. Until then, none is packed.
-    is_inspected: bool = False
-    # The text that each column holds in the first rows, if no column was named.
-    column_sizes: Counter[str] = field(default_factory=Counter)
+MAX_ROW_BYTES = 256_000_000
+# What the interpreter and the libraries leave of the budget is for the row.
+_RESERVED = 400_000_000
 
 
 class Unusable(UsageError):
-    """A fault of a whole input. A file that has it can be skipped, if none of it was used."""
+    """A fault of a whole input, found before any of it was used. Such a file can be skipped."""
 
-    def __init__(self, problem: str, fix: str | None = None) -> None:
+    def __init__(self, problem: str, fix: str = "") -> None:
         super().__init__(printable(f"{problem}. {fix}.") if fix else problem)
         self.problem, self.fix = problem, fix
 
 
 @dataclass
-class Reading:
-    """One pass over a source, or over the files of it that one lane reads."""
+class Pass:
+    """One pass over a source. Several threads may be reading its files."""
 
     options: ReadOptions
+    # They may parse chunks of JSON Lines, so many ahead for each file.
+    workers: Executor | None = None
+    chunks_ahead: int = 0
     stats: ReadStats = field(default_factory=ReadStats)
+    log: ReadLog = field(default_factory=ReadLog)
     first_skipped: str | None = None
-    account: Account = field(default_factory=Account)
-    current: Current = field(default_factory=Current)
     warned_of: set[str] = field(default_factory=set)
-    # With a crew, readers may yield packed documents, in any order.
-    crew: "Crew | None" = None
-    # The rest is for a lane. A reader calls this before it takes much memory or runs much Python.
-    go_alone: Callable[[], None] = lambda: None
-    held_warnings: list[tuple[str, str]] | None = None
+    # For changes to all of the above.
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    much_memory: threading.Lock = field(default_factory=threading.Lock)
 
     def warn_once(self, kind: str, message: str) -> None:
-        if kind in self.warned_of:
-            return
-        self.warned_of.add(kind)
-        if self.held_warnings is None:
-            warnings.warn(printable(message), TokenizerWarning, stacklevel=2)
-        else:
-            self.held_warnings.append((kind, message))
+        with self.lock:
+            if kind not in self.warned_of:
+                self.warned_of.add(kind)
+                warnings.warn(printable(message), TokenizerWarning, stacklevel=2)
 
-    def give_warnings_of(self, lane: "Reading") -> None:
-        for kind, message in tuple(lane.held_warnings or ()):
-            self.warn_once(kind, message)
 
-    def add(self, lane: "Reading") -> None:
-        for name, count in vars(lane.stats).items():
-            setattr(self.stats, name, getattr(self.stats, name) + count)
-        self.first_skipped = self.first_skipped or lane.first_skipped
-        self.account.add_record(account_record((None, lane.account)))
+class Reading(ExitStack):
+    """One input of a pass, and what its reader makes of it. What it opens is closed with it."""
 
-    def leave_out_file(self, fault: Unusable) -> None:
-        self.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to leave such files out.")
-        self.warn_once("file left out", f"{fault.problem}. Such files are left out.")
+    def __init__(self, name: str, whole: Pass, split: str | None = None) -> None:
+        super().__init__()
+        self.name, self.whole, self.options, self.split = name, whole, whole.options, split
+        self.format = ""
+        self.column: str | None = None
+        self.share_read = lambda: 1.0
+        self._has_much_memory = False
+
+    def count(self, **counts: int) -> None:
+        with self.whole.lock:
+            for name, count in counts.items():
+                vars(self.whole.stats)[name] += count
 
     def reject(self, problem: str, fix: str | None = None) -> None:
         """Stop at something that cannot be repaired or, if the user allows, count it as skipped."""
         if self.options.on_error == "stop":
             raise refusal(f"{problem}. {fix or f'Pass {skipping()} to leave it out.'}")
-        self.stats.skipped += 1
-        self.first_skipped = self.first_skipped or problem
+        self.count(skipped=1)
+        self.whole.first_skipped = self.whole.first_skipped or problem
+
+    def claim_much_memory(self) -> None:
+        """Wait until no other file that is being read needs much."""
+        if not self._has_much_memory:
+            self._has_much_memory = self.enter_context(self.whole.much_memory)
+
+    def row_limit(self, bytes_per_character: int) -> int:
+        """The longest row, for a reader that needs so much memory for each character of one."""
+        budget = max(parse_size(self.options.max_memory), MIN_TRAINING_MEMORY)
+        return min(MAX_ROW_BYTES, (budget - _RESERVED) // bytes_per_character)
+
+
+def row_too_large(where: str, limit: int) -> UsageError:
+    more = f"raise {option('max_memory')}, " if limit < MAX_ROW_BYTES else ""
+    return refusal(
+        f"{where} is over {human_bytes(limit)}, the limit for one row. "
+        f"Divide it, {more}or save it as a text file, which may be of any size."
+    )
 
 
 def skipping() -> str:

@@ -1,201 +1,154 @@
-"""Rows of any origin to documents, and what a bad row is."""
+"""Rows of any origin to batches, one row at a time, and what a bad row is."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain, islice, zip_longest
 from numbers import Number
 from typing import Any
 
-from hf_compress_bpe.corpus.columns import (
-    ROWS_INSPECTED,
-    USUAL_NAMES,
-    choose_column,
-    named_column,
-    no_column,
-    plain,
-    text_sizes,
-    unknown_column,
-    weigh_columns,
-)
-from hf_compress_bpe.corpus.reading import Part, Reading, Turn, excerpt, refusal, remedies, skipping
+from hf_compress_bpe.corpus import columns as rule
+from hf_compress_bpe.corpus.batches import Batch, batched
+from hf_compress_bpe.corpus.formats import format_of_rows
+from hf_compress_bpe.corpus.reading import Reading, Unusable, refusal, remedies, skipping
 from hf_compress_bpe.errors import option
 
+# A row is a string, a dict, or a batch of those. Each comes with its number.
+Rows = Iterable[tuple[int, Any]]
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ABSENT: Any = object()
 
 
-def _is_missing(value: object) -> bool:
-    if isinstance(value, Number):
-        return value != value
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+def read_rows(rows: Rows, unit: str, reading: Reading, names: Collection = ()) -> Iterator[Batch]:
+    """`unit` is what their numbers count. `names` are all columns, if the rows have only some."""
+    rows = iter(rows)
+    first = []
+    for number, row in islice(rows, rule.ROWS_INSPECTED):
+        # A copy, since a generator may fill the same object again.
+        copy = dict(row) if isinstance(row, Mapping) else list(row) if _is_batch(row) else row
+        first.append((number, copy))
+        if reading.options.columns and isinstance(row, Mapping):
+            break
+    columns = columns_of([row for _, row in first], reading, names)
+    return read_columns(chain(first, rows), columns, unit, reading)
 
 
-def _as_turns(texts: list[bytes]) -> Iterator[Part]:
-    row = b"".join(texts)
-    for turn in map(Turn, texts):
-        turn.row = row
-        yield turn, True
+def columns_of(first: list[Any], reading: Reading, names: Collection = ()) -> list[str]:
+    """The columns to read, going by an input's first rows."""
+    rows = list(islice(chain.from_iterable(map(_flat, first)), rule.ROWS_INSPECTED))
+    if records := [row for row in rows if isinstance(row, Mapping) and row]:
+        return rule.text_columns(records, names or dict.fromkeys(chain(*records)), reading)
+    texts = [text.strip() for _, text in rule.strings_under("", rows)]
+    subject = f"The text of {reading.name}"
+    rule.require_text(texts, subject, reading)
+    # An open file is an iterable of its lines.
+    if reading.format == "iterable" and format_of_rows("\n".join(texts)) in ("csv", "tsv"):
+        raise refusal(f"{subject} {rule.LOOKS_LIKE_ROWS}. {rule.PASS_ROWS}. {rule.AS_WRITTEN}.")
+    return reading.options.columns or ["text"]
 
 
-class Rows:
-    """Reads the rows of one file or object. A row is a string, a dict or a batch of those."""
-
-    def __init__(self, name: str, unit: str, reading: Reading) -> None:
-        self._name, self._unit, self._reading = name, unit, reading
-        self._column: Any = _ABSENT
-        self._better_names: frozenset[str] = frozenset()  # in a later row, they prove a bad guess
-
-    @property
-    def plain_keys(self) -> tuple[str, ...]:
-        """A row with a string under the first of these keys, and no other of them, is that text."""
-        return (self._column, *sorted(self._better_names)) if type(self._column) is str else ()
-
-    def parts(self, numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[Part]:
-        current = self._reading.current
-        for number, row in numbered_rows:
-            text = row
-            if not current.is_inspected:
-                batch = row[:ROWS_INSPECTED] if isinstance(row, list) else [row]
-                weigh_columns((each for each in batch if isinstance(each, Mapping)), self._reading)
-            if type(row) is dict and (not self._better_names or self._better_names.isdisjoint(row)):
-                text = row.get(self._column)
-            if type(text) is str and text:
+def read_columns(rows: Rows, columns: list[str], unit: str, reading: Reading) -> Iterator[Batch]:
+    def texts() -> Iterator[list[bytes]]:
+        only = columns[0] if len(columns) == 1 else None
+        for number, row in rows:
+            text = row.get(only) if type(row) is dict else row
+            if type(text) is str and text:  # Most rows, so it is worth a short cut.
                 try:
-                    data = text.encode()
+                    yield [text.encode()]
+                    continue
                 except UnicodeEncodeError:
                     pass
-                else:
-                    yield data, True
-                    continue
-            yield from self._unusual(row, f"{self._name}, {self._unit} {number}")
+            yield from _texts_by_row(row, columns, f"{reading.name}, {unit} {number}", reading)
 
-    def _unusual(self, row: Any, where: str) -> Iterator[Part]:
-        if isinstance(row, Mapping):
-            cell = self._cell(row, where) if row else None
-            if cell is _ABSENT:
-                return
-            is_batch = self._reading.current.format == "iterable" and cell is row.get(self._column)
-            if isinstance(cell, Mapping) and all(str(key).isdigit() for key in cell):
-                cell, is_batch = list(cell.values()), True  # as DataFrame.to_json writes a column
-            parts = self._values(cell, where, rows_allowed=False)
-            yield from parts if is_batch else _as_turns([text for text, _ in parts])
-        else:
-            yield from self._values(row, where, rows_allowed=True)
+    return batched(texts())
 
-    def _values(self, value: Any, where: str, *, rows_allowed: bool) -> Iterator[Part]:
-        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-            yield from self._document(value, where)
-            return
-        for index, item in enumerate(value):
-            if rows_allowed and isinstance(item, Mapping):
-                yield from self._unusual(item, f"{where}, item {index}")
-            else:
-                yield from self._document(item, f"{where}, item {index}")
 
-    def _cell(self, row: Mapping[Any, Any], where: str) -> Any:
-        wanted, current = self._reading.options.text_column, self._reading.current
-        if self._column is _ABSENT and wanted is None:
-            self._guess_column(row, where)
-        current.column = current.column or wanted
-        if better_names := sorted(self._better_names.intersection(row)):
-            raise refusal(
-                f"{where} has a column {better_names[0]!r}, which the first row lacks; "
-                f"{excerpt(self._column)} was read so far. "
-                f"Name the right one with {option('text_column')}."
-            )
-        if self._column in row:
-            cell = row[self._column]
-            if wanted is None and (key := _key_of_messages(cell)):
-                current.column = f"{self._column}.{key}"
-                return _nested({"": cell}, f".{key}")
-            return cell
-        wanted = str(self._column) if wanted is None else wanted
-        if (column := named_column(row, wanted)) is not None:
-            self._column = column
-            return row[column]
-        cell = _nested(row, wanted)
-        if cell is _ABSENT:
-            self._reading.reject(
-                no_column(row, wanted, where),
-                f"Name one with {option('text_column')}, "
-                f"or pass {skipping()} to leave such rows out.",
-            )
-        return cell
-
-    def _guess_column(self, row: Mapping[Any, Any], where: str) -> None:
-        may_be_text = {
-            name: _is_missing(value) or not isinstance(value, Number) for name, value in row.items()
-        }
-        self._column = column = choose_column(may_be_text, None, where)
-        self._reading.current.column = str(column)
-        by_type = plain(column) not in ("text", *USUAL_NAMES)
-        if plain(column) != "text":
-            better = ("text", *USUAL_NAMES) if by_type else ("text",)
-            self._better_names = frozenset(better).difference(row)
-        if by_type and self._reading.current.standing == "beside text":
-            raise unknown_column(row, None, where)
-
-    def _document(self, value: Any, where: str) -> Iterator[Part]:
-        if isinstance(value, bytes):
-            value = value.decode(errors="surrogateescape")
-        if _is_missing(value) or (isinstance(value, str) and not value):
-            self._reading.stats.empty_rows += 1
-        elif isinstance(value, os.PathLike):
-            raise refusal(f"{where} is a path among texts. Pass paths in a list of their own.")
-        elif isinstance(value, Mapping):
-            self._reading.reject(
-                f"{where} holds an object with the keys {excerpt(', '.join(map(str, value)), 80)}",
-                f"Name the one with the text, as in {option('text_column', self._inside(value))}.",
-            )
-        elif not isinstance(value, str):
-            self._reading.reject(f"{where} holds {_describe(value)}, not text")
-        elif data := self._encode(value, where):
-            yield data, True
-
-    def _inside(self, value: Mapping[Any, Any]) -> str:
-        outer = self._reading.current.column or "messages"
-        likeliest = text_sizes(value, outer).most_common(1)
-        return likeliest[0][0] if likeliest else f"{outer}.{next(iter(value), 'content')}"
-
-    def _encode(self, text: str, where: str) -> bytes | None:
-        """Bad bytes in a file arrive here as surrogates too, from the surrogateescape handler."""
+def _texts_by_row(row: Any, columns: list[str], where: str, reading: Reading) -> Iterator[list]:
+    items = enumerate(row) if _is_batch(row) else [(None, row)]
+    for index, item in items:
+        place = where if index is None else f"{where}, item {index}"
         try:
-            return text.encode()
-        except UnicodeEncodeError as error:
-            position = error.start
-        if self._reading.options.on_error == "replace":
-            text, count = _SURROGATE.subn("\ufffd", text)
-            self._reading.stats.replaced += count
-            return text.encode()
-        code = ord(text[position])
-        near = _SURROGATE.sub("\ufffd", text[max(0, position - 20) : position + 10])
-        if 0xDC80 <= code <= 0xDCFF:
-            fault, fix = f"is not UTF-8 (byte 0x{code & 0xFF:02x}", "Save it as UTF-8"
-        else:
-            fault, fix = f"has half a surrogate pair (U+{code:04X}", "Correct it"
-        self._reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {remedies('row')}.")
-        return None
+            for cells in _cells_by_row(item, columns, place, reading):
+                yield [text for cell in cells if (text := _text_of(cell, place, reading))]
+        except Unusable as fault:
+            reading.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to drop such rows.")
 
 
-def _key_of_messages(cell: Any) -> str | None:
-    """The key with the text, if the cell is a list of objects such as a chat's messages."""
-    is_list = isinstance(cell, list) and cell and isinstance(cell[0], Mapping)
-    return named_column(cell[0], None) if is_list else None
+def _cells_by_row(row: Any, columns: list[str], where: str, reading: Reading) -> Iterable[Any]:
+    if not isinstance(row, Mapping) or not row:
+        return [[None if isinstance(row, Mapping) else row]]
+    if reading.format == "iterable" and all(rule.is_list(row.get(name)) for name in columns):
+        # A batch, as from `dataset.iter`.
+        batch = zip_longest(*(row[name] for name in columns))
+        return [[each for cell in cells for each in _flat(cell)] for cells in batch]
+    return [[cell for column in columns for cell in _cells_at(row, column, where)]]
 
 
-def _nested(row: Mapping[Any, Any], path: str) -> Any:
+def _cells_at(row: Mapping, column: str, where: str) -> list[Any]:
     """`"messages.content"` reaches into objects, and into each object of a list."""
-    values: list[Any] = [row]
-    for key in path.split("."):
-        items = [item for v in values for item in (v if isinstance(v, list) else [v])]
-        parents = [item for item in items if item is not None]
-        values = [item[key] for item in parents if isinstance(item, Mapping) and key in item]
-        if parents and not values:
-            return _ABSENT
-    return values[0] if len(values) == 1 else values or None
+    if (name := rule.named_column(row, column)) is not None:
+        return _flat(row[name])
+    cells = [row]
+    for key in column.split("."):
+        parents = [cell for cell in cells if cell is not None]
+        found = [each[key] for each in parents if isinstance(each, Mapping) and key in each]
+        if parents and not found:
+            raise rule.no_column(row, column, where)
+        cells = [cell for each in found for cell in _flat(each)]
+    return cells or [None]
 
 
-def _describe(value: object) -> str:
-    if isinstance(value, float) or type(value) is int and value.bit_length() < 128:
-        return f"the number {value}"
-    return f"a value of type {type(value).__name__}"
+def _flat(cell: Any) -> list[Any]:
+    return list(cell) if rule.is_list(cell) else [cell]
+
+
+def _is_batch(row: Any) -> bool:
+    return isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping)
+
+
+def _text_of(cell: Any, where: str, reading: Reading) -> bytes | None:
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="surrogateescape")
+    if isinstance(cell, str) and cell:
+        return _encoded(cell, where, reading)
+    is_nan = (
+        cell != cell if isinstance(cell, Number) else type(cell).__name__ in ("NAType", "NaTType")
+    )
+    if cell is None or is_nan or isinstance(cell, str):
+        reading.count(empty_rows=1)
+        return None
+    if isinstance(cell, os.PathLike):
+        raise refusal(f"{where} is a path among texts. Pass paths in a list of their own.")
+    if isinstance(cell, Mapping):
+        inside = rule.strings_under(reading.column or "messages", cell)
+        likeliest, _ = max(inside, key=lambda each: len(each[1]), default=(None, ""))
+        raise Unusable(
+            f"{where} holds an object with the keys {rule.listed(cell)}",
+            f"Name the one with the text, as with {option('text_column', likeliest)}",
+        )
+    raise Unusable(f"{where} holds a value of type {type(cell).__name__}, not text", "Correct it")
+
+
+def _encoded(text: str, where: str, reading: Reading) -> bytes | None:
+    """Bad bytes in a file arrive here as surrogates too, from the surrogateescape handler."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        position = error.start
+    if reading.options.on_error == "replace":
+        text, count = _SURROGATE.subn("\ufffd", text)
+        reading.count(replaced=count)
+        return text.encode()
+    code = ord(text[position])
+    near = _SURROGATE.sub("\ufffd", text[max(0, position - 20) : position + 10])
+    if 0xDC80 <= code <= 0xDCFF:
+        fault, fix = f"is not UTF-8 (byte 0x{code & 0xFF:02x}", "Save it as UTF-8"
+    else:
+        fault, fix = f"has half a surrogate pair (U+{code:04X}", "Correct it"
+    reading.reject(f"{where} {fault} in {near!r})", f"{fix}, or {remedies('row')}.")
+    return None
+
+
+def rows_of_columns(table: Mapping) -> Iterator[dict]:
+    """For a dict of equally long lists."""
+    return (dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True))

@@ -1,27 +1,30 @@
 """Whatever the user calls a corpus, as a stream of UTF-8 documents."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import chain, groupby, islice
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
+from itertools import chain, groupby, islice, takewhile
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from hf_compress_bpe.corpus.account import Account, account_lines, account_record
-from hf_compress_bpe.corpus.bulk.crew import Crew
-from hf_compress_bpe.corpus.bulk.lanes import is_local_file, read_in_lanes, suits_lanes
-from hf_compress_bpe.corpus.bulk.packed import Packed
-from hf_compress_bpe.corpus.folders import SavedDataset, how_to_pass
-from hf_compress_bpe.corpus.forecast import Forecast
+from hf_compress_bpe.corpus.batches import BATCH_BYTES, Batch
+from hf_compress_bpe.corpus.blocks import Part
+from hf_compress_bpe.corpus.files import read_file
 from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
-from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_inputs
+from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_inputs, hub_origins
 from hf_compress_bpe.corpus.inputs import Input, Resolver
-from hf_compress_bpe.corpus.objects import InMemory, is_table
-from hf_compress_bpe.corpus.one_input import AS_TEXT, read_input
+from hf_compress_bpe.corpus.log import FAULTS, ReadLog, ReadStats, log_lines, log_record
+from hf_compress_bpe.corpus.objects import InMemory, is_table, read_object, saved_dataset
 from hf_compress_bpe.corpus.options import ReadOptions
-from hf_compress_bpe.corpus.reading import FAULTS, Part, Reading, refusal
+from hf_compress_bpe.corpus.reading import Pass, Reading, refusal
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.progress import say
+
+Consume = Callable[[Iterable[Batch]], None]
 
 _DEFAULTS = ReadOptions()
 _WOULD_REPLACE = (
@@ -37,9 +40,11 @@ class Source:
     strings taken as paths whatever they look like, and `iter(strings)` to have them taken as text.
     """
 
+    may_be_empty = False
+
     def __init__(self, data: Any, options: ReadOptions = _DEFAULTS) -> None:
         self.data, self.options = data, options
-        self._resolver = Resolver(has_column=options.text_column is not None)
+        self._resolver = Resolver()
         self.inputs = self._resolver.resolve(data)
         self._start()
 
@@ -49,36 +54,34 @@ class Source:
         for other in others:
             first.inputs += other.inputs
             first._resolver.left_out |= other._resolver.left_out
-            first._resolver.passed_over += other._resolver.passed_over
+            first._resolver.ignored += other._resolver.ignored
             first._resolver.unnamed |= other._resolver.unnamed
         return first
 
-    @cached_property
-    def files(self) -> list[Path]:
-        """The regular local files, sorted. Pipes are left out: a look at one would consume it."""
-        return sorted(Path(file.path) for file in self._regular_files())
+    @property
+    def files(self) -> list[File]:
+        """The regular local files. Pipes are left out: a look at one would consume it."""
+        return [item for item in self.inputs if isinstance(item, File) and item.size is not None]
 
-    @cached_property
-    def parquet_files(self) -> list[Path]:
-        """Those of `files` that are named as Parquet; far cheaper for a tree of source code."""
-        paths = sorted(file.path for file in self._regular_files() if file.format == "parquet")
-        return list(map(Path, paths))
+    @property
+    def passed_over(self) -> Counter[str]:
+        """How many entries of folders and globs are not read, by what they are."""
+        return self._resolver.ignored + Counter(self._resolver.left_out.values())
 
     @cached_property
     def size_hint(self) -> int | None:
         """The bytes of text to expect, if all of it is in plain text files."""
-        total = 0
-        for item in self.inputs:
-            if not isinstance(item, File) or item.size is None:
-                return None
-            if item.format not in ("text", "unknown") or item.path.endswith(ARCHIVE_SUFFIXES):
-                return None
-            total += item.size
-        return total
+        plain = [file.size or 0 for file in self.files if _kind(file) == ("text", False)]
+        return sum(plain) if len(plain) == len(self.inputs) else None
 
     def expected_bytes(self) -> float:
-        """While reading: the text in all of the files, going by those read so far."""
-        return self._forecast.text_bytes(self.stats.bytes, self._reading.current.share_read())
+        """While reading in order: the text so far, and that of the files like the current one."""
+        if not self._current:
+            return self.stats.bytes
+        file, reading, before = self._current
+        used = (file.size or 0) * reading.share_read()
+        rest = self._unread[_kind(file)] + (file.size or 0) - used
+        return self.stats.bytes + (rest * (self.stats.bytes - before) / used if used else 0)
 
     def reads(self, path: Path) -> bool:
         """Whether this file is one of the inputs, or left out of them, under any name."""
@@ -87,18 +90,21 @@ class Source:
         status, folders = path.stat(), path.resolve().parents
         return any(
             item.identity == (status.st_dev, status.st_ino)
-            if isinstance(item, File)
-            else isinstance(item, SavedDataset) and Path(item.path).resolve() in folders
+            or (item.format == "saved" and Path(item.path).resolve() in folders)
             for item in chain(self.inputs, self._resolver.left_out)
+            if isinstance(item, File)
         )
+
+    def batches(self) -> Iterator[Batch]:
+        """In order, read by this thread."""
+        self._start()
+        for item in self._expanded(self.inputs):
+            yield from self._read(item)
+        self._finish()
 
     def parts(self) -> Iterator[Part]:
         """Pairs of non-empty, valid UTF-8 and whether it ends a document."""
-        return cast(Iterator[Part], self._pass(None))
-
-    def feed(self, crew: Crew) -> None:
-        """Give the crew the same documents as `parts` does, sooner and in any order."""
-        crew.consume(self._pass(crew))
+        return (part for batch in self.batches() for part in batch.parts())
 
     def texts(self) -> Iterator[str]:
         """Whole documents."""
@@ -110,97 +116,141 @@ class Source:
                 held.clear()
                 yield text
 
+    def feed(self, consume: Consume, workers: Executor, files_at_once: int) -> None:
+        """Give `consume` the same documents, sooner. Several threads call it, each for some inputs.
+
+        `workers` help to parse.
+        """
+        self._start().workers = workers
+        for are_large, group in groupby(self._expanded(self.inputs), _is_large_local_file):
+            items: Any = list(group) if are_large else group  # noqa: B031
+            threads = min(len(items), files_at_once) if are_large else 1
+            self._pass.chunks_ahead = 2 * files_at_once // threads
+            if threads > 1:
+                self._feed_at_once(items, consume, threads)
+            else:
+                consume(chain.from_iterable(map(self._read, items)))
+        self._finish()
+
     def report(self, name: str) -> None:
         """Say on stderr what the last pass read as what."""
-        lines = [f"Read for {name}:", *account_lines(account_record((None, self.account)))]
+        lines = [f"Read for {name}:", *log_lines(log_record((None, self.log)))]
         counts = ((label, getattr(self.stats, key)) for key, label in FAULTS.items())
         lines += [f"{label} in {name}: {count:,}." for label, count in counts if count]
         for line in lines:
             say(line.replace("\n", r"\n"))
 
-    def _pass(self, crew: Crew | None) -> Iterator[Part | Packed]:
-        reading = self._start(crew)
-        yield from self._read_all(self.inputs, reading)
-        reading.account.passed_over += self._resolver.passed_over
-        reading.account.passed_over.update(self._resolver.left_out.values())
-        if not reading.stats.bytes:
-            raise refusal(self._why_no_text(reading))
+    def _feed_at_once(self, files: list[Any], consume: Consume, threads: int) -> None:
+        stopped, pool = threading.Event(), ThreadPoolExecutor(threads, "reader")
 
-    def _start(self, crew: Crew | None = None) -> Reading:
-        self._reading = Reading(self.options, crew=crew)
-        self._forecast = Forecast(self._regular_files)
-        self.stats = self._reading.stats
-        self.account: Account = self._reading.account
-        return self._reading
+        def feed(file: File) -> None:
+            with closing(self._read(file)) as batches:
+                consume(takewhile(lambda _: not stopped.is_set(), batches))
 
-    def _regular_files(self) -> list[File]:
-        return [item for item in self.inputs if isinstance(item, File) and item.size is not None]
+        try:
+            list(pool.map(feed, files))  # It raises the fault of the first file that has one.
+        finally:
+            stopped.set()
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def _read_all(self, inputs: Sequence[Input], reading: Reading) -> Iterator[Part | Packed]:
-        read_as: list[tuple[File, str]] = []
-        for _, group in groupby(inputs, is_local_file):
-            items: list[Any] = list(group)
-            if (crew := reading.crew) and crew.lanes > 1 and suits_lanes(items):
-                read = partial(read_input, options=self.options)
-                read_as += zip(items, read_in_lanes(items, read, reading, crew), strict=True)
-                continue
-            for item in items:
-                yield from self._read(item, reading)
-                if isinstance(item, File):
-                    read_as.append((item, reading.current.format))
-        self._warn_of_text_files(
-            [file.path for file, format in read_as if format in AS_TEXT],
-            [file.path for file, format in read_as if format and format not in AS_TEXT],
-        )
+    def _start(self) -> Pass:
+        self._pass = Pass(self.options)
+        self.stats: ReadStats = self._pass.stats
+        self.log: ReadLog = self._pass.log
+        self._current: tuple[File, Reading, int] | None = None
+        self._read_as_text: list[str] = []
+        self._unread = Counter[tuple[str, bool]]()
+        for file in self.files:
+            self._unread[_kind(file)] += file.size or 0
+        return self._pass
 
-    def _read(self, item: Input, reading: Reading) -> Iterator[Part | Packed]:
-        if isinstance(item, InMemory) and isinstance(item.data, Iterator):
-            first = list(islice(item.data, 1))
-            item = item._replace(data=chain(first, item.data))
-            if first and isinstance(first[0], os.PathLike):  # as from Path.glob
-                yield from self._read_all(self._resolver.resolve(list(item.data)), reading)
-                return
-            if first and is_table(first[0]):  # as from read_csv with a chunksize
-                for table in item.data:
-                    yield from self._read(item._replace(data=table), reading)
-                return
-        if isinstance(item, HubDataset):
-            with explaining_hub_errors(item):
-                found = hub_inputs(item, reading, self._resolver.found_together)
-                yield from self._read_all(found, reading)
-            return
-        self._forecast.begin(item, reading.stats.bytes)
-        yield from read_input(item, reading, self.options)
+    def _expanded(self, inputs: Iterable[Input]) -> Iterator[File | InMemory]:
+        """What only reading can tell: the files of a data set, and what an iterator yields."""
+        for item in inputs:
+            if isinstance(item, HubDataset):
+                with explaining_hub_errors(item.name):
+                    found: list[Any] = list(hub_inputs(item, self.log))
+                is_folder = found and found[0].split is None and found[0].name != item.name
+                yield from self._resolver.found_together(found) if is_folder else found
+            elif isinstance(item, File):
+                yield saved_dataset(item.path) if item.format == "saved" else item
+            elif not isinstance(item.data, Iterator):
+                yield item
+            else:
+                first = list(islice(item.data, 1))
+                every = chain(first, item.data)
+                if first and isinstance(first[0], os.PathLike):  # as from Path.glob
+                    yield from self._expanded(self._resolver.resolve(list(every)))
+                elif first and is_table(first[0]):  # as from read_csv with a chunksize
+                    yield from map(InMemory, every)
+                else:
+                    yield InMemory(every)
 
-    def _warn_of_text_files(self, as_text: list[str], as_rows: list[str]) -> None:
-        if as_text and not as_rows and (column := self.options.text_column) is not None:
-            self._reading.warn_once(
+    def _read(self, item: File | InMemory) -> Generator[Batch, None, None]:
+        size = 0
+        with Reading(item.name, self._pass, item.split) as reading:
+            if item.name.startswith("hf://"):
+                reading.enter_context(explaining_hub_errors(item.name))
+            if isinstance(item, File):
+                self._current = item, reading, self.stats.bytes
+                self._unread[_kind(item)] -= item.size or 0
+                batches = read_file(item, reading)
+            else:
+                self._current = None
+                self.log.hub_sources |= hub_origins(item.data)
+                batches = read_object(item.data, reading)
+            for batch in batches:
+                if batch.size:
+                    size += batch.size
+                    reading.count(bytes=batch.size, documents=len(batch.texts) - batch.is_open)
+                    yield batch
+        if size:
+            with self._pass.lock:
+                self.log.add(reading.format, size, reading.column, reading.split)
+                self._read_as_text += [item.name] if reading.format == "text" else []
+
+    def _finish(self) -> None:
+        self._current = None
+        self.log.passed_over += self.passed_over
+        if not (self.stats.bytes or self.may_be_empty):
+            raise refusal(self._why_no_text())
+        as_text = sorted(self._read_as_text)
+        has_rows = any(format not in ("text", "notebook") for format, _, _ in self.log.read)
+        if as_text and self.options.columns and not has_rows:
+            self._pass.warn_once(
                 "no column",
-                f"{option('text_column', column)} does not apply to {as_text[0]}, which shows no "
-                "such column and is read as plain text. If it holds rows, give it their suffix, "
-                "such as .jsonl or .csv.",
+                f"{option('text_column')} does not apply to {as_text[0]}, which is read as plain "
+                "text. If it holds rows, give it their suffix, such as .jsonl or .csv.",
             )
-        beside = self._resolver.unnamed.intersection(as_text if as_rows else ())
-        if others := sorted(path for path in beside if suffix_of(path) != "txt"):
+        found = (path for path in as_text if path in self._resolver.unnamed)
+        if has_rows and (others := [path for path in found if suffix_of(path) != "txt"]):
             more = f" and {len(others) - 1:,} more files are" if others[1:] else " is"
-            self._reading.warn_once(
+            rows = next((Path(file.path) for file in self.files if file.has_rows), Path("*.jsonl"))
+            self._pass.warn_once(
                 "text beside rows",
                 f"Beside the rows, {others[0]}{more} read as plain text. To read the rows alone, "
-                f"{how_to_pass(as_rows, as_text)}.",
+                f"pass a glob in quotes, such as '{rows.parent / '*'}{''.join(rows.suffixes)}'.",
             )
 
-    def _why_no_text(self, reading: Reading) -> str:
-        names = [item[0] for item in self.inputs if not isinstance(item, InMemory)]
-        where = "the data"
-        if names:
-            where = "standard input" if names[0] == "-" else names[0]
-            where += f" or the {len(names) - 1} other inputs" if names[1:] else ""
-        if reading.first_skipped:
-            return f"There is no usable text in {where}. First fault: {reading.first_skipped}."
-        if reading.stats.empty_rows > len(self.inputs):
-            column = option("text_column")
-            return f"There is no text in {where}: every row is empty. Check {column}."
+    def _why_no_text(self) -> str:
+        where = self.inputs[0].name if self.inputs else "the data"
+        where += f" or the {len(self.inputs) - 1} other inputs" if self.inputs[1:] else ""
+        if self._pass.first_skipped:
+            return f"There is no usable text in {where}. First fault: {self._pass.first_skipped}."
+        if self.stats.empty_rows > len(self.inputs):
+            return (
+                f"There is no text in {where}: every row is empty. Check {option('text_column')}."
+            )
         return f"There is no text in {where}: it is empty. Pass at least one non-empty document."
+
+
+def _kind(file: File) -> tuple[str, bool]:
+    """Its format, and whether it is compressed."""
+    return file.format.replace("unknown", "text"), file.path.lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def _is_large_local_file(item: File | InMemory) -> bool:
+    return isinstance(item, File) and bool(item.identity) and (item.size or 0) >= BATCH_BYTES // 4
 
 
 def refuse_inputs_among(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.corpus.account import Account
+from hf_compress_bpe.corpus.log import ReadLog
 from hf_compress_bpe.counting.holders import add_to_row
 from hf_compress_bpe.counting.sample import Entry, Sample
 from hf_compress_bpe.counting.spill import explaining_no_room
@@ -27,7 +27,7 @@ class SourceTally:
     weight: float
     stats: Counter[str] = field(default_factory=Counter)
     sample: Sample = field(default_factory=lambda: Sample(_SOURCE_SAMPLE_BYTES))
-    account: Account = field(default_factory=Account)
+    log: ReadLog = field(default_factory=ReadLog)
     # Its first documents, as one row of holders.
     census: np.ndarray = field(default_factory=lambda: np.zeros((1, _MANY_DOCUMENTS), np.uint64))
     longest_document: int = 0

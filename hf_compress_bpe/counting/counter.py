@@ -134,7 +134,7 @@ class WordCounter:
         self._places.acquire()
         try:
             self.workers.submit(self._count, make_words, weight).add_done_callback(self._finish)
-        except RuntimeError:  # The run has stopped, and other lanes must not wait for this place.
+        except RuntimeError:  # The run has stopped, and other readers must not wait for this place.
             self._places.release()
             raise
 

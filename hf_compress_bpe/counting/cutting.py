@@ -1,97 +1,120 @@
-"""Documents to blocks, a batch at a time: `split_at_markers` and `cut_blocks` on arrays."""
+"""Documents to blocks, a batch at a time: special tokens go, and long texts are divided."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.arrays import padded
+from hf_compress_bpe.corpus.batches import BATCH_BYTES, BATCH_ROWS, LARGE_BATCH_BYTES, Batch
 from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES
-from hf_compress_bpe.corpus.bulk.packed import Packed
-from hf_compress_bpe.corpus.reading import Part, Turn
 from hf_compress_bpe.counting import holders
 from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import Words
 
-_BATCH_BYTES = 1 << 20
-_BATCH_PARTS = 1 << 14
-
 
 class Blocks(NamedTuple):
-    # The holder of each is its document, which a marker does not end.
+    # The holder of each is its document, which a special token does not end.
     words: Words
+    # The same one by one, and their 64-bit hashes.
+    texts: Sequence[bytes | memoryview]
+    hashes: np.ndarray
     # The bytes of the longest document that is no collection.
-    longest: int
+    longest: int = 0
 
-
-# The documents that a batch's own text does not tell, by their place in it: one that began in an
-# earlier batch, and the turns of a row.
-_Known = dict[int, int]
+    @classmethod
+    def of(cls, words: Words, longest: int = 0) -> "Blocks":
+        texts = _views(words.data, words.bounds)
+        return cls(words, texts, holders.hashes_of(texts), longest)
 
 
 class Cutter:
     def __init__(self, splitter: Splitter, markers: Sequence[str]) -> None:
         self._splitter, self._markers = splitter, Markers(markers)
 
-    def batches(self, parts: Iterable[Part | Packed]) -> Iterator[Callable[[], Blocks]]:
-        """Any thread may call these, in any order."""
-        held: list[bytes | memoryview] = []
-        known: _Known = {}
-        ends, size, carried, row, document = [0], 0, 0, b"", 0
-        for part in parts:
-            if isinstance(part, Packed):
-                yield partial(self._whole, part, {})
+    def jobs(self, batches: Iterable[Batch]) -> Iterator[Callable[[], Blocks]]:
+        """Any thread may call these, in any order. Small batches share one."""
+        batches = iter(batches)
+        held: list[Batch] = []
+        size = rows = 0
+        for batch in batches:
+            if batch.is_open:
+                pieces = _pieces_of_document(batch, batches)
+                start = _start_of_document(pieces)
+                if len(start) > holders.LONG_BYTES:
+                    yield from (partial(Blocks.of, each) for each in self._cut_long(start, pieces))
+                    continue
+                batch = Batch.of(start)
+            if batch.size > LARGE_BATCH_BYTES:  # A worker needs many times its job in memory.
+                words, _, _, longest = self._cut_whole([batch])
+                yield from (partial(Blocks.of, each, longest) for each in words.in_chunks())
                 continue
-            if isinstance(turn := part[0], Turn):
-                if turn.row is not row:
-                    row, document = turn.row, holders.document_of(turn.row)
-                known[len(ends) - 1] = document
-            for text, ends_document in _in_pieces(part) if len(part[0]) > _BATCH_BYTES else [part]:
-                held.append(text)
-                size += len(text)
-                if ends_document:
-                    ends.append(size)
-                if size - carried < _BATCH_BYTES and len(held) < _BATCH_PARTS:
-                    continue
-                if ends_document:
-                    yield partial(self._whole, Packed.of(held, ends), known)
-                    uncut, known = b"", {}
-                elif size - ends[-1] > holders.LONG_BYTES or len(ends) - 1 in known:
-                    blocks, uncut, known = self._open(Packed.of(held, [*ends, size]), known)
-                    yield partial(_as_is, blocks)
-                else:  # The open document's number needs more of its text.
-                    continue
-                held, ends, size, carried = [uncut], [0], len(uncut), len(uncut)
-        if size:
-            yield partial(self._whole, Packed.of(held, ends), known)
+            held.append(batch)
+            size, rows = size + batch.size, rows + len(batch.texts)
+            if size >= BATCH_BYTES * 3 // 4 or rows >= BATCH_ROWS:
+                yield partial(self._cut_whole, held)
+                held, size, rows = [], 0, 0
+        if held:
+            yield partial(self._cut_whole, held)
 
-    def _whole(self, packed: Packed, known: _Known, unsettled: int = 0) -> Blocks:
-        """No marker or cut is looked for in the last `unsettled` bytes."""
-        words = Words.each_once(*packed)
-        documents, lengths = holders.documents_of(words), words.lengths
-        documents[list(known)], lengths[list(known)] = np.array([*known.values()], np.uint64), 0
-        words = self._markers.removed_from(words._replace(holders=documents[:, None]), unsettled)
+    def cut(self, texts: Words, unsettled: int = 0) -> Words:
+        """Each block keeps its text's count and holders. The last `unsettled` bytes stay whole."""
+        words = self._markers.removed_from(texts, unsettled)
         starts, ends = words.bounds[:-1], words.bounds[1:].copy()
         ends[-1:] -= unsettled
         if (long := np.flatnonzero(ends - starts > MAX_BLOCK_BYTES + CONTEXT_BYTES)).size:
-            words = words.divided(self._splitter.cuts(words.data, starts[long], ends[long]))
-        return Blocks(words, int(lengths.max(initial=0, where=lengths <= holders.LONG_BYTES)))
+            return words.divided(self._splitter.cuts(words.data, starts[long], ends[long]))
+        return words
 
-    def _open(self, packed: Packed, known: _Known) -> tuple[Blocks, bytes, _Known]:
-        """The last document goes on, so its last block is held back for the next batch."""
-        words, longest = self._whole(packed, known, self._markers.longest)
-        data, bounds, counts, documents = words
-        blocks = Blocks(Words(data, bounds[:-1], counts[:-1], documents[:-1]), longest)
-        return blocks, data[bounds[-2] : bounds[-1]].tobytes(), {0: int(documents[-1, 0])}
+    def _cut_whole(self, batches: list[Batch]) -> Blocks:
+        batch = Batch.joined(batches)
+        _, offsets, content = batch.texts.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(batch.texts) + 1).copy()
+        data, rows = padded([memoryview(content)[: bounds[-1]]]), batch.row_bounds()
+        # The turns of a row lie side by side, and together they are its document.
+        is_short = not batch.later_turns and batch.size <= LARGE_BATCH_BYTES
+        documents = batch.texts.to_pylist() if is_short else _views(data, bounds[rows])
+        hashes, lengths = holders.hashes_of(documents), np.diff(bounds[rows])
+        numbers = holders.documents_of(documents, hashes, lengths).repeat(np.diff(rows))
+        texts = Words.each_once(data, bounds)._replace(holders=numbers[:, None])
+        longest = int(lengths.max(initial=0, where=lengths <= holders.LONG_BYTES))
+        if (words := self.cut(texts)) is texts and not batch.later_turns:
+            return Blocks(words, documents, hashes, longest)
+        return Blocks.of(words, longest)
+
+    def _cut_long(self, start: bytes, rest: Iterable[bytes]) -> Iterator[Words]:
+        """A document that is never all in memory. Its last block waits for the next piece."""
+        holder, uncut = np.array([[holders.document_of(start)]], np.uint64), b""
+        for piece in chain.from_iterable(map(_in_pieces, chain([start], rest))):
+            text = Words.listed([uncut + piece])._replace(holders=holder)
+            data, bounds, counts, documents = self.cut(text, self._markers.longest)
+            uncut = data[bounds[-2] : bounds[-1]].tobytes()
+            yield Words(data, bounds[:-1], counts[:-1], documents[:-1])
+        yield self.cut(Words.listed([uncut])._replace(holders=holder))
 
 
-def _in_pieces(part: Part) -> Iterator[tuple[memoryview, bool]]:
-    text, ends_document = memoryview(part[0]), part[1]
-    for start in range(0, len(text), _BATCH_BYTES):
-        end = start + _BATCH_BYTES
-        yield text[start:end], ends_document and end >= len(text)
+def _pieces_of_document(first: Batch, later: Iterator[Batch]) -> Iterator[bytes]:
+    for batch in chain([first], later):
+        yield batch.texts[0].as_py()
+        if not batch.is_open:
+            return
 
 
-def _as_is(blocks: Blocks) -> Blocks:
-    return blocks
+def _start_of_document(pieces: Iterator[bytes]) -> bytes:
+    """As much as its number depends on."""
+    start = b""
+    while len(start) <= holders.LONG_BYTES and (piece := next(pieces, None)):
+        start += piece
+    return start
+
+
+def _in_pieces(text: bytes) -> Iterator[bytes]:
+    return (text[start : start + BATCH_BYTES] for start in range(0, len(text), BATCH_BYTES))
+
+
+def _views(data: np.ndarray, bounds: np.ndarray) -> list[memoryview]:
+    content = data.data
+    return [content[start:end] for start, end in pairwise(bounds.tolist())]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hf_compress_bpe.corpus.account import account_record
+from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.document_rule import DocumentRule, privacy_record
@@ -134,12 +134,12 @@ class Intake:
 
     def _stats(self, tally: Tally) -> dict[str, Any]:
         _, eval_sources, stream, aligned = self._inputs
-        accounts = [(source.name, source.account) for source in tally.sources]
-        accounts += [(_eval_label(name), source.account) for name, source in eval_sources.items()]
-        accounts += [("validation_data", stream.account)] if stream else []
-        accounts += [(f"parity {name}", source.account) for name, source in aligned.items()]
+        logs = [(source.name, source.log) for source in tally.sources]
+        logs += [(_eval_label(name), source.log) for name, source in eval_sources.items()]
+        logs += [("validation_data", stream.log)] if stream else []
+        logs += [(f"parity {name}", source.log) for name, source in aligned.items()]
         held_out_bytes = self.withheld.held_out_bytes
-        stats = {**tally.stats(), "held_out_bytes": held_out_bytes, **account_record(*accounts)}
+        stats = {**tally.stats(), "held_out_bytes": held_out_bytes, **log_record(*logs)}
         seen = _share_trained_on(self._given.blocks(), self.withheld.unseen)
         return stats | ({"held_out_seen_share": seen} if seen else {})
 

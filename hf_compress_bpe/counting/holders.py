@@ -5,13 +5,11 @@ the word. A word has a row of holders, which stops growing when it is full. A ro
 is exact, so rows add up in any order.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.counting.xxh3 import xxh3
 from hf_compress_bpe.jit import kernel, prefetch
 
 # Longer than any book. Such a document is a collection, and its number is odd.
@@ -31,10 +29,16 @@ def document_of(text: bytes | memoryview) -> int:
     return number << PART_BITS
 
 
-def documents_of(texts: Words) -> np.ndarray:
-    documents = xxh3(texts).narrow >> _SHIFT + _ONE << _SHIFT + _ONE
-    for index in np.flatnonzero(texts.lengths > LONG_BYTES):
-        documents[index] = document_of(texts.data[slice(*texts.bounds[index : index + 2])].data)
+def hashes_of(texts: Sequence[bytes | memoryview]) -> np.ndarray:
+    return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
+
+
+def documents_of(
+    texts: Sequence[bytes | memoryview], hashes: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    documents = hashes >> _SHIFT + _ONE << _SHIFT + _ONE
+    for index in np.flatnonzero(lengths > LONG_BYTES):
+        documents[index] = document_of(texts[index])
     return documents
 
 
@@ -42,8 +46,8 @@ def part_of(block: bytes) -> int:
     return 1 << xxh3_64_intdigest(block) % PART_BITS
 
 
-def parts_of(narrow_hashes: np.ndarray) -> np.ndarray:
-    return _ONE << narrow_hashes % _SHIFT
+def parts_of(hashes: np.ndarray) -> np.ndarray:
+    return _ONE << hashes % _SHIFT
 
 
 def is_long(holder: int) -> bool:

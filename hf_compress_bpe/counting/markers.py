@@ -1,10 +1,10 @@
 """Finding special tokens in a batch of documents."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from hf_compress_bpe.corpus.blocks import marker_pattern
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.jit import kernel
 
@@ -14,7 +14,9 @@ _MOST_TRIED = 8
 
 class Markers:
     def __init__(self, markers: Sequence[str]) -> None:
-        self._pattern, encoded = marker_pattern(markers), [marker.encode() for marker in markers]
+        # Of two that start at one place, the longer wins.
+        encoded = sorted((marker.encode() for marker in markers), key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, encoded)))
         self.longest = max(map(len, encoded), default=0)
         self._starts = np.zeros((256, 256), np.bool_)
         for marker in encoded:

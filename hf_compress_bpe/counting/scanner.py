@@ -226,13 +226,13 @@ def find_cuts(text: Text, starts: np.ndarray, ends: np.ndarray, cuts: np.ndarray
     for document in range(len(starts)):
         at = starts[document]
         while ends[document] - at > MAX_BLOCK_BYTES + CONTEXT_BYTES:
-            at = cuts[found] = find_cut(text, at + MIN_BLOCK_BYTES, at + MAX_BLOCK_BYTES)
+            at = cuts[found] = _find_cut(text, at + MIN_BLOCK_BYTES, at + MAX_BLOCK_BYTES)
             found += 1
     return found
 
 
-@kernel
-def find_cut(text: Text, at: int, stop: int) -> int:
+@step
+def _find_cut(text: Text, at: int, stop: int) -> int:
     """The first offset before `stop` at which cutting changes no piece, under any superword span.
 
     Failing that, the first that changes no word; failing that, the first character boundary.

@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from hf_compress_bpe.arrays import padded
+from hf_compress_bpe.corpus.tables import SHARD_KEY
 from hf_compress_bpe.counting.holders import EVERYWHERE, PART_BITS, document_of
 from hf_compress_bpe.counting.sample import Entry
 from hf_compress_bpe.counting.words import Words
@@ -19,7 +20,6 @@ from hf_compress_bpe.errors import UsageError
 # `sample` row.
 FORMAT_VERSION = 3
 _KINDS = {1: ("word", "sample"), 2: ("word", "sample", "document"), 3: ("word", "sample")}
-METADATA_KEY = b"hf_compress_bpe.shard"
 CHECKSUM_KEY = b"hf_compress_bpe.checksum"
 
 _ROW_GROUP_BYTES = 4_000_000
@@ -55,7 +55,7 @@ def write_shard(
     import pyarrow.parquet as pq
 
     encoded_header = json.dumps({"format_version": FORMAT_VERSION, **header}).encode()
-    schema = _schema(FORMAT_VERSION).with_metadata({METADATA_KEY: encoded_header})
+    schema = _schema(FORMAT_VERSION).with_metadata({SHARD_KEY: encoded_header})
     checksum = _Checksum(encoded_header)
 
     def write(kind: str, words: Words) -> None:
@@ -102,13 +102,13 @@ def shard_header(path: Path) -> dict[str, Any] | None:
 
     with _named_if_damaged(path), pq.ParquetFile(path) as file:
         metadata = file.metadata.metadata or {}
-        if METADATA_KEY not in metadata:
+        if SHARD_KEY not in metadata:
             if CHECKSUM_KEY in metadata or any(
                 file.schema_arrow.equals(_schema(each)) for each in _KINDS
             ):
                 raise ValueError("a count shard without its header")
             return None
-        header = json.loads(metadata[METADATA_KEY])
+        header = json.loads(metadata[SHARD_KEY])
         if (version := header["format_version"]) > FORMAT_VERSION:
             raise UsageError(
                 f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. "
@@ -141,8 +141,8 @@ def _row_groups(path: Path) -> Iterator[tuple[str, Words]]:
 
     with _named_if_damaged(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
         metadata = file.metadata.metadata
-        checksum = _Checksum(metadata[METADATA_KEY])
-        schema = _schema(json.loads(metadata[METADATA_KEY])["format_version"])
+        checksum = _Checksum(metadata[SHARD_KEY])
+        schema = _schema(json.loads(metadata[SHARD_KEY])["format_version"])
         for group in range(file.num_row_groups):
             table = file.read_row_group(group, use_threads=False)
             if len(table):

@@ -1,14 +1,14 @@
 """The blocks that may reach a `Sample`, picked out by many threads and a batch at a time."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
-from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.counting.xxh3 import Hashes
+from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 
 _SLACK = 1.5
 
@@ -16,7 +16,7 @@ _SLACK = 1.5
 class _Listed(NamedTuple):
     # With how often each occurred.
     blocks: Words
-    # A row for each block: its upper and its narrow hash, and its document.
+    # A row for each block: the two halves of its hash, and its document.
     facts: np.ndarray
 
     @property
@@ -34,11 +34,14 @@ class Shortlist:
         self._parts: list[_Listed] = []
         self._size, self._room = 0, _SLACK * max_bytes
 
-    def add(self, blocks: Words, hashes: Hashes, documents: np.ndarray) -> None:
-        if not (chosen := np.flatnonzero(hashes.upper <= self._largest_hash)).size:
+    def add(self, blocks: Words, texts: Sequence[bytes | memoryview]) -> None:
+        """`texts` are the same blocks one by one. The holder of each is its document."""
+        hashes = np.frombuffer(b"".join(map(xxh3_128_digest, texts)), ">u8").reshape(-1, 2)
+        if not (chosen := np.flatnonzero(hashes[:, 0] <= self._largest_hash)).size:
             return
-        facts = np.column_stack([hashes.upper[chosen], hashes.narrow[chosen], documents[chosen]])
-        part = _Listed(blocks.take(chosen), facts)
+        taken = blocks.take(chosen)
+        facts = np.hstack([hashes[chosen].astype(np.uint64), taken.holders])
+        part = _Listed(taken._replace(holders=NO_HOLDERS), facts)
         with self._lock:
             self._parts.append(part)
             self._size += part.size

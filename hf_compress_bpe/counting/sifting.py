@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -10,10 +11,9 @@ from xxhash import xxh3_64_intdigest
 from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.cutting import Blocks
 from hf_compress_bpe.counting.held_out import HeldOut
-from hf_compress_bpe.counting.holders import parts_of
+from hf_compress_bpe.counting.holders import hashes_of, parts_of
 from hf_compress_bpe.counting.shortlist import Shortlist
-from hf_compress_bpe.counting.words import NO_HOLDERS, Words
-from hf_compress_bpe.counting.xxh3 import Hashes, xxh3
+from hf_compress_bpe.counting.words import Words
 
 _HOLDOUT_SEED = 1
 
@@ -34,12 +34,12 @@ class Sifter:
     ) -> None:
         self._source, self._withheld, self._lock = source, withheld, threading.Lock()
         self._holdout_below = int(holdout * 2**64)
-        self._unseen = np.sort(np.fromiter(map(xxh3_64_intdigest, withheld.unseen), np.uint64))
+        self._unseen = np.sort(hashes_of(list(withheld.unseen)))
         self.shortlist = Shortlist(sample_bytes)
 
     def keeps(self, block: bytes) -> bool:
         """For one block, in one thread. The caller samples it."""
-        if self._holdout_below and xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below:
+        if self._holdout_below and self._is_held_out(block):
             self._hold_out(block)
             return False
         self._withheld.unseen.discard(block)
@@ -47,29 +47,28 @@ class Sifter:
 
     def kept(self, cut: Callable[[], Blocks]) -> Words:
         """The blocks of a batch that are to be counted."""
-        words, longest = cut()
-        hashes = xxh3(words)
+        words, texts, hashes, longest = cut()
         if self._holdout_below:
-            is_held = xxh3(words, _HOLDOUT_SEED).narrow < self._holdout_below
-            if is_held.any():
-                held, left = words.take(np.flatnonzero(is_held)), np.flatnonzero(~is_held)
-                with self._lock:
-                    for block in held.to_list():
-                        self._hold_out(block)
-                words = words.take(left)
-                hashes = Hashes(hashes.narrow[left], hashes.upper[left])
+            is_held = np.fromiter(map(self._is_held_out, texts), np.bool_, len(texts))
+            with self._lock:
+                for block in compress(texts, is_held):
+                    self._hold_out(bytes(block))
+            words, hashes = words.take(np.flatnonzero(~is_held)), hashes[~is_held]
+            texts = list(compress(texts, ~is_held))
         if self._unseen.size:
-            nearest = self._unseen.take(np.searchsorted(self._unseen, hashes.narrow), mode="clip")
-            seen = words.take(np.flatnonzero(nearest == hashes.narrow)).to_list()
+            nearest = self._unseen.take(np.searchsorted(self._unseen, hashes), mode="clip")
+            seen = words.take(np.flatnonzero(nearest == hashes)).to_list()
             with self._lock:
                 self._withheld.unseen.difference_update(seen)
-        documents = words.holders.ravel()
-        self.shortlist.add(words._replace(holders=NO_HOLDERS), hashes, documents)
-        holders = documents | parts_of(hashes.narrow)
+        self.shortlist.add(words, texts)
+        holders = words.holders.ravel() | parts_of(hashes)
         with self._lock:
             self._source.add_holders(holders)
             self._source.longest_document = max(self._source.longest_document, longest)
         return words._replace(holders=holders.reshape(-1, 1))
+
+    def _is_held_out(self, block: bytes | memoryview) -> bool:
+        return xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below
 
     def _hold_out(self, block: bytes) -> None:
         self._withheld.held_out.offer(block, self._source.name)

@@ -31,6 +31,8 @@ _BY_NAME = {
 
 class Shards(NamedTuple):
     headers: dict[Path, dict[str, Any]]
+    # What their folders also hold, as in a `ReadLog`.
+    passed_over: Counter[str]
 
 
 WordCounts = dict[bytes, int]
@@ -144,19 +146,17 @@ def _require_sources(what: str, names: Iterable[Any], named: Collection[Any]) ->
 def _content(source: Source) -> Source | Shards | WordCounts:
     if is_word_counts(source.data):
         return _word_counts(source.data)
-    headers = {path: header for path in source.parquet_files if (header := shard_header(path))}
+    named = sorted(Path(file.path) for file in source.files if file.format == "parquet")
+    headers = {path: header for path in named if (header := shard_header(path))}
     if not headers:
         return source
-    if len(source.parquet_files) > len(set(source.parquet_files)):
-        twice = Counter(source.parquet_files).most_common(1)[0][0]
-        raise UsageError(f"{twice} is given twice. Give each shard once.")
     if len(source.inputs) > len(headers):
-        other = next((path for path in source.files if path not in headers), "another input")
+        other = next(item.name for item in source.inputs if Path(item.name) not in headers)
         raise UsageError(
             f"{next(iter(headers))} is a count shard and {other} is not. Count that too, or give "
             f"the two as separate sources, as {named_source()}."
         )
-    return Shards(headers)
+    return Shards(headers, source.passed_over)
 
 
 def named_source() -> str:

@@ -9,9 +9,9 @@ from itertools import chain, islice, pairwise
 from typing import Any, Protocol
 
 import numpy as np
-from tokenizers import Tokenizer, models, trainers
+from tokenizers import Tokenizer, models
 
-from hf_compress_bpe.arrays import mapped_zeros, padded
+from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.corpus.blocks import (
     CONTEXT_BYTES,
     CUT_PATTERNS,
@@ -32,8 +32,6 @@ _CUTS_TRIED_PER_KIND = 4
 class Splitter(Protocol):
     # Whether a word's symbols are its bytes. If not, they are its characters.
     byte_level: bool
-
-    def find_cut(self, text: bytes, start: int, stop: int) -> int: ...
 
     def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Where `cut_blocks` would cut the documents that lie at these places."""
@@ -63,8 +61,12 @@ def pre_tokenizer_steps(pre_tokenizer: Any) -> list[dict[str, Any]]:
             return [leaf for inner in step["pretokenizers"] for leaf in flatten(inner)]
         return [{key: value for key, value in step.items() if key != "trim_offsets"}]
 
+    if not pre_tokenizer:
+        return []
+    holder = Tokenizer(models.BPE())
+    holder.pre_tokenizer = pre_tokenizer
     try:
-        return flatten(json.loads(pre_tokenizer.__getstate__())) if pre_tokenizer else []
+        return flatten(json.loads(holder.to_str())["pre_tokenizer"])
     except Exception as error:
         raise UsageError(
             "A pre-tokenizer written in Python cannot be saved in tokenizer.json. "
@@ -78,10 +80,6 @@ class ScannerSplitter:
     def __init__(self, split: Split) -> None:
         self.split = split
         self._buffers = Buffers()
-
-    def find_cut(self, text: bytes, start: int, stop: int) -> int:
-        window = padded([memoryview(text)[start : stop + CONTEXT_BYTES]])
-        return start + scanner.find_cut(scanner.Text.of(window, self.split), 0, stop - start)
 
     def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         cuts = np.empty(len(data) // MIN_BLOCK_BYTES, np.int64)
@@ -116,7 +114,7 @@ class PipelineSplitter:
         steps = pre_tokenizer_steps(self._pre_tokenizer)
         self.byte_level = any(step["type"] == "ByteLevel" for step in steps)
 
-    def find_cut(self, text: bytes, start: int, stop: int) -> int:
+    def _find_cut(self, text: bytes, start: int, stop: int) -> int:
         """No place is safe under every pipeline, so likely ones are tried on the text nearby."""
         for pattern in CUT_PATTERNS:
             for match in islice(pattern.finditer(text, start, stop), _CUTS_TRIED_PER_KIND):
@@ -130,7 +128,7 @@ class PipelineSplitter:
     def cuts(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         cuts = []
         for start, end in zip(starts, ends, strict=True):
-            blocks = cut_blocks([(data[start:end].tobytes(), False)], self.find_cut)
+            blocks = cut_blocks([(data[start:end].tobytes(), False)], self._find_cut)
             cuts.append(start + np.cumsum([len(block) for block, _ in blocks]))
         return np.concatenate(cuts)
 
@@ -142,9 +140,6 @@ class PipelineSplitter:
     def count(self, blocks: Words, *, damp: bool, skip_secrets: bool = False) -> Words:
         parts = blocks.divided(ends_around_secrets(blocks)) if skip_secrets else blocks
         texts = list(map(bytes.decode, parts.to_list()))
-        if not (damp or blocks.holders.size):
-            counts = _guarded(self._count_natively, texts)
-            return Words.of({self._bytes(word): count for word, count in counts.items() if word})
         by_block = [
             Counter(chain.from_iterable(map(self._split, texts[first:stop])))
             for first, stop in pairwise(np.searchsorted(parts.bounds, blocks.bounds))
@@ -153,15 +148,6 @@ class PipelineSplitter:
         words = Words.listed([as_bytes(word) for counts in by_block for word in counts])
         words.counts[:] = [damped(n) if damp else n for each in by_block for n in each.values()]
         return words.held_by(blocks, list(map(len, by_block)))
-
-    def _count_natively(self, texts: list[str]) -> Counter[str]:
-        """A trainer's pickled state holds its word counts. That is twice as fast as the API."""
-        tokenizer = Tokenizer(models.WordLevel())
-        tokenizer.normalizer, tokenizer.pre_tokenizer = self._normalizer, self._pre_tokenizer
-        trainer = trainers.WordLevelTrainer(vocab_size=0, show_progress=False)
-        tokenizer.train_from_iterator(texts, trainer)
-        (state,) = json.loads(trainer.__getstate__()).values()
-        return Counter(state["words"])
 
     def _split(self, text: str) -> list[str]:
         if self._normalizer:

@@ -4,12 +4,11 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from hf_compress_bpe.corpus.blocks import Part, cut_blocks, split_at_markers
-from hf_compress_bpe.corpus.bulk.crew import Crew
-from hf_compress_bpe.corpus.bulk.packed import Packed
+from hf_compress_bpe.corpus.batches import Batch
+from hf_compress_bpe.corpus.blocks import Part
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import Counted, Shelf, SourceTally
 from hf_compress_bpe.counting.counter import WordCounter
@@ -30,7 +29,6 @@ from hf_compress_bpe.progress import Advance, progress
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 _ENTRIES_PER_PLACE = 256
 _STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
-_PROGRESS_STEP_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,13 @@ class Counting:
             "min_documents": self.options.holders,
         }
 
+    @cached_property
+    def cutter(self) -> Cutter:
+        return Cutter(self.splitter, self.markers)
+
     def blocks(self, parts: Iterable[Part]) -> Iterator[bytes]:
-        blocks = cut_blocks(split_at_markers(parts, self.markers), self.splitter.find_cut)
-        return (block for block, _ in blocks)
+        batches = (Batch.of(text, is_open=not ends_document) for text, ends_document in parts)
+        return (bytes(block) for job in self.cutter.jobs(batches) for block in job().texts)
 
 
 def word_counter(
@@ -120,38 +122,43 @@ class Tally:
         return True
 
     def _read_text(self, source: Source, weight: int, advance: Advance) -> None:
-        cutter, lock = Cutter(self._counting.splitter, self._counting.markers), threading.Lock()
+        lock = threading.Lock()
 
-        def count(parts: Iterable[Part | Packed]) -> None:
-            for cut in cutter.batches(_reported(parts, advance, lock)):
-                self.counter.add_made(partial(self._sifter.kept, cut), weight)
+        def reported(batch: Batch) -> Batch:
+            with lock:
+                advance(batch.size)
+            return batch
 
-        resources = self._counting.resources
-        source.feed(Crew(count, self.counter.workers, resources.lanes, resources.parts_per_job))
+        def count(batches: Iterable[Batch]) -> None:
+            for job in self._counting.cutter.jobs(map(reported, batches)):
+                self.counter.add_made(partial(self._sifter.kept, job), weight)
+
+        source.feed(count, self.counter.workers, self._counting.resources.files_at_once)
         self.counter.wait()
         fits = fits_own = True
         for block, times, document in self._sifter.shortlist.entries():
             fits = fits and self.sample.offer(block, times * weight, document, weight)
             fits_own = fits_own and self.sources[-1].sample.offer(block, times, document)
         self.sources[-1].stats.update(vars(source.stats))
-        self.sources[-1].account = source.account
+        self.sources[-1].log = source.log
 
     def _read_word_counts(self, counts: WordCounts, weight: int, advance: Advance) -> None:
+        cut = self._counting.cutter.cut(Words.of(counts))
         blocks = (
             (block, count * weight)
-            for word, count in counts.items()
-            for block in self._counting.blocks([(word, True)])
+            for block, count in zip(cut.to_list(), cut.counts.tolist(), strict=True)
             if self._keep(block, EVERYWHERE, weight, count)
         )
         self.counter.add_weighted_blocks(blocks, lambda _: EVERYWHERE)
         self.sources[-1].add_holders([EVERYWHERE])
         size = sum(len(word) * count for word, count in counts.items())
         self.sources[-1].stats.update(documents=sum(counts.values()), bytes=size)
-        self.sources[-1].account.add("word counts", size)
+        self.sources[-1].log.add("word counts", size)
         advance(size)
 
     def _read_shards(self, shards: Shards, weight: int, advance: Advance) -> None:
         wanted, source = self._counting.identity(), self.sources[-1]
+        source.log.passed_over += shards.passed_over
         for path, header in shards.headers.items():
             counted = header["counting"]
             lacks = {name for name in vars(PRIVACY) if counted.get(name, 0) < wanted[name]}
@@ -167,9 +174,9 @@ class Tally:
             source.is_checked_by_sample |= documents.get("checked_by_sample", False)
             source.stats.update(header["corpus"])
             if "read" in header:
-                source.account.add_record(header["read"])
+                source.log.add_record(header["read"])
             else:
-                source.account.add("shard", header["corpus"]["bytes"])
+                source.log.add("shard", header["corpus"]["bytes"])
             advance(header["corpus"]["bytes"])
 
     def _add_shard_words(
@@ -261,18 +268,3 @@ def _expected_bytes(content: Content) -> int | None:
     if isinstance(content, Shards):
         return sum(header["corpus"]["bytes"] for header in content.headers.values())
     return content.size_hint if isinstance(content, Source) else None
-
-
-def _reported(
-    parts: Iterable[Part | Packed], advance: Advance, lock: threading.Lock
-) -> Iterator[Part | Packed]:
-    unreported = 0
-    for part in parts:
-        unreported += part.size if isinstance(part, Packed) else len(part[0])
-        if unreported >= _PROGRESS_STEP_BYTES:
-            with lock:
-                advance(unreported)
-            unreported = 0
-        yield part
-    with lock:
-        advance(unreported)

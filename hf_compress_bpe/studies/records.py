@@ -5,12 +5,14 @@ import io
 import json
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from hf_compress_bpe.corpus.files import table_rows
+from hf_compress_bpe.corpus.formats import format_of
 from hf_compress_bpe.errors import UsageError
 
 MAX_RECORDS = 2000
@@ -30,9 +32,9 @@ def load_records(records: Any) -> list[dict[str, Any]]:
             raise ValueError("it must hold one or more records, each with named fields")
         table = [{str(field): value for field, value in row.items()} for row in rows]
         renderings(table)
-    except (OSError, ValueError, TypeError, RecursionError, csv.Error) as error:
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise UsageError(
-            f"Cannot read a table from {name}: {error}. Pass a UTF-8 file that ends in "
+            f"Cannot read a table from {name}: {str(error).rstrip('.')}. Pass a file that ends in "
             f"{', '.join(_SUFFIXES)}, or a list of dicts."
         ) from error
     return table
@@ -60,31 +62,9 @@ def _cell(value: Any) -> Any:
 
 
 def _read(path: Path) -> Iterator[Any]:
-    suffix = path.suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise ValueError("its name does not say what format it is")
-    if suffix == ".parquet":
-        from pyarrow.parquet import ParquetFile
-
-        with ParquetFile(path) as table:
-            for batch in table.iter_batches(MAX_RECORDS):
-                yield from batch.to_pylist()
-        return
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        if suffix == ".json":
-            yield from json.load(file)
-        elif suffix == ".jsonl":
-            yield from map(json.loads, filter(str.strip, file))
-        else:
-            yield from _delimited(file, "," if suffix == ".csv" else "\t")
-
-
-def _delimited(lines: Iterable[str], delimiter: str) -> Iterator[dict[str, Any]]:
-    reader = csv.DictReader(lines, delimiter=delimiter, restval="")
-    for row in reader:
-        if None in row:
-            raise ValueError(f"line {reader.line_num} has more cells than the header")
-        yield {field: _typed(cell) for field, cell in row.items()}
+    is_csv = format_of(str(path)) in ("csv", "tsv")
+    for row in table_rows(path):
+        yield {field: _typed(cell) for field, cell in row.items()} if is_csv else row
 
 
 def _typed(cell: str) -> Any:

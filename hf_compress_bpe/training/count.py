@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from hf_compress_bpe.corpus.account import account_record
+from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.source import refuse_inputs_among
 from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.shards import write_shard
@@ -66,7 +66,7 @@ def count_into(
     with tally.counter:
         tally.read(sources, for_shard=True)
         header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
-        header["read"] = account_record(*((None, source.account) for source in tally.sources))
+        header["read"] = log_record(*((None, source.log) for source in tally.sources))
         header["documents"] = {
             "holders": [holder for source in tally.sources for holder in source.holders()],
             "longest": max(source.longest_document for source in tally.sources),

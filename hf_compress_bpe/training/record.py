@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.corpus.account import ReadAs
+from hf_compress_bpe.corpus.log import ReadAs
 from hf_compress_bpe.counting.counted import SourceTally
 from hf_compress_bpe.counting.document_rule import PrivacyRecord
 from hf_compress_bpe.counting.gather import Corpus

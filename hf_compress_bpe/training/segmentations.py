@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 
 from hf_compress_bpe.corpus.reading import excerpt, refusal
-from hf_compress_bpe.corpus.streams import unwrap
+from hf_compress_bpe.corpus.streams import content_of
 
 # Only runs of letters are divided, since that is where the splits leave a choice.
 LETTERS = regex.compile(r"([\p{L}\p{M}]+)")
@@ -83,7 +83,7 @@ def _composed(word: str) -> str:
 def _lines(path: Path) -> Iterator[_Line]:
     try:
         with path.open("rb") as file:
-            content = unwrap(file, str(path))[0].read().decode("utf-8-sig")
+            content = b"".join(content_of(file, str(path)).chunks).decode()
     except OSError as error:
         raise refusal(f"Cannot read the morphemes in {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hf_compress_bpe.corpus.account import account_lines
-from hf_compress_bpe.corpus.reading import FAULTS
+from hf_compress_bpe.corpus.log import FAULTS, log_lines
 from hf_compress_bpe.display import human_bytes, printable
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.tables import Table, to_text
@@ -108,7 +107,7 @@ def _roles(config: Mapping[str, Any]) -> Iterator[str]:
 def corpus_lines(corpus: Mapping[str, Any]) -> Iterator[str]:
     documents = f"{corpus['documents']:,} document{'' if corpus['documents'] == 1 else 's'}"
     yield f"Read {human_bytes(corpus['bytes'])} in {documents}."
-    yield from account_lines(corpus)
+    yield from log_lines(corpus)
     yield from (f"{label}: {corpus[key]:,}." for key, label in FAULTS.items() if corpus.get(key))
     yield from _privacy(corpus["privacy"]) if "privacy" in corpus else ()
     if corpus.get("count_threshold") is not None:

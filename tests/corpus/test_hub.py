@@ -5,8 +5,6 @@ import gzip
 import io
 import zipfile
 
-import pyarrow
-import pyarrow.parquet
 import pytest
 
 from hf_compress_bpe.corpus.source import Source
@@ -14,14 +12,9 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 from tests.support.fake_hub import hub_fixture  # noqa: F401
 from tests.support.fake_hub_server import DATASET_CARD, rate_limit
-from tests.support.reading import jsonl, read, write_fixture  # noqa: F401
+from tests.support.reading import jsonl, parquet, read, write_fixture  # noqa: F401
 
 BOOK = "One line\r\n\r\n  and the next\n\nend"
-
-
-def parquet(text):
-    pyarrow.parquet.write_table(pyarrow.table({"text": [text]}), table := io.BytesIO())
-    return table.getvalue()
 
 
 @pytest.fixture
@@ -32,7 +25,7 @@ def data_set(hub):
         {"README.md": DATASET_CARD, **{f"{n}.jsonl": jsonl([n.replace("/", " ")]) for n in names}},
     )
     hub.add_dataset("o/n", {"new/a.jsonl": jsonl(["proposed"])}, revision="refs/pr/1")
-    converted = {"en/train/0.parquet": parquet("converted")}
+    converted = {"en/train/0.parquet": parquet({"text": ["converted"]})}
     hub.add_dataset("o/n", converted, revision="refs/convert/parquet")
 
 
@@ -77,8 +70,8 @@ def test_a_wrong_address_is_one_message(data_set, ending, message):
 def test_the_split_is_said(data_set):
     source = Source("hf://datasets/o/n")
     list(source.parts())
-    assert list(source.account.read) == [("jsonl", "text", "train")]
-    assert source.account.passed_over == {"splits named 'test'": 1}
+    assert list(source.log.read) == [("jsonl", "text", "train")]
+    assert source.log.passed_over == {"splits named 'test'": 1}
     assert read("hf://datasets/o/n/en") == ["en train-0", "en train-1"]
 
 
@@ -134,13 +127,12 @@ def test_a_split_is_read_as_its_files_are(hub):
 @pytest.mark.parametrize(
     ("name", "content", "setting"),
     [
-        ("a.csv", "review,stars\nso good,5\n", ""),
         ("a.csv", "so good,5\n", "column_names: [text, stars]"),
         ("a.csv", "text:stars\nso good:5\n", "sep: ':'"),
         ("a.json", '{"old": [{"text": "so bad"}], "new": [{"text": "so good"}]}', "field: new"),
     ],
 )
-def test_types_and_the_settings_of_a_card_still_count(hub, name, content, setting):
+def test_the_settings_of_a_card_count(hub, name, content, setting):
     card = f"---\nconfigs:\n- config_name: default\n  data_files: {name}\n  {setting}\n---\n"
     hub.add_dataset("o/n", {"README.md": card, name: content})
     assert read("hf://datasets/o/n") == ["so good"]

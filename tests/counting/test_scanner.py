@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from hf_compress_bpe.corpus.blocks import MAX_BLOCK_BYTES, cut_blocks, split_at_markers
+from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES
 from hf_compress_bpe.counting.char_classes import char_classes, derive_char_classes
 from hf_compress_bpe.counting.splitters import PipelineSplitter, ScannerSplitter, splitter_for
 from hf_compress_bpe.counting.words import Words
@@ -35,7 +35,10 @@ def pipeline(pre_tokenizer, normalizer=None):
 
 
 def blocks_of(text, splitter):
-    return [block for block, _ in cut_blocks([(text.encode(), True)], splitter.find_cut)]
+    whole = Words.listed([text.encode()])
+    if whole.bounds[-1] <= MAX_BLOCK_BYTES + CONTEXT_BYTES:
+        return whole.to_list()
+    return whole.divided(splitter.cuts(whole.data, whole.bounds[:1], whole.bounds[1:])).to_list()
 
 
 def test_stored_classes_are_those_of_tokenizers():
@@ -101,19 +104,6 @@ def test_a_piece_longer_than_a_block_is_cut_between_characters(unit):
     assert max(map(len, blocks)) < MAX_BLOCK_BYTES + 300
 
 
-@pytest.mark.parametrize("part_bytes", [7, 1000, 50_000])
-def test_blocks_do_not_depend_on_how_the_text_arrives(real_text, part_bytes):
-    data = "<eod>".join(["".join(real_text[:5]), "<e>", "<eo" + real_text[6]]).encode()
-
-    def blocks(size):
-        parts = [(data[at : at + size], at + size >= len(data)) for at in range(0, len(data), size)]
-        return list(cut_blocks(split_at_markers(parts, ["<e>", "<eod>", "<eod><eo"])))
-
-    whole = blocks(len(data))
-    assert blocks(part_bytes) == whole
-    assert b"".join(block for block, _ in whole) == "".join([*real_text[:5], real_text[6]]).encode()
-
-
 def test_built_in_splits_are_recognized():
     for split in BUILT_IN:
         assert isinstance(splitter_for(pipeline(split.pre_tokenizer())), ScannerSplitter)
@@ -130,6 +120,8 @@ def test_built_in_splits_are_recognized():
 def test_other_pipelines_count_as_the_public_api_does(pre_tokenizer, real_text):
     text = "".join(real_text[:6])
     splitter = splitter_for(pipeline(pre_tokenizer, normalizers.Lowercase()))
-    counts = splitter.count(Words.listed(blocks_of(text, splitter)), damp=False).to_dict()
+    words, counts = splitter.count(Words.listed(blocks_of(text, splitter)), damp=False), Counter()
+    for word, count in zip(words.to_list(), words.counts.tolist(), strict=True):
+        counts[word] += count
     to_bytes = unspell if splitter.byte_level else str.encode
     assert counts == Counter(map(to_bytes, pieces_of([text.lower()], pre_tokenizer)))

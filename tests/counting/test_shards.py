@@ -17,7 +17,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.counting import counted, gather
-from hf_compress_bpe.counting.shards import METADATA_KEY, read_shard, shard_header
+from hf_compress_bpe.counting.shards import SHARD_KEY, read_shard, shard_header
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import Split
 from hf_compress_bpe.training import count as count_module
@@ -48,7 +48,7 @@ def rows_of(path, kind):
 def rewrite(path, change_table=lambda table: table, **header_changes):
     metadata = pq.read_metadata(path).metadata
     del metadata[b"ARROW:schema"]
-    metadata[METADATA_KEY] = json.dumps({**json.loads(metadata[METADATA_KEY]), **header_changes})
+    metadata[SHARD_KEY] = json.dumps({**json.loads(metadata[SHARD_KEY]), **header_changes})
     table = pq.read_table(path).replace_schema_metadata(metadata)
     pq.write_table(change_table(table), path)
 

@@ -46,36 +46,36 @@ def bytes_read(request, trained, tmp_path):
             row["bytes"] for row in hcb.measure(trained, data, metrics="basic", **o, **QUIET)
         ),
         "eval_data": evaluated,
-        "count": lambda data, **o: hcb.count(data, tmp_path / "a.parquet", **o, **QUIET)["bytes"],
+        "count": lambda data, **o: hcb.count(
+            data, tmp_path / "a.parquet", overwrite=True, **o, **QUIET
+        )["bytes"],
         "scale": scale,
     }[request.param]
 
 
-@pytest.mark.parametrize(
-    ("data", "options", "expected", "warning"),
-    [
-        ({"text": A, "code": B}, {}, size(A, B), "read as the sources 'text', 'code'"),
-        ({"text": A, "code": B}, {"text_column": "text"}, size(A), None),
-        ({"text": A, "code": B[:9]}, {}, size(A, B[:9]), None),
-        ({"web": A, "code": B}, {}, size(A, B), None),
-        ({"text": A, "title": ["A b"] * 40}, {}, size(A), "only 'text' is used, and not 'title'"),
-        ({"text": A, "url": ["http://a.b/c"] * 40}, {}, size(A), None),
-        ({"sentence": A, "label": LABELS}, {}, size(A), None),
-        ({"Content": numpy.array(A), "label": numpy.array(LABELS)}, {}, size(A), None),
-        ({"review": A, "stars": [5] * 40}, {}, size(A), None),
-        ({"review": A, "label": LABELS}, {"text_column": "review"}, size(A), None),
-        ({"chat": [[{"say": a}] for a in A]}, {"text_column": "chat.say"}, size(A), None),
-    ],
-)
-def test_a_dict_is_read_alike_everywhere(bytes_read, data, options, expected, warning):
-    found, messages = with_warnings(lambda: bytes_read(data, **options))
-    assert found == expected
-    assert [warning in each for each in messages if "dict" in each] == [True] * bool(warning)
+DICTS = [
+    ({"text": A, "code": B}, {"text_column": "text"}, size(A)),
+    ({"text": A, "code": B}, {"text_column": ["text", "code"]}, size(A, B)),
+    ({"text": A, "code": B[:9]}, {}, size(A, B[:9])),
+    ({"web": A, "code": B}, {}, size(A, B)),
+    ({"text": A, "url": ["http://a.b/c"] * 40}, {}, size(A)),
+    ({"Content": numpy.array(A), "label": numpy.array(LABELS)}, {}, size(A)),
+    ({"review": A, "label": LABELS}, {"text_column": "review"}, size(A)),
+    ({"chat": [[{"say": a}] for a in A]}, {"text_column": "chat.say"}, size(A)),
+]
 
 
-def test_labels_are_nowhere_taken_for_a_source(bytes_read):
-    with pytest.raises(UsageError, match="'label' holds labels.* text_column='review'"):
-        bytes_read({"review": A, "label": LABELS})
+@pytest.mark.filterwarnings("ignore::hf_compress_bpe.TokenizerWarning")
+def test_a_dict_is_read_alike_everywhere(bytes_read):
+    for data, options, expected in DICTS:
+        assert bytes_read(data, **options) == expected, list(data)
+    for data in (
+        {"text": A, "code": B},
+        {"review": A, "label": LABELS},
+        {"review": A, "n": [5] * 40},
+    ):
+        with pytest.raises(UsageError, match=f"text_column='{next(iter(data))}'.*iter"):
+            bytes_read(data)
 
 
 def test_an_option_that_names_a_key_makes_it_a_source(trained):

@@ -9,10 +9,8 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import random
 import sys
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 
@@ -23,10 +21,9 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.encoding.bpe import CompiledBpe
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2, NONE
-from tests.counting import test_counting, test_scanner
+from tests.counting import test_counting, test_cutting, test_scanner
 from tests.encoding import test_compiled_encoder
 from tests.merging import test_engine, test_pruning
-from tests.support import fuzz_bulk
 from tests.support.corpora import every_character, telling_text
 from tests.training import test_privacy
 
@@ -56,9 +53,7 @@ def fuzz(seed, characters):
     test_pruning.assert_random_case_equals_reference(seed)
     test_privacy.assert_rule_equals_reference(seed)
     test_privacy.assert_secrets_equal_reference(seed)
-    with tempfile.TemporaryDirectory() as folder:
-        for check in fuzz_bulk.CHECKS * 3:
-            check(rng, Path(folder))
+    test_cutting.assert_random_documents_are_cut_right(seed)
     if seed % 10 == 0:
         tried = [*texts, long_text]
         encoder = load_encoder(hcb.train(iter(tried), 600, show_progress=False))

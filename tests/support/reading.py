@@ -1,15 +1,20 @@
 """What the tests of reading share."""
 
+import io
 import json
 import re
 import warnings
 from pathlib import Path
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 
 from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import TokenizerWarning, UsageError
+
+_PIECES = [*"ab7 \t\n\n\r,;|\"'\\{}[]:é日😀\ufffd\u2028\x85\x1a", "\r\n", "\n\n", "NA", "text"]
 
 
 def read(data, warning=None, **options):
@@ -26,10 +31,10 @@ def with_warnings(function):
     return result, [str(each.message) for each in caught if each.category is TokenizerWarning]
 
 
-def left_out(data):
-    source = Source(data)
-    list(source.parts())
-    return source.account.passed_over
+def after_reading(data, **options):
+    source = Source(data, ReadOptions(**options))
+    with_warnings(lambda: list(source.batches()))
+    return source
 
 
 def refused(data, message, **options):
@@ -37,22 +42,28 @@ def refused(data, message, **options):
         read(data, **options)
 
 
-def advised_glob(data):
-    _, messages = with_warnings(lambda: list(Source(data).parts()))
-    return re.search(r"such as '(.*)'", messages[0])[1]
-
-
 def jsonl(texts, column="text"):
     return "".join(json.dumps({"id": "x", column: text}) + "\n" for text in texts)
 
 
+def parquet(table, **options):
+    pyarrow.parquet.write_table(pyarrow.table(table), content := io.BytesIO(), **options)
+    return content.getvalue()
+
+
+def random_text(rng, longest=40):
+    return "".join(rng.choices(_PIECES, k=rng.randrange(longest)))
+
+
 @pytest.fixture(name="write")
 def write_fixture(tmp_path, monkeypatch):
+    """Writes files into a new working folder, and returns the name of the first."""
     monkeypatch.chdir(tmp_path)
 
     def files(contents):
         for name, content in contents.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return next(iter(contents))
 
     return files

@@ -180,7 +180,8 @@ def test_the_rule_judges_by_all_the_text(form, monkeypatch, tmp_path):
 def test_holders_survive_threads_the_disk_and_leaving_words_out(real_text, monkeypatch):
     monkeypatch.setattr(Resources, "max_symbols", 40_000)
     expected = train(real_text, 5000, threads=1).tokenizer.to_str()
-    monkeypatch.setattr("hf_compress_bpe.counting.cutting._BATCH_BYTES", 20_000)
+    for module in ("corpus.batches", "counting.cutting"):
+        monkeypatch.setattr(f"hf_compress_bpe.{module}.BATCH_BYTES", 20_000)
     monkeypatch.setattr("hf_compress_bpe.counting.table._FIRST_SLOTS", 64)
     monkeypatch.setattr("hf_compress_bpe.counting.table._FIRST_TEXT_BYTES", 1000)
     monkeypatch.setattr(counter, "_MIN_BYTES_PER_THREAD", 1)

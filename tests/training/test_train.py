@@ -78,7 +78,8 @@ def test_any_string_round_trips(default_result, text):
 
 @pytest.mark.parametrize("options", [{}, {"damp": True, "id_order": "frequency", "holdout": 0.1}])
 def test_files_do_not_depend_on_threads_or_order(real_text, tmp_path, options, monkeypatch):
-    monkeypatch.setattr("hf_compress_bpe.counting.cutting._BATCH_BYTES", 20_000)
+    for module in ("corpus.batches", "counting.cutting"):
+        monkeypatch.setattr(f"hf_compress_bpe.{module}.BATCH_BYTES", 20_000)
     monkeypatch.setattr("hf_compress_bpe.merging.encoder._SYMBOLS_PER_TASK", 20_000)
     monkeypatch.setattr("hf_compress_bpe.counting.gather.SUPERWORD_SAMPLE_BYTES", 200_000)
     saved = []

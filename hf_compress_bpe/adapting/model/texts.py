@@ -11,8 +11,8 @@ from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.adapting.model.plan import PASSAGE_BYTES
 from hf_compress_bpe.adapting.options import HOLDOUT, AdaptOptions
-from hf_compress_bpe.corpus.account import account_record
 from hf_compress_bpe.corpus.blocks import cut_blocks
+from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.named import sources_or_row
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.held_out import hold_out
@@ -96,11 +96,11 @@ class Sources(NamedTuple):
         stats = Counter[str]()
         for source in self.own.values():
             stats.update(vars(source.stats))
-        accounts = [(name, source.account) for name, source in self.own.items()]
+        logs = [(name, source.log) for name, source in self.own.items()]
         for keyword, named in (("eval_data", self.scored), ("keep_data", self.general)):
-            accounts += [(f"{keyword} {n or ''}".strip(), it.account) for n, it in named.items()]
+            logs += [(f"{keyword} {n or ''}".strip(), it.log) for n, it in named.items()]
         held_out = {"held_out_bytes": 0 if self.scored else size_of(own.held_out)}
-        return {**stats, **held_out, **account_record(*accounts), "sources": []}
+        return {**stats, **held_out, **log_record(*logs), "sources": []}
 
 
 def size_of(texts: Iterable[str]) -> int:

@@ -7,18 +7,34 @@ from typing import Any, NotRequired, TypedDict
 
 from hf_compress_bpe.display import human_bytes
 
+HIDDEN = "hidden files and folders"
+FAULTS = {
+    "empty_rows": "Empty rows skipped",
+    "skipped": "Bad rows or files skipped",
+    "replaced": "Faults replaced",
+}
 _FILE_FORMATS = {
     "text": "text",
-    "source code": "text, being JSON or CSV among source code or prose",
+    "source code": "text",  # in records of earlier releases
+    "notebook": "notebook cells",
     "jsonl": "JSON Lines",
     "json": "JSON",
     "csv": "CSV",
     "tsv": "TSV",
     "parquet": "Parquet",
+    "arrow": "Arrow",
     "shard": "word counts",
 }
 _MOST_LINES = 12
-HIDDEN = "hidden files and folders"
+
+
+@dataclass
+class ReadStats:
+    documents: int = 0
+    bytes: int = 0
+    empty_rows: int = 0
+    skipped: int = 0  # rows, lines and files
+    replaced: int = 0  # U+FFFD characters put in
 
 
 class ReadAs(TypedDict):
@@ -34,7 +50,7 @@ class ReadAs(TypedDict):
 
 
 @dataclass
-class Account:
+class ReadLog:
     read: dict[tuple[str, str | None, str | None], ReadAs] = field(default_factory=dict)
     # How many of each kind of thing were left out, although nothing is wrong with them.
     passed_over: Counter[str] = field(default_factory=Counter)
@@ -48,7 +64,7 @@ class Account:
         entry["bytes"] += size
 
     def add_record(self, record: Mapping[str, Any]) -> None:
-        """What an earlier run read, as `account_record` gave it."""
+        """What an earlier run read, as `log_record` gave it."""
         for earlier in record["read_as"]:
             entry = self._entry(earlier["format"], earlier["column"], earlier["split"])
             entry["files"] += earlier["files"]
@@ -61,30 +77,27 @@ class Account:
         return self.read.setdefault((format, column, split), new)
 
 
-def account_record(*named: tuple[str | None, Account]) -> dict[str, Any]:
-    passed_over = sum((account.passed_over for _, account in named), Counter[str]())
+def log_record(*named: tuple[str | None, ReadLog]) -> dict[str, Any]:
+    passed_over = sum((log.passed_over for _, log in named), Counter[str]())
     read = [
-        {"source": name, **entry}
-        for name, account in named
-        for _, entry in sorted(account.read.items(), key=lambda item: str(item[0]))
+        {"source": name, **log.read[key]}
+        for name, log in named
+        for key in sorted(log.read, key=str)
     ]
     record = {"read_as": read, "passed_over": dict(sorted(passed_over.items()))}
-    on_hub = sorted({source for _, account in named for source in account.hub_sources})
+    on_hub = sorted({source for _, log in named for source in log.hub_sources})
     return {**record, "hub_sources": on_hub} if on_hub else record
 
 
-def account_lines(record: Mapping[str, Any]) -> Iterator[str]:
+def log_lines(record: Mapping[str, Any]) -> Iterator[str]:
     entries = sorted(record.get("read_as", ()), key=lambda entry: -entry["bytes"])
     for entry in entries[:_MOST_LINES]:
         source = f"{entry['source']}: " if entry["source"] else ""
+        count, label = entry["files"], _FILE_FORMATS.get(entry["format"])
+        what = f"{count:,} file{'' if count == 1 else 's'} as {label}" if label else entry["format"]
         where = "".join(f", {key} {entry[key]!r}" for key in ("split", "column") if entry[key])
-        yield f"  {source}{_counted(entry)}{where}: {human_bytes(entry['bytes'])}"
+        yield f"  {source}{what}{where}: {human_bytes(entry['bytes'])}"
     if rest := entries[_MOST_LINES:]:
         yield f"  and more: {human_bytes(sum(entry['bytes'] for entry in rest))}"
     for what, count in record.get("passed_over", {}).items():
         yield f"Left out, {what}: {count:,}."
-
-
-def _counted(entry: ReadAs) -> str:
-    count, label = entry["files"], _FILE_FORMATS.get(entry["format"])
-    return f"{count:,} file{'' if count == 1 else 's'} as {label}" if label else entry["format"]

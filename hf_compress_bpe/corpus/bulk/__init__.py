@@ -1,1 +1,0 @@
-"""Reading with many threads. Whatever is unusual is left to the ordinary readers."""

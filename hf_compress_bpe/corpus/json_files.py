@@ -1,0 +1,219 @@
+"""JSON Lines, JSON and notebooks.
+
+Arrow parses the chunks of JSON Lines that hold nothing unusual. The standard library does the
+rest, and says where a fault is.
+"""
+
+import codecs
+import io
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow.json
+
+from hf_compress_bpe.corpus.batches import LARGE_BATCH_BYTES, Batch, strings_in
+from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, named_column, outer_column
+from hf_compress_bpe.corpus.reading import Reading, Unusable, excerpt, refusal, row_too_large
+from hf_compress_bpe.corpus.rows import Rows, columns_of, read_columns, rows_of_columns
+from hf_compress_bpe.corpus.streams import Content, whole_lines
+
+_decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
+# With the BOMs of joined files, DOS's end mark, and RFC 7464's separator.
+_BETWEEN_VALUES = re.compile("[ \t\r\n,\ufeff\x1a\x1e]*")
+_LISTS_OF_TEXT = ("data", "texts", "documents")
+_BYTES_PER_CHARACTER = 6
+_LONGEST_LITERAL = 16  # "-Infinity" or an escaped surrogate pair, cut off by the buffer's end
+
+
+def read_json_lines(content: Content, reading: Reading) -> Iterator[Batch]:
+    limit = reading.row_limit(_BYTES_PER_CHARACTER)
+    chunks = whole_lines(content, limit, reading)
+    first = next(chunks, b"")
+    first_rows = list(islice(_good_rows(first, limit), ROWS_INSPECTED))
+    columns = columns_of(first_rows, reading)
+    cells = (row.get(columns[0]) for row in first_rows if isinstance(row, dict))
+    is_plain = len(columns) == 1 and any(isinstance(cell, str) for cell in cells)
+    parse = partial(_strings, columns[0]) if is_plain else lambda _: None
+    number = 1
+    for chunk, parsed in _parsed_ahead(parse, chain([first], chunks), reading):
+        if parsed:
+            batch, count = parsed
+            reading.count(empty_rows=count - len(batch.texts))
+            yield batch
+        else:
+            lines = chunk.splitlines()
+            count, rows = len(lines), _rows_of_lines(lines, number, reading)
+            yield from read_columns(rows, columns, "line", reading)
+        number += count
+
+
+def _strings(column: str, chunk: bytes) -> tuple[Batch, int] | None:
+    """The texts and the number of lines, if each line is an object with a string in this column."""
+    if not chunk.startswith(b"{") or len(chunk) > LARGE_BATCH_BYTES:
+        return None
+    schema = pyarrow.schema([(column, pyarrow.large_string())])
+    try:
+        (cells,) = pyarrow.json.read_json(
+            pyarrow.BufferReader(chunk),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        )[0].chunks
+    except ValueError:
+        return None
+    lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8)[:-1] == ord("\n"))) + 1
+    batch = strings_in(cells) if len(cells) == lines and not cells.null_count else None
+    return batch and (batch, lines)
+
+
+def _parsed_ahead(parse: Callable, chunks: Iterable[bytes], reading: Reading) -> Iterator[tuple]:
+    """Each chunk with what `parse` gives, in order."""
+    if not (workers := reading.whole.workers):
+        yield from ((chunk, parse(chunk)) for chunk in chunks)
+        return
+    jobs: deque = deque()
+    for chunk in chunks:
+        jobs.append((chunk, workers.submit(parse, chunk)))
+        while len(jobs) > (reading.whole.chunks_ahead if len(chunk) <= LARGE_BATCH_BYTES else 0):
+            oldest, job = jobs.popleft()
+            yield oldest, job.result()
+    yield from ((chunk, job.result()) for chunk, job in jobs)
+
+
+def _good_rows(chunk: bytes, limit: int) -> Iterator[Any]:
+    for line in io.BytesIO(chunk):
+        with suppress(ValueError, RecursionError):  # The reader will name it.
+            yield from _values_in(line) if len(line) <= limit else ()
+
+
+def _rows_of_lines(lines: Iterable[bytes], first: int, reading: Reading) -> Rows:
+    limit = reading.row_limit(_BYTES_PER_CHARACTER)
+    for number, line in enumerate(lines, first):
+        if len(line) > limit:
+            raise row_too_large(f"{reading.name}, line {number}", limit)
+        try:
+            rows = _values_in(line)
+        except (ValueError, RecursionError) as error:
+            shown = excerpt(line[:200].decode(errors="replace"))
+            reading.reject(f"{reading.name}, line {number} {_fault(error)}: {shown}")
+        else:
+            for row in rows:
+                yield number, row
+
+
+def _values_in(line: bytes) -> list[Any]:
+    """A line may be blank, or hold two rows that `cat` joined."""
+    # A bad byte becomes a surrogate, so that only the cell that holds it is at fault.
+    text, values, end = line.decode(errors="surrogateescape"), [], 0
+    while end < len(text) and (start := _next_value(text, end)) < len(text):
+        value, end = _decode(text, start)
+        values.append(value)
+    return values
+
+
+def _next_value(text: str, position: int) -> int:
+    return _BETWEEN_VALUES.match(text, position).end()  # type: ignore[union-attr]
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON ({error.msg.removesuffix(' at')} at character {error.colno})"
+    return "is nested too deeply" if isinstance(error, RecursionError) else "has too long a number"
+
+
+def rows_of_json(content: Content, reading: Reading) -> Rows:
+    wanted, may_wrap = next(iter(reading.options.columns), None), reading.format == "json"
+    rows = (
+        _rows_in(value, wanted) if may_wrap and is_outermost and type(value) is dict else [value]
+        for value, is_outermost in _values_of_file(content, reading)
+    )
+    return enumerate(chain.from_iterable(rows), 1)
+
+
+def _rows_in(outermost: dict, wanted: str | None) -> Iterable[Any]:
+    """An object is a table of columns, or wraps lists of rows, or else is a row itself."""
+    lists = {
+        key: list(cell.values()) if isinstance(cell, dict) else cell
+        for key, cell in outermost.items()
+        # pandas writes a column as an object with the rows' numbers for keys.
+        if isinstance(cell, list) or (isinstance(cell, dict) and all(map(str.isdigit, cell)))
+    }
+    if (column := named_column(outermost, wanted)) in lists:
+        return rows_of_columns({k: v for k, v in lists.items() if len(v) == len(lists[column])})
+    wrapped = [
+        rows
+        for key, rows in lists.items()
+        if column is None and rows and _are_rows(key, rows, wanted)
+    ]
+    return chain.from_iterable(wrapped) if wrapped else [outermost]
+
+
+def _are_rows(key: str, items: list[Any], wanted: str | None) -> bool:
+    if isinstance(items[0], dict):
+        return wanted is None or outer_column(items[0], wanted) is not None
+    return wanted is None and isinstance(items[0], str) and key in _LISTS_OF_TEXT
+
+
+def _values_of_file(content: Content, reading: Reading) -> Iterator[tuple[Any, bool]]:
+    """Each value and True. In the place of an array, each of its items and False.
+
+    `json.load` would hold the whole array, which often has gigabytes.
+    """
+    reading.claim_much_memory()
+    chunks = codecs.iterdecode(content.chunks, "utf-8", "surrogateescape")
+    limit = reading.row_limit(_BYTES_PER_CHARACTER)
+    text, start, lines_dropped = "", 0, 0
+    in_array = is_all_read = is_used = False
+
+    def where(position: int) -> str:
+        return f"{reading.name}, line {lines_dropped + text.count(chr(10), 0, position) + 1}"
+
+    while (start := _next_value(text, start)) < len(text) or in_array or not is_all_read:
+        if text.startswith("]" if in_array else "[", start):
+            in_array, start = not in_array, start + 1
+            continue
+        try:
+            value, end = _decode(text, start)
+        except (ValueError, RecursionError) as error:
+            position = getattr(error, "pos", start)
+            is_cut_off = position > len(text) - _LONGEST_LITERAL or "Unterminated" in str(error)
+            if is_all_read or not is_cut_off:
+                cause = _fault(error) if text[position:].strip() else "ends too early"
+                fault = Unusable(f"{where(position)} {cause}", "Correct the file")
+                raise (refusal(str(fault)) if is_used else fault) from None
+        else:
+            if is_all_read or end < len(text) - _LONGEST_LITERAL:  # A number may go on.
+                yield value, not in_array
+                start, is_used = end, True
+                continue
+        held = len(text) - start
+        if held > limit:
+            raise row_too_large(f"{where(start)} (only an array is read a row at a time)", limit)
+        # Doubling what is held decodes a long row in linear time.
+        more = _at_least(min(held, limit - held) + 1, chunks)
+        lines_dropped += text.count("\n", 0, start)
+        text, start, is_all_read = "".join([text[start:], *more]), 0, not more
+
+
+def _at_least(size: int, chunks: Iterator[str]) -> list[str]:
+    taken = []
+    while size > 0 and (chunk := next(chunks, None)):
+        taken.append(chunk)
+        size -= len(chunk)
+    return taken
+
+
+def notebook_source(content: Content, reading: Reading) -> Content:
+    """The cells' source as one text, without their outputs."""
+    values = list(_values_of_file(content, reading))
+    try:
+        text = "\n\n".join("".join(cell["source"]) for each, _ in values for cell in each["cells"])
+    except (LookupError, TypeError):
+        raise Unusable(f"{reading.name} has no cells to read", "Save it with Jupyter") from None
+    return Content(b"", iter([text.encode(errors="surrogatepass")]))
