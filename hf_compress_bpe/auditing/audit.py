@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from hf_compress_bpe.auditing import files
-from hf_compress_bpe.auditing.findings import Finding, findings
+from hf_compress_bpe.auditing.findings import findings
 from hf_compress_bpe.auditing.options import AuditOptions
 from hf_compress_bpe.auditing.report import audit_page, audit_text
 from hf_compress_bpe.corpus.named import named_sources
@@ -46,7 +46,7 @@ class AuditResult(dict[str, Any]):
         return self["checks"]
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[dict[str, Any]]:
         """Each has `check`, `severity`, `summary`, `examples`, `breaks` and `fix`."""
         return self["findings"]
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
@@ -28,7 +28,7 @@ _MISCUT = (
 )
 
 
-class Finding(TypedDict):
+class Finding(NamedTuple):
     check: str
     severity: Severity
     summary: str
@@ -37,29 +37,13 @@ class Finding(TypedDict):
     fix: str
 
 
-def findings(report: Mapping[str, Any]) -> list[Finding]:
+def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The most severe first."""
     reader = _Reader(report)
     groups = (reader.text, reader.privacy, reader.prompts, reader.vocabulary, reader.usage)
     found = [each for group in (*groups, reader.files) for each in group()]
-    return sorted(found, key=lambda each: get_args(Severity).index(each["severity"]))
-
-
-def _finding(
-    check: str, severity: Severity, summary: str, examples: Sequence[str], breaks: str, fix: str
-) -> Finding:
-    return Finding(
-        check=check,
-        severity=severity,
-        summary=summary,
-        examples=list(examples),
-        breaks=breaks,
-        fix=fix,
-    )
-
-
-def _retrain(keyword: str, value: object) -> str:
-    return f"Train with {option(keyword, value)}"
+    found.sort(key=lambda each: get_args(Severity).index(each.severity))
+    return [each._asdict() for each in found]
 
 
 def _pieces(pieces: Sequence[str]) -> str:
@@ -86,7 +70,7 @@ class _Reader:
     ) -> Iterator[Finding]:
         if (found := self._checks.get(check)) and found["count"]:
             summary = f"{what}: {found['count']:,}.{more}"
-            yield _finding(check, severity, summary, found["examples"], breaks, fix)
+            yield Finding(check, severity, summary, list(found["examples"]), breaks, fix)
 
     def text(self) -> Iterator[Finding]:
         lost, changed = self._checks["lost_characters"], self._checks["changed_text"]
@@ -103,7 +87,7 @@ class _Reader:
             "".join(remarks),
         )
         if changed["count"]:
-            yield _finding(
+            yield Finding(
                 "changed_text",
                 "warning",
                 f"Short texts that come back changed, of {changed['tried']:,} tried: "
@@ -114,7 +98,7 @@ class _Reader:
                 "pre-tokenizer.",
             )
         if (cut := self._checks.get("cut_words")) and cut["count"]:
-            yield _finding(
+            yield Finding(
                 "cut_words",
                 "warning",
                 f"Words that the split cuts at a combining mark, of {cut['tried']:,} tried: "
@@ -156,7 +140,7 @@ class _Reader:
             self._inside("prompt_ends", sentence="sentence ends", colon="colons"),
         )
         if words := self._inside("prompt_ends", word="word ends"):
-            yield _finding(
+            yield Finding(
                 "prompt_ends",
                 "warning",
                 words.strip(),
@@ -169,7 +153,7 @@ class _Reader:
         after = self._inside("prompt_ends_after_newline", line="line starts")
         if before or after:
             side = "before" if after else "after"
-            yield _finding(
+            yield Finding(
                 "prompt_ends" if before else "prompt_ends_after_newline",
                 "note",
                 (before + after).strip(),
@@ -179,7 +163,7 @@ class _Reader:
             )
         marks = {"sentence": "sentence ends (。？！)", "colon": "colons (：)"}
         if unspaced := self._inside("prompt_ends_without_spaces", **marks):
-            yield _finding(
+            yield Finding(
                 "prompt_ends_without_spaces",
                 "warning",
                 f"In scripts without spaces, a mark joins the next word.{unspaced}",
@@ -213,23 +197,23 @@ class _Reader:
             "warning",
             "Tokens that join a part of a character to other text",
             "A model can pair them into invalid UTF-8, and one character gets several spellings.",
-            f"{_retrain('whole_characters', True)}, which is the default.",
+            f"Train with {option('whole_characters', True)}, which is the default.",
         )
         yield from self._counted(
             "long_tokens",
             "note",
             f"Tokens of over {LONG_ABOVE_CHARACTERS} characters or {LONG_ABOVE_BYTES} bytes",
             "A model cannot see their spelling, and seldom meets them. Runs of blanks do no harm.",
-            f"{_retrain('max_token_bytes', 32)}.",
+            f"Train with {option('max_token_bytes', 32)}.",
         )
         if (digits := self._checks["digit_grouping"]) and digits["rule"] == "irregular":
-            yield _finding(
+            yield Finding(
                 "digit_grouping",
                 "warning",
                 "Numbers are cut by no fixed rule.",
                 list(map(_pieces, digits["examples"])),
                 "Similar numbers get unlike tokens, which makes arithmetic harder to learn.",
-                f"{_retrain('digits', 'single')}, left or right.",
+                f"Train with {option('digits', 'single')}, left or right.",
             )
 
     def usage(self) -> Iterator[Finding]:
@@ -237,7 +221,7 @@ class _Reader:
             return
         if not length["enough"]:
             size = ADVICE_MARGIN * sum(each["bytes"] for each in self._data)
-            yield _finding(
+            yield Finding(
                 "text_length",
                 "warning",
                 f"The text is too short to tell which tokens are unused: it has "
@@ -285,7 +269,7 @@ class _Reader:
 
     def files(self) -> Iterator[Finding]:
         if (roles := self._checks["padding"]) and roles["is_end_token"]:
-            yield _finding(
+            yield Finding(
                 "padding",
                 "warning",
                 "The padding token is the end token.",
@@ -311,7 +295,7 @@ class _Reader:
         ]
         for check, library, severity in libraries:
             if (tried := self._checks[check]) and not tried["same_ids"]:
-                yield _finding(
+                yield Finding(
                     check,
                     severity,
                     f"{library} cannot give the same ids for every text: {tried['reason']}.",
@@ -323,7 +307,7 @@ class _Reader:
 
 def _auto_tokenizer(auto: Checks) -> Iterator[Finding]:
     if not auto["loads"]:
-        yield _finding(
+        yield Finding(
             "auto_tokenizer",
             "warning",
             f"AutoTokenizer cannot load it without custom code: {auto['reason']}",
@@ -335,7 +319,7 @@ def _auto_tokenizer(auto: Checks) -> Iterator[Finding]:
         changes = [f"drops the {step} step" for step in auto["dropped_steps"]]
         changes += [f"adds a {step} step" for step in auto["added_steps"]]
         cause = f" It loads as {auto['class']}, which {' and '.join(changes)}." if changes else ""
-        yield _finding(
+        yield Finding(
             "auto_tokenizer",
             "serious",
             f"AutoTokenizer departs from tokenizer.json: {auto['reason']}.{cause}",

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hf_compress_bpe.auditing.findings import NOTABLE_SHARE, Finding
+from hf_compress_bpe.auditing.findings import NOTABLE_SHARE
 from hf_compress_bpe.display import LINE_WIDTH, human_bytes, visible, wrapped
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.page import Advice, Section, render_page
@@ -71,7 +71,7 @@ def _many(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{f'{count:,}' if count else 'no'} {noun}s"
 
 
-def _advice(finding: Finding) -> list[tuple[str, str]]:
+def _advice(finding: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [("What it breaks:", finding["breaks"]), ("What to do:", finding["fix"])]
 
 

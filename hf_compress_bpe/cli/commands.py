@@ -82,8 +82,7 @@ class MeasureToFiles(MeasureOptions):
 def measure(options: MeasureToFiles) -> Printed:
     """Compare tokenizers on data sets."""
     from hf_compress_bpe.comparing.measure import run_measurement
-    from hf_compress_bpe.comparing.page import comparison_page
-    from hf_compress_bpe.comparing.summary import comparison_text
+    from hf_compress_bpe.comparing.summary import comparison_page, comparison_text
     from hf_compress_bpe.report.page import for_stdout
     from hf_compress_bpe.report.tables import to_csv
     from hf_compress_bpe.scores.stats import FORMAT_VERSION
