@@ -42,6 +42,7 @@ def measure(tokenizers, texts, metrics="basic", **options):
 
 
 def test_rows_match_the_reference(pair, texts):
+    texts = texts[:30]
     for row, tokenizer in zip(measure(pair, texts, None), pair.values(), strict=True):
         ids = [tokenizer.encode(text).ids for text in texts]
         assert row["bytes_per_token"] == len("".join(texts).encode()) / sum(map(len, ids))

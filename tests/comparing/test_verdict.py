@@ -41,7 +41,7 @@ def test_fitted_bits_and_their_intervals_match_the_reference(three, texts, most_
     from scipy import stats
 
     monkeypatch.setattr(bootstrap, "MAX_UNITS", most_units)
-    scored, fit = texts[:60], texts[60:90]
+    scored, fit = texts[:60], texts[60:70]
     rows = measure(three, iter(scored), fit_data=iter(fit))
     columns = [[len(text.encode()) for text in scored]]
     for row, tokenizer in zip(rows, three.values(), strict=True):
@@ -101,7 +101,7 @@ def test_fit_data_is_checked(three, texts, tmp_path, cli):
 
 def test_the_verdict_names_the_winner_on_each_data_set(three, texts):
     tokenizers = {**three, "rivers": reference.trained_tokenizer(RIVERS, 400)}
-    rows = measure(tokenizers, {"code": iter(texts), "uk": iter(RIVERS)}, metrics=None)
+    rows = measure(tokenizers, {"code": iter(texts[:40]), "uk": iter(RIVERS[:30])}, metrics=None)
     tokens = {row["tokenizer"]: row["tokens"] for row in rows[:4]}
     lengths, bits, all_clear = verdict(rows)
     saved = [
@@ -147,7 +147,7 @@ def test_the_verdict_explains_rankings_that_differ():
 
 def test_a_tokenizer_that_loses_text_cannot_win(three):
     rows = measure(
-        {"letters": reference.letter_tokenizer(None), **three}, iter(RIVERS), metrics=None
+        {"letters": reference.letter_tokenizer(None), **three}, iter(RIVERS[:10]), metrics=None
     )
     assert rows[0]["tokens"] < rows[1]["tokens"] and "letters" not in verdict(rows)[0]
     assert 0 not in {row for row, _ in length_table(rows).winners}

@@ -216,6 +216,14 @@ def test_the_app_starts_and_answers(name, tokenizer, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_scores_import_no_compiled_code():
+    """A published Space bundles all that they import."""
+    script = "import sys, hf_compress_bpe.scores.module; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numba", "hf_compress_bpe.counting", "hf_compress_bpe.merging"} & set(imported)
+
+
+@pytest.mark.slow
 def test_the_wheel_loads_its_metrics_offline(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in ("hf_compress_bpe", "metrics"):

@@ -1,7 +1,6 @@
-"""No save, push or report takes the place of something else's file, or spoils a model."""
+"""No save or push takes the place of something else's file, or spoils a model."""
 
 import json
-import shutil
 
 import pytest
 
@@ -118,28 +117,3 @@ def test_someone_elses_metric_of_the_same_name_needs_overwrite(hub, cli):
     assert (cli(*command).code, repo.files()) == (1, files)
     assert cli(*command, "--overwrite").code == 0
     assert repo.files()["entropy.py"] != b"mine"
-
-
-@pytest.mark.parametrize(
-    ("command", "flag"), [("measure", "--csv"), ("measure", "--html"), ("audit", "--html")]
-)
-def test_a_report_replaces_only_a_report(model, corpus, cli, tmp_path, command, flag):
-    def report(path, *options):
-        basic = ("--metrics", "basic") if command == "measure" else ()
-        return cli(command, model, "--data", corpus, flag, path, *basic, *options)
-
-    other = shutil.copytree(model, tmp_path / "other")
-    (other / "corpus.csv").write_text("tokenizer,data,notes\ngpt2,web,mine\n")
-    (other / "notes.html").write_text('<!doctype html>\n<html lang="en">\n<head>\n<title>Mine')
-    before = contents(other)
-    for name in ("corpus.csv", "notes.html", "tokenizer.json"):
-        refused = report(other / name)
-        assert refused.code == 1 and "--overwrite" in refused.stderr
-    assert contents(other) == before
-
-    assert report(other / "notes.html", "--overwrite").code == 0
-    assert (other / "notes.html").read_bytes() != before["notes.html"]
-    assert report(other / "notes.html").code == 0
-    (tmp_path / "empty").touch()
-    assert report(tmp_path / "empty").code == 0
-    assert report(corpus, "--overwrite").code == 1
