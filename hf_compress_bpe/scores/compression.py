@@ -41,7 +41,8 @@ _COMPRESSORS: dict[str, Callable[[int], Any]] = {
 class SizeCounter:
     """The compressed size of a stream that arrives in parts, worked out in a thread of its own.
 
-    lzma takes longer than all other scoring, and one stream cannot be divided.
+    lzma takes longer than all other scoring, and one stream cannot be divided. The thread is a
+    daemon, since Python would wait for an executor's backlog before it exits after an error.
     """
 
     def __init__(self, compressor: str, turns: threading.Semaphore) -> None:

@@ -66,7 +66,6 @@ class Encoder(ABC):
     vocab_size: int  # the largest id plus one
     # Special and other added tokens, which are matched in the text and not learned.
     added_ids: set[int]
-    unknown_id: int | None = None
     # If not, the alphabet is of characters.
     merges_bytes = True
     # What a piece starts with if it continues a word, and ends with if it ends one.
@@ -81,6 +80,10 @@ class Encoder(ABC):
     @abstractmethod
     def token_bytes(self, token_id: int) -> bytes | None:
         """What a token stands for, or None for an id that the vocabulary skips."""
+
+    @property
+    def unknown_id(self) -> int | None:
+        return None
 
     def pieces(self, text: str) -> list[str]:
         """The stretches of the normalized text that no token can leave, as far as can be told."""
@@ -254,7 +257,6 @@ class _SlowEncoder(Encoder):
     def __init__(self, tokenizer: Any, name: str) -> None:
         self._tokenizer, self.name, self.origin = tokenizer, name, "slow"
         self.vocab_size = max(len(tokenizer), max(tokenizer.get_vocab().values(), default=0) + 1)
-        self.unknown_id = tokenizer.unk_token_id
         self.added_ids = {*tokenizer.added_tokens_decoder, *tokenizer.all_special_ids}
         # As in ByT5, which spells byte n as the character n.
         self._has_only_bytes = tokenizer.tokenize("é") == ["\xc3", "\xa9"]
@@ -268,6 +270,10 @@ class _SlowEncoder(Encoder):
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return [self._tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in rows]
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self._tokenizer.unk_token_id
 
     def token_bytes(self, token_id: int) -> bytes | None:
         token = self._tokenizer.convert_ids_to_tokens(token_id)
