@@ -119,10 +119,10 @@ def test_a_tokenizer_that_yields_nothing_has_null_scores(pair):
 
 def test_too_little_memory_is_refused_before_the_text_is_read(pair, texts, monkeypatch):
     monkeypatch.setattr(stats, "BATCH_BYTES", 5000)
-    unread = iter(texts)
+    unread = iter(texts * 50)  # several of the reader's batches
     with pytest.raises(hcb.UsageError, match="metrics='basic'"):
         measure(pair, unread, None, max_memory="1MB")
-    assert len(list(unread)) > 60
+    assert len(list(unread)) > 30 * len(texts)
     assert "conditional_entropy" not in measure(pair, texts, max_memory="1MB")[0]
 
 
