@@ -64,9 +64,9 @@ def write_forms(text: Path, folder: Path) -> dict[str, Path]:
 def run_child() -> None:
     """The command line, which also says how long counting took."""
     from hf_compress_bpe.cli.main import main
-    from hf_compress_bpe.counting.tally import Tally
+    from hf_compress_bpe.counting.counting_pass import CountingPass
 
-    read = Tally.read
+    read = CountingPass.read
 
     def timed(*arguments, **keywords) -> None:
         clocks = time.perf_counter, time.process_time, time.thread_time
@@ -74,7 +74,7 @@ def run_child() -> None:
         read(*arguments, **keywords)
         print("clocks", *(clock() - start for clock, start in zip(clocks, starts, strict=True)))
 
-    Tally.read = timed
+    CountingPass.read = timed
     main()
 
 

@@ -22,30 +22,32 @@ _MANY_DOCUMENTS = 16
 
 
 @dataclass
-class SourceTally:
+class SourceFacts:
     name: str | None
     weight: float
     stats: Counter[str] = field(default_factory=Counter)
     sample: Sample = field(default_factory=lambda: Sample(_SOURCE_SAMPLE_BYTES))
     log: ReadLog = field(default_factory=ReadLog)
     # Its first documents, as one row of holders.
-    census: np.ndarray = field(default_factory=lambda: np.zeros((1, _MANY_DOCUMENTS), np.uint64))
+    first_documents: np.ndarray = field(
+        default_factory=lambda: np.zeros((1, _MANY_DOCUMENTS), np.uint64)
+    )
     longest_document: int = 0
     # Whether it has shards in which only the sample tells of documents and secrets.
     is_checked_by_sample: bool = False
 
     @property
     def has_few_documents(self) -> bool:
-        return not self.census[0, -1]
+        return not self.first_documents[0, -1]
 
     def holders(self) -> list[int]:
-        return sorted(filter(None, self.census[0].tolist()))
+        return sorted(filter(None, self.first_documents[0].tolist()))
 
     def add_holders(self, holders: np.ndarray | list[int]) -> None:
-        add_to_row(self.census, np.asarray(holders, np.uint64))
+        add_to_row(self.first_documents, np.asarray(holders, np.uint64))
 
 
-class Shelf:
+class TempStore:
     """Values that wait on disk. Any thread may fetch them."""
 
     def __init__(self) -> None:
@@ -74,10 +76,10 @@ class Shelf:
 
 @dataclass(frozen=True)
 class Counted:
-    """At any weight, it adds to a tally exactly what its text would."""
+    """At any weight, it adds to the counts exactly what its text would."""
 
-    tally: SourceTally
-    shelf: Shelf
+    facts: SourceFacts
+    store: TempStore
     word_places: list[int]
     sample_places: list[int]
     # The length of its distinct words, plus one for each.
@@ -89,16 +91,16 @@ class Counted:
 
     @property
     def size(self) -> int:
-        return self.tally.stats["bytes"]
+        return self.facts.stats["bytes"]
 
     @property
     def kept_share(self) -> float:
         return 1 - sum(len(block) * times for block, times in self.set_aside.items()) / self.size
 
     def words(self) -> Iterator[Words]:
-        return map(self.shelf.get, self.word_places)
+        return map(self.store.get, self.word_places)
 
     def sample(self) -> Iterator[Entry]:
         """Smallest hash first."""
         for place in self.sample_places:
-            yield from (each for each in self.shelf.get(place) if each.block not in self.set_aside)
+            yield from (each for each in self.store.get(place) if each.block not in self.set_aside)

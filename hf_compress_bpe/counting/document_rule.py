@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from hf_compress_bpe.counting import holders
-from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.counted import SourceFacts
 from hf_compress_bpe.counting.options import PrivacyOptions
 from hf_compress_bpe.counting.secrets import ends_around_secrets
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
@@ -37,7 +37,7 @@ class DocumentRule(NamedTuple):
     is_tiny: bool = False
 
     @classmethod
-    def of(cls, needed: int, sources: Sequence[SourceTally]) -> "DocumentRule":
+    def of(cls, needed: int, sources: Sequence[SourceFacts]) -> "DocumentRule":
         few = [source for source in sources if source.has_few_documents]
         collections = tuple(holder for source in few for holder in source.holders())
         if needed and len(few) == len(sources):
@@ -57,7 +57,7 @@ class DocumentRule(NamedTuple):
 
 
 def privacy_record(
-    rule: DocumentRule, privacy: PrivacyOptions, sources: Sequence[SourceTally]
+    rule: DocumentRule, privacy: PrivacyOptions, sources: Sequence[SourceFacts]
 ) -> PrivacyRecord:
     found = {
         "tiny": rule.is_tiny,
@@ -80,14 +80,14 @@ def privacy_record(
     }
 
 
-def _is_counted_by_parts(source: SourceTally) -> bool:
+def _is_counted_by_parts(source: SourceFacts) -> bool:
     if source.has_few_documents:
         own = set(source.holders()) - {holders.EVERYWHERE}
         return any((holder & holders.PARTS).bit_count() > 1 for holder in own)
     return any(holders.is_long(entry.document) for entry in source.sample.entries())
 
 
-def _secret_share(sources: Sequence[SourceTally]) -> float:
+def _secret_share(sources: Sequence[SourceFacts]) -> float:
     """Judged by a sample of each source."""
     secret_bytes = []
     for source in sources:

@@ -7,18 +7,18 @@ from typing import Any
 
 from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.counted import SourceFacts
+from hf_compress_bpe.counting.counting_pass import (
+    SUPERWORD_SAMPLE_BYTES,
+    Counting,
+    CountingPass,
+)
 from hf_compress_bpe.counting.document_rule import DocumentRule, privacy_record
 from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP, HeldOut, HeldOutSource
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.selection import Selection, keep_commonest
 from hf_compress_bpe.counting.sifting import Withheld
 from hf_compress_bpe.counting.sources import Inputs, WeightedSource
-from hf_compress_bpe.counting.tally import (
-    SUPERWORD_SAMPLE_BYTES,
-    Counting,
-    Tally,
-)
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
 
@@ -49,7 +49,7 @@ class Corpus:
     held_out_sources: list[HeldOutSource]
     # The counts of the record, and what was read as what.
     stats: dict[str, Any]
-    sources: list[SourceTally]
+    sources: list[SourceFacts]
 
 
 def gather(inputs: Inputs, counting: Counting, *, keep_sample: bool = False) -> Corpus:
@@ -81,20 +81,27 @@ class Intake:
         unit, validation = sources[0].unit, self._validation
         is_weighted = len({source.multiplier for source in sources}) > 1
         keep_sample |= counting.needs_sample
-        tally = Tally(self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld)
-        with tally.counter:
-            tally.read(sources)
-            if sum(s.stats["bytes"] * s.weight for s in tally.sources) > _MAX_WEIGHTED_BYTES / 1000:
+        counts = CountingPass(
+            self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld
+        )
+        with counts.counter:
+            counts.read(sources)
+            if (
+                sum(s.stats["bytes"] * s.weight for s in counts.sources)
+                > _MAX_WEIGHTED_BYTES / 1000
+            ):
                 raise UsageError("The weighted counts are too large to add up. Scale them down.")
-            sample = tally.sample.entries()
+            sample = counts.sample.entries()
             if counting.validation_bytes and not validation:
-                text_bytes = tally.stats()["bytes"]
-                validation = _validation_blocks(tally.sample, counting.validation_bytes, text_bytes)
-                tally.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
+                text_bytes = counts.stats()["bytes"]
+                validation = _validation_blocks(
+                    counts.sample, counting.validation_bytes, text_bytes
+                )
+                counts.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
                 taken = {block for block, _ in validation}
                 sample = [entry for entry in sample if entry.block not in taken]
             room = counting.resources.max_symbols
-            selection = interruptibly(keep_commonest, tally.counter.totals(), room)
+            selection = interruptibly(keep_commonest, counts.counter.totals(), room)
 
         if not len(selection.words.counts):
             raise UsageError(
@@ -104,9 +111,9 @@ class Intake:
         single = {source.multiplier: source.multiplier for source in sources}
         if by_weight := options.sample_by_weight and is_weighted and keep_sample:
             # The more of a source is in the sample, the less each of its blocks must stand for.
-            scale = _SAMPLE_STEPS * tally.sample.share_of(unit)
-            single = {each: round(scale * each / tally.sample.share_of(each)) for each in single}
-        rule = DocumentRule.of(options.holders, tally.sources)
+            scale = _SAMPLE_STEPS * counts.sample.share_of(unit)
+            single = {each: round(scale * each / counts.sample.share_of(each)) for each in single}
+        rule = DocumentRule.of(options.holders, counts.sources)
         return Corpus(
             selection._replace(words=rule.applied_to(selection.words)),
             unit,
@@ -117,8 +124,8 @@ class Intake:
             rule,
             [block for block, _ in validation],
             *self._held_out(),
-            self._stats(tally) | {"privacy": privacy_record(rule, options, tally.sources)},
-            tally.sources,
+            self._stats(counts) | {"privacy": privacy_record(rule, options, counts.sources)},
+            counts.sources,
         )
 
     def _held_out(self) -> tuple[list[str], list[HeldOutSource]]:
@@ -132,14 +139,14 @@ class Intake:
             warnings.warn(message, TokenizerWarning, stacklevel=3)
         return texts_of(drawn.blocks()), drawn.by_source(source.name for source in inputs.sources)
 
-    def _stats(self, tally: Tally) -> dict[str, Any]:
+    def _stats(self, counts: CountingPass) -> dict[str, Any]:
         _, eval_sources, stream, aligned = self._inputs
-        logs = [(source.name, source.log) for source in tally.sources]
+        logs = [(source.name, source.log) for source in counts.sources]
         logs += [(_eval_label(name), source.log) for name, source in eval_sources.items()]
         logs += [("validation_data", stream.log)] if stream else []
         logs += [(f"parity {name}", source.log) for name, source in aligned.items()]
         held_out_bytes = self.withheld.held_out_bytes
-        stats = {**tally.stats(), "held_out_bytes": held_out_bytes, **log_record(*logs)}
+        stats = {**counts.stats(), "held_out_bytes": held_out_bytes, **log_record(*logs)}
         seen = _share_trained_on(self._given.blocks(), self.withheld.unseen)
         return stats | ({"held_out_seen_share": seen} if seen else {})
 

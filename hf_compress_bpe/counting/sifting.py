@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.counted import SourceFacts
 from hf_compress_bpe.counting.cutting import Blocks
 from hf_compress_bpe.counting.held_out import HeldOut
 from hf_compress_bpe.counting.holders import hashes_of, parts_of
@@ -28,9 +28,9 @@ class Withheld:
     unseen: set[bytes] = field(default_factory=set)
 
 
-class Sifter:
+class BlockFilter:
     def __init__(
-        self, source: SourceTally, withheld: Withheld, holdout: float, sample_bytes: int
+        self, source: SourceFacts, withheld: Withheld, holdout: float, sample_bytes: int
     ) -> None:
         self._source, self._withheld, self._lock = source, withheld, threading.Lock()
         self._holdout_below = int(holdout * 2**64)

@@ -8,9 +8,9 @@ from functools import partial
 from itertools import groupby
 
 from hf_compress_bpe.comparing.summary import cell
+from hf_compress_bpe.counting.counting_pass import Counting
 from hf_compress_bpe.counting.gather import Corpus, Intake
 from hf_compress_bpe.counting.sources import Inputs
-from hf_compress_bpe.counting.tally import Counting
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, as_list, is_command_line, option, options
 from hf_compress_bpe.options import checked, takes

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from tokenizers import AddedToken, Tokenizer, decoders, models, processors
 from tokenizers.pre_tokenizers import PreTokenizer
 
+from hf_compress_bpe.counting.counting_pass import Counting
 from hf_compress_bpe.counting.splitters import Splitter, splitter_for
-from hf_compress_bpe.counting.tally import Counting
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences

@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 
 from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.source import refuse_inputs_among
+from hf_compress_bpe.counting.counting_pass import SUPERWORD_SAMPLE_BYTES, Counting, CountingPass
 from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.counting.sources import Inputs, WeightedSource
-from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting, Tally
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.options import takes
@@ -62,23 +62,23 @@ def count_into(
     part: tuple[int, int] | None = None,
 ) -> dict[str, int]:
     """`part` is the task's rank and the number of tasks, if the shard is one of a job's."""
-    tally = Tally(counting, SUPERWORD_SAMPLE_BYTES)
-    with tally.counter:
-        tally.read(sources, for_shard=True)
-        header = {"counting": counting.identity(), "corpus": tally.stats(), "part": part}
-        header["read"] = log_record(*((None, source.log) for source in tally.sources))
+    counts = CountingPass(counting, SUPERWORD_SAMPLE_BYTES)
+    with counts.counter:
+        counts.read(sources, for_shard=True)
+        header = {"counting": counting.identity(), "corpus": counts.stats(), "part": part}
+        header["read"] = log_record(*((None, source.log) for source in counts.sources))
         header["documents"] = {
-            "holders": [holder for source in tally.sources for holder in source.holders()],
-            "longest": max(source.longest_document for source in tally.sources),
-            "checked_by_sample": any(source.is_checked_by_sample for source in tally.sources),
+            "holders": [holder for source in counts.sources for holder in source.holders()],
+            "longest": max(source.longest_document for source in counts.sources),
+            "checked_by_sample": any(source.is_checked_by_sample for source in counts.sources),
         }
         with explaining_write_errors(name):
             try:
-                write_shard(file, tally.counter.totals(), tally.sample.entries(), header)
+                write_shard(file, counts.counter.totals(), counts.sample.entries(), header)
                 file.flush()
             except OSError:
                 # Closing would try to write the buffer again, and hide this error behind another.
                 with suppress(OSError):
                     file.close()
                 raise
-    return tally.stats()
+    return counts.stats()

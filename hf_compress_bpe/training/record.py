@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.corpus.log import ReadAs
-from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.counted import SourceFacts
 from hf_compress_bpe.counting.document_rule import PrivacyRecord
 from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.held_out import HeldOutSource
@@ -150,7 +150,7 @@ def corpus_record(corpus: Corpus, tokenized: Tokenized) -> CorpusRecord:
     )
 
 
-def _source_record(source: SourceTally, tokenized: Tokenized) -> SourceRecord:
+def _source_record(source: SourceFacts, tokenized: Tokenized) -> SourceRecord:
     texts = texts_of(source.sample.blocks())
     return SourceRecord(
         name=source.name,

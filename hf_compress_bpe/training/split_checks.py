@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from tokenizers import Regex, pre_tokenizers
 
-from hf_compress_bpe.counting.counted import SourceTally
+from hf_compress_bpe.counting.counted import SourceFacts
 from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter, Splitter
@@ -16,7 +16,7 @@ from hf_compress_bpe.scores.health.usage import NOTABLE_SHARE_OF_MARKS, share_of
 from hf_compress_bpe.tokenizer.splits import Split, unspell
 
 
-def is_written_with_marks(source: SourceTally) -> bool:
+def is_written_with_marks(source: SourceFacts) -> bool:
     return share_of_marks("".join(texts_of(source.sample.blocks()))) >= NOTABLE_SHARE_OF_MARKS
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.counter import HolderOf
+from hf_compress_bpe.counting.counting_pass import word_counter
 from hf_compress_bpe.counting.options import NO_PRIVACY, PrivacyOptions
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
-from hf_compress_bpe.counting.tally import word_counter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode

@@ -292,7 +292,7 @@ def test_a_shard_that_was_counted_without_the_rules_is_judged_by_its_sample(tmp_
     result = train(tmp_path / "a.parquet")
     assert result.tokenizer.to_str() == train(texts).tokenizer.to_str() and not unchecked(result)
 
-    for module in ("training.count", "counting.tally"):
+    for module in ("training.count", "counting.counting_pass"):
         monkeypatch.setattr(f"hf_compress_bpe.{module}.SUPERWORD_SAMPLE_BYTES", 100_000)
     hcb.count(texts, tmp_path / "b.parquet", **off)
     hcb.count(tmp_path / "b.parquet", tmp_path / "total.parquet", **options)

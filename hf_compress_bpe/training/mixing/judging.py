@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import Counted
+from hf_compress_bpe.counting.counting_pass import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.counting.held_out import hold_out, overlap
 from hf_compress_bpe.counting.sample import ENTRY_BYTES
-from hf_compress_bpe.counting.tally import SUPERWORD_SAMPLE_BYTES, Counting
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.scores.parity import check_aligned
 from hf_compress_bpe.training.mixing.plan import Name
@@ -52,7 +52,7 @@ def with_text_set_aside(source: Counted, counting: Counting) -> Counted:
         privacy=options,
         holder_of=lambda block: 0 if block in set_aside else sample[block].holder,
     )
-    return replace(source, word_places=list(map(source.shelf.put, words.in_chunks())))
+    return replace(source, word_places=list(map(source.store.put, words.in_chunks())))
 
 
 def read_aligned(sources: Mapping[str, Source], counting: Counting) -> dict[Name, Aligned]:

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from hf_compress_bpe.counting.counted import Counted, Shelf
+from hf_compress_bpe.counting.counted import Counted, TempStore
+from hf_compress_bpe.counting.counting_pass import count_apart
 from hf_compress_bpe.counting.gather import Corpus, Intake
 from hf_compress_bpe.counting.sources import Inputs, weighted
-from hf_compress_bpe.counting.tally import count_apart
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.training.blueprint import Blueprint
@@ -50,8 +50,8 @@ def mixed_corpus(
     judging.refuse_if_scored_on(aligned, intake.withheld.unseen)
     for text in aligned.values():
         intake.withheld.unseen.update(text.judged, text.as_read)
-    with closing(Shelf()) as shelf:
-        counted = count_apart(inputs.sources, counting, intake.withheld, shelf)
+    with closing(TempStore()) as store:
+        counted = count_apart(inputs.sources, counting, intake.withheld, store)
         judging.refuse_if_trained_on(aligned, intake.withheld.unseen)
         # By name, so that not even a rounding depends on the order of the sources.
         sources = {name: counted[name] for name in sorted(counted, key=repr)}

@@ -10,7 +10,7 @@ from typing import Any
 from hf_compress_bpe.corpus.batches import Batch
 from hf_compress_bpe.corpus.blocks import Part
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.counting.counted import Counted, Shelf, SourceTally
+from hf_compress_bpe.counting.counted import Counted, SourceFacts, TempStore
 from hf_compress_bpe.counting.counter import WordCounter
 from hf_compress_bpe.counting.cutting import Cutter
 from hf_compress_bpe.counting.holders import EVERYWHERE
@@ -18,7 +18,7 @@ from hf_compress_bpe.counting.options import NO_PRIVACY, PRIVACY, CountingOption
 from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample
 from hf_compress_bpe.counting.shard_checks import check_shards, refuse_counted_markers
 from hf_compress_bpe.counting.shards import read_shard
-from hf_compress_bpe.counting.sifting import Sifter, Withheld
+from hf_compress_bpe.counting.sifting import BlockFilter, Withheld
 from hf_compress_bpe.counting.sources import Content, Shards, WeightedSource, WordCounts
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
@@ -77,7 +77,7 @@ def word_counter(
     )
 
 
-class Tally:
+class CountingPass:
     """Use `counter` as a context manager around `read` and its `totals`."""
 
     def __init__(
@@ -89,7 +89,7 @@ class Tally:
             counting.splitter, counting.resources, damp=options.damp, privacy=options
         )
         self.sample = Sample(sample_bytes, by_weight=options.sample_by_weight)
-        self.sources: list[SourceTally] = []
+        self.sources: list[SourceFacts] = []
 
     def read(self, sources: Sequence[WeightedSource], *, for_shard: bool = False) -> None:
         with _reading(sources, self._counting, for_shard=for_shard) as advance:
@@ -97,10 +97,10 @@ class Tally:
                 self.read_source(source, advance)
 
     def read_source(self, source: WeightedSource, advance: Advance) -> None:
-        self.sources.append(SourceTally(source.name, source.weight))
+        self.sources.append(SourceFacts(source.name, source.weight))
         sample_bytes = max(self.sample.max_bytes, self.sources[-1].sample.max_bytes)
         holdout = self._counting.options.holdout
-        self._sifter = Sifter(self.sources[-1], self._withheld, holdout, sample_bytes)
+        self._filter = BlockFilter(self.sources[-1], self._withheld, holdout, sample_bytes)
         if isinstance(source.content, Source):
             self._read_text(source.content, source.multiplier, advance)
         elif isinstance(source.content, Shards):
@@ -115,7 +115,7 @@ class Tally:
 
     def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
         """Sample the block. Returns False if it is held out."""
-        if not self._sifter.keeps(block):
+        if not self._filter.keeps(block):
             return False
         self.sample.offer(block, times * weight, document, weight)
         self.sources[-1].sample.offer(block, times, document)
@@ -131,12 +131,12 @@ class Tally:
 
         def count(batches: Iterable[Batch]) -> None:
             for job in self._counting.cutter.jobs(map(reported, batches)):
-                self.counter.add_made(partial(self._sifter.kept, job), weight)
+                self.counter.add_made(partial(self._filter.kept, job), weight)
 
         source.feed(count, self.counter.workers, self._counting.resources.files_at_once)
         self.counter.wait()
         fits = fits_own = True
-        for block, times, document in self._sifter.shortlist.entries():
+        for block, times, document in self._filter.shortlist.entries():
             fits = fits and self.sample.offer(block, times * weight, document, weight)
             fits_own = fits_own and self.sources[-1].sample.offer(block, times, document)
         self.sources[-1].stats.update(vars(source.stats))
@@ -210,30 +210,30 @@ class Tally:
         for block, times, document, _ in counted.sample():
             if not self.sample.offer(block, times * weight, document, weight):
                 break
-        self.sources[-1] = replace(counted.tally, weight=self.sources[-1].weight)
+        self.sources[-1] = replace(counted.facts, weight=self.sources[-1].weight)
 
 
 def count_apart(
-    sources: Sequence[WeightedSource], counting: Counting, withheld: Withheld, shelf: Shelf
+    sources: Sequence[WeightedSource], counting: Counting, withheld: Withheld, store: TempStore
 ) -> dict[str | None, Counted]:
     """Read each source by itself, so that only one at a time takes memory."""
     counted = {}
     with _reading(sources, counting) as advance:
         for source in sources:
-            tally, symbols = Tally(counting, SUPERWORD_SAMPLE_BYTES, withheld), 0
+            counts, symbols = CountingPass(counting, SUPERWORD_SAMPLE_BYTES, withheld), 0
             word_places: list[int] = []
-            with tally.counter:
-                tally.read_source(source._replace(multiplier=1, unit=1), advance)
-                for words in tally.counter.totals():
-                    word_places += map(shelf.put, words.in_chunks())
+            with counts.counter:
+                counts.read_source(source._replace(multiplier=1, unit=1), advance)
+                for words in counts.counter.totals():
+                    word_places += map(store.put, words.in_chunks())
                     symbols += len(words.content) + len(words.counts)
-            sample = tally.sample.entries()
+            sample = counts.sample.entries()
             starts = range(0, len(sample), _ENTRIES_PER_PLACE)
             counted[source.name] = Counted(
-                tally.sources[0],
-                shelf,
+                counts.sources[0],
+                store,
                 word_places,
-                [shelf.put(sample[at : at + _ENTRIES_PER_PLACE]) for at in starts],
+                [store.put(sample[at : at + _ENTRIES_PER_PLACE]) for at in starts],
                 symbols,
                 sum(len(entry.block) for entry in sample),
                 source.is_word_counts,
