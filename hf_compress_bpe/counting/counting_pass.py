@@ -1,25 +1,28 @@
 """One pass over the sources: counting their words and keeping samples of their blocks."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.corpus.batches import Batch
 from hf_compress_bpe.corpus.blocks import Part
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import Counted, SourceFacts, TempStore
 from hf_compress_bpe.counting.counter import WordCounter
-from hf_compress_bpe.counting.cutting import Cutter
-from hf_compress_bpe.counting.holders import EVERYWHERE
+from hf_compress_bpe.counting.cutting import Blocks, Cutter
+from hf_compress_bpe.counting.held_out import Withheld
+from hf_compress_bpe.counting.holders import EVERYWHERE, hashes_of, parts_of
 from hf_compress_bpe.counting.options import NO_PRIVACY, PRIVACY, CountingOptions, PrivacyOptions
-from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample
-from hf_compress_bpe.counting.shard_checks import check_shards, refuse_counted_markers
-from hf_compress_bpe.counting.shards import read_shard
-from hf_compress_bpe.counting.sifting import BlockFilter, Withheld
-from hf_compress_bpe.counting.sources import Content, Shards, WeightedSource, WordCounts
+from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample, Shortlist
+from hf_compress_bpe.counting.shards import Shards, check_shards, read_shard, refuse_counted_markers
+from hf_compress_bpe.counting.sources import Content, WeightedSource, WordCounts
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.errors import UsageError, option
@@ -29,6 +32,7 @@ from hf_compress_bpe.progress import Advance, progress
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 _ENTRIES_PER_PLACE = 256
 _STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
+_HOLDOUT_SEED = 1
 
 
 @dataclass(frozen=True)
@@ -268,3 +272,50 @@ def _expected_bytes(content: Content) -> int | None:
     if isinstance(content, Shards):
         return sum(header["corpus"]["bytes"] for header in content.headers.values())
     return content.size_hint if isinstance(content, Source) else None
+
+
+class BlockFilter:
+    def __init__(
+        self, source: SourceFacts, withheld: Withheld, holdout: float, sample_bytes: int
+    ) -> None:
+        self._source, self._withheld, self._lock = source, withheld, threading.Lock()
+        self._holdout_below = int(holdout * 2**64)
+        self._unseen = np.sort(hashes_of(list(withheld.unseen)))
+        self.shortlist = Shortlist(sample_bytes)
+
+    def keeps(self, block: bytes) -> bool:
+        """For one block, in one thread. The caller samples it."""
+        if self._holdout_below and self._is_held_out(block):
+            self._hold_out(block)
+            return False
+        self._withheld.unseen.discard(block)
+        return True
+
+    def kept(self, cut: Callable[[], Blocks]) -> Words:
+        """The blocks of a batch that are to be counted."""
+        words, texts, hashes, longest = cut()
+        if self._holdout_below:
+            is_held = np.fromiter(map(self._is_held_out, texts), np.bool_, len(texts))
+            with self._lock:
+                for block in compress(texts, is_held):
+                    self._hold_out(bytes(block))
+            words, hashes = words.take(np.flatnonzero(~is_held)), hashes[~is_held]
+            texts = list(compress(texts, ~is_held))
+        if self._unseen.size:
+            nearest = self._unseen.take(np.searchsorted(self._unseen, hashes), mode="clip")
+            seen = words.take(np.flatnonzero(nearest == hashes)).to_list()
+            with self._lock:
+                self._withheld.unseen.difference_update(seen)
+        self.shortlist.add(words, texts)
+        holders = words.holders.ravel() | parts_of(hashes)
+        with self._lock:
+            self._source.add_holders(holders)
+            self._source.longest_document = max(self._source.longest_document, longest)
+        return words._replace(holders=holders.reshape(-1, 1))
+
+    def _is_held_out(self, block: bytes | memoryview) -> bool:
+        return xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below
+
+    def _hold_out(self, block: bytes) -> None:
+        self._withheld.held_out.offer(block, self._source.name)
+        self._withheld.held_out_bytes += len(block)

@@ -8,16 +8,15 @@ from typing import Any
 from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import SourceFacts
+from hf_compress_bpe.counting.counter import Selection, keep_commonest
 from hf_compress_bpe.counting.counting_pass import (
     SUPERWORD_SAMPLE_BYTES,
     Counting,
     CountingPass,
 )
 from hf_compress_bpe.counting.document_rule import DocumentRule, privacy_record
-from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP, HeldOut, HeldOutSource
+from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP, HeldOut, HeldOutSource, Withheld
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
-from hf_compress_bpe.counting.selection import Selection, keep_commonest
-from hf_compress_bpe.counting.sifting import Withheld
 from hf_compress_bpe.counting.sources import Inputs, WeightedSource
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly

@@ -7,6 +7,7 @@ block fall on one side. `is_held_out` decides while the text is read, and `hold_
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Sized
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_64_intdigest
@@ -91,3 +92,13 @@ class HeldOut:
             blocks = dict.fromkeys([*pooled[self._numbers.get(name, -1)], *own])
             sources.append(HeldOutSource(name, list(map(bytes.decode, blocks))))
         return sources if sources[1:] else []
+
+
+@dataclass
+class Withheld:
+    """What reading finds out about the text to score on."""
+
+    held_out: HeldOut = field(default_factory=HeldOut)
+    held_out_bytes: int = 0
+    # Blocks of the text to score on. Each is removed when the training text has it too.
+    unseen: set[bytes] = field(default_factory=set)

@@ -1,7 +1,6 @@
 """Sorting a run's data into weighted sources of text, word counts or shards."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
@@ -11,7 +10,7 @@ from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_sour
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.counted import Counted
 from hf_compress_bpe.counting.options import CountingOptions
-from hf_compress_bpe.counting.shards import shard_header
+from hf_compress_bpe.counting.shards import Shards, shard_header
 from hf_compress_bpe.errors import UsageError, is_command_line
 from hf_compress_bpe.options import checked
 from hf_compress_bpe.tokenizer.folder import CHECKPOINT_FILE, tokenizer_file_names
@@ -27,12 +26,6 @@ _BY_NAME = {
     "share": ("a share", "fractions"),
     "parity": ("aligned text", "their aligned text"),
 }
-
-
-class Shards(NamedTuple):
-    headers: dict[Path, dict[str, Any]]
-    # What their folders also hold, as in a `ReadLog`.
-    passed_over: Counter[str]
 
 
 WordCounts = dict[bytes, int]

@@ -1,4 +1,4 @@
-"""An exact hash table of word counts that grows up to a size and then hands its words over."""
+"""Hash tables of words: exact counts that are handed over at a size, and a fixed list."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from hf_compress_bpe.arrays import PADDING, mapped_zeros
 from hf_compress_bpe.counting.holders import add_holders
 from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
-from hf_compress_bpe.jit import int64, kernel, prefetch, step
+from hf_compress_bpe.jit import inlined, int64, kernel, prefetch, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
 _SLOT = np.dtype(
@@ -24,6 +24,7 @@ _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
 _GROUP_SIZE = 64
 _NO_NUMBERS, _NO_MARKS = np.empty(0, np.uint32), np.empty(0, np.bool_)
+ABSENT = -1
 
 
 class _Arrays(NamedTuple):
@@ -232,3 +233,47 @@ def _read_counts(slots: np.ndarray, counts: np.ndarray) -> None:
     for place in range(len(slots)):
         if slots[place].length:
             counts[slots[place].index] = slots[place].count
+
+
+class Lexicon:
+    def __init__(self, values: dict[bytes, int]) -> None:
+        self._entries = Words.of(values)
+        self._slots = np.full(4 << len(values).bit_length(), ABSENT, np.int32)
+        _fill(self._entries, self._slots)
+
+    def find(self, words: Words) -> np.ndarray:
+        """The value of each word, or ABSENT."""
+        values = np.empty(len(words.counts), np.int32)
+        _find(self._entries, self._slots, words, values)
+        return values
+
+
+@inlined
+def _slot_of(entries: Words, slots: np.ndarray, words: Words, word: int) -> int:
+    """Where the word is, or else the free slot where it would go."""
+    start = words.bounds[word]
+    length, mask = words.bounds[word + 1] - start, len(slots) - 1
+    slot = int64(hash_word(words.data, start, length) & np.uint64(mask))
+    while slots[slot] != ABSENT:
+        other = entries.bounds[slots[slot]]
+        if entries.bounds[slots[slot] + 1] - other == length:
+            same = 0
+            while same < length and entries.data[other + same] == words.data[start + same]:
+                same += 1
+            if same == length:
+                break
+        slot = (slot + 1) & mask
+    return slot
+
+
+@kernel
+def _fill(entries: Words, slots: np.ndarray) -> None:
+    for entry in range(len(entries.counts)):
+        slots[_slot_of(entries, slots, entries, entry)] = entry
+
+
+@kernel
+def _find(entries: Words, slots: np.ndarray, words: Words, values: np.ndarray) -> None:
+    for word in range(len(values)):
+        entry = slots[_slot_of(entries, slots, words, word)]
+        values[word] = ABSENT if entry == ABSENT else entries.counts[entry]

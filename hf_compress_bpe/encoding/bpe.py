@@ -10,7 +10,6 @@ import numpy as np
 from tokenizers import Tokenizer, pre_tokenizers
 
 from hf_compress_bpe.arrays import bounds_of
-from hf_compress_bpe.counting.lexicon import ABSENT, Lexicon
 from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import (
     ScannerSplitter,
@@ -18,6 +17,7 @@ from hf_compress_bpe.counting.splitters import (
     pre_tokenizer_steps,
     splitter_for,
 )
+from hf_compress_bpe.counting.table import ABSENT, Lexicon
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.encoding.cache import WordCache, merges_before_phrases, words_of
 from hf_compress_bpe.errors import UsageError

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from hf_compress_bpe.counting.counter import keep_commonest
 from hf_compress_bpe.counting.gather import Corpus
-from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.splitters import Buffers, ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary

@@ -6,9 +6,8 @@ import pytest
 from xxhash import xxh3_128_intdigest
 
 from hf_compress_bpe.counting import counter as counter_module
-from hf_compress_bpe.counting.counter import WordCounter
+from hf_compress_bpe.counting.counter import WordCounter, keep_commonest
 from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.counting.selection import keep_commonest
 from hf_compress_bpe.counting.spill import Spill
 from hf_compress_bpe.counting.splitters import PipelineSplitter, ScannerSplitter
 from hf_compress_bpe.counting.words import Words

@@ -12,8 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.corpus.batches import Batch, batched
 from hf_compress_bpe.counting import cutting, holders
-from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.counting.shortlist import Shortlist
+from hf_compress_bpe.counting.sample import Sample, Shortlist
 from hf_compress_bpe.counting.splitters import PipelineSplitter, ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, GPT2
