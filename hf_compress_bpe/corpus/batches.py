@@ -32,15 +32,8 @@ class Batch(NamedTuple):
     is_open: bool = False
 
     @classmethod
-    def divided(cls, content: Any, bounds: Any, later_turns: Sequence[int] = ()) -> "Batch":
-        # `pyarrow.array` would copy the text, and import pandas, which takes half a second.
-        buffers = [None, pyarrow.py_buffer(np.array(bounds, np.int64)), pyarrow.py_buffer(content)]
-        texts = pyarrow.Array.from_buffers(pyarrow.large_binary(), len(bounds) - 1, buffers)
-        return cls(texts, later_turns)
-
-    @classmethod
     def of(cls, text: bytes, *, is_open: bool = False) -> "Batch":
-        return cls(cls.divided(text, [0, len(text)]).texts, is_open=is_open)
+        return cls(byte_strings(text, [0, len(text)]), is_open=is_open)
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -77,6 +70,12 @@ class Batch(NamedTuple):
         return [(text, not self.is_open) for text in texts]
 
 
+def byte_strings(content: Any, bounds: Any) -> pyarrow.LargeBinaryArray:
+    """`pyarrow.array` would copy the content, and import pandas, which takes half a second."""
+    buffers = [None, pyarrow.py_buffer(np.asarray(bounds, np.int64)), pyarrow.py_buffer(content)]
+    return pyarrow.Array.from_buffers(pyarrow.large_binary(), len(bounds) - 1, buffers)
+
+
 def batched(rows: Iterable[list[bytes]]) -> Iterator[Batch]:
     """Each row is a list of its texts."""
     texts: list[bytes] = []
@@ -97,7 +96,7 @@ def batched(rows: Iterable[list[bytes]]) -> Iterator[Batch]:
 
 def _joined(texts: list[bytes], later_turns: list[int]) -> Batch:
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    return Batch.divided(b"".join(texts), bounds_of(lengths), later_turns)
+    return Batch(byte_strings(b"".join(texts), bounds_of(lengths)), later_turns)
 
 
 def strings_in(column: pyarrow.Array) -> Batch | None:
@@ -108,5 +107,5 @@ def strings_in(column: pyarrow.Array) -> Batch | None:
     column = column.drop_null() if column.null_count else column
     _, offsets, content = column.buffers()
     bounds = np.frombuffer(offsets, offset_type)[column.offset :][: len(column) + 1]
-    batch = Batch.divided(content or b"", bounds[np.diff(bounds, prepend=-1) != 0])
+    batch = Batch(byte_strings(content or b"", bounds[np.diff(bounds, prepend=-1) != 0]))
     return batch if batch.is_utf8 else None

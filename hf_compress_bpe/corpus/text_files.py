@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from hf_compress_bpe.corpus.batches import BATCH_BYTES, Batch
+from hf_compress_bpe.corpus.batches import BATCH_BYTES, Batch, byte_strings
 from hf_compress_bpe.corpus.reading import Reading, remedies
 from hf_compress_bpe.corpus.streams import Content, whole_lines
 
@@ -30,7 +30,7 @@ def read_text(content: Content, reading: Reading) -> Iterator[Batch]:
             bounds.pop(0)
             yield Batch.of(text[: bounds[0]])
         if len(bounds) > 1:
-            yield Batch.divided(text, bounds)
+            yield Batch(byte_strings(text, bounds))
         if is_begun := bounds[-1] < len(text):
             yield Batch.of(text[bounds[-1] :], is_open=True)
     if not text:

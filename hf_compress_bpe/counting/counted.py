@@ -23,28 +23,28 @@ _MANY_DOCUMENTS = 16
 
 @dataclass
 class SourceFacts:
+    """What reading a source found out about it."""
+
     name: str | None
     weight: float
     stats: Counter[str] = field(default_factory=Counter)
     sample: Sample = field(default_factory=lambda: Sample(_SOURCE_SAMPLE_BYTES))
     log: ReadLog = field(default_factory=ReadLog)
     # Its first documents, as one row of holders.
-    first_documents: np.ndarray = field(
-        default_factory=lambda: np.zeros((1, _MANY_DOCUMENTS), np.uint64)
-    )
+    first_few: np.ndarray = field(default_factory=lambda: np.zeros((1, _MANY_DOCUMENTS), np.uint64))
     longest_document: int = 0
     # Whether it has shards in which only the sample tells of documents and secrets.
     is_checked_by_sample: bool = False
 
     @property
     def has_few_documents(self) -> bool:
-        return not self.first_documents[0, -1]
+        return not self.first_few[0, -1]
 
     def holders(self) -> list[int]:
-        return sorted(filter(None, self.first_documents[0].tolist()))
+        return sorted(filter(None, self.first_few[0].tolist()))
 
     def add_holders(self, holders: np.ndarray | list[int]) -> None:
-        add_to_row(self.first_documents, np.asarray(holders, np.uint64))
+        add_to_row(self.first_few, np.asarray(holders, np.uint64))
 
 
 class TempStore:

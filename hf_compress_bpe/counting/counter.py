@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.corpus.batches import BATCH_BYTES, BATCH_ROWS
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.spill import Spill
 from hf_compress_bpe.counting.splitters import Splitter
@@ -15,8 +16,6 @@ from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.memory import release_free_memory
 
-_BATCH_BYTES = 1 << 20
-_BATCH_BLOCKS = 1 << 14
 # Each thread has a table of its own, and some tens of megabytes for its batch.
 _MIN_BYTES_PER_THREAD = 60_000_000
 
@@ -69,7 +68,7 @@ class WordCounter:
         for block in blocks:
             batch.append(block)
             size += len(block)
-            if size >= _BATCH_BYTES or len(batch) == _BATCH_BLOCKS:
+            if size >= BATCH_BYTES or len(batch) == BATCH_ROWS:
                 self.add_made(partial(listed, batch), weight)
                 batch, size = [], 0
         if batch:

@@ -1,7 +1,7 @@
 """One pass over the sources: counting their words and keeping samples of their blocks."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,18 +9,17 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from hf_compress_bpe.corpus.batches import Batch
 from hf_compress_bpe.corpus.blocks import Part
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.counted import Counted, SourceFacts, TempStore
 from hf_compress_bpe.counting.counter import WordCounter
-from hf_compress_bpe.counting.cutting import Blocks, Cutter
-from hf_compress_bpe.counting.held_out import Withheld
+from hf_compress_bpe.counting.cutting import Blocks, Cutter, Job
+from hf_compress_bpe.counting.held_out import Withheld, is_held_out
 from hf_compress_bpe.counting.holders import EVERYWHERE, hashes_of, parts_of
 from hf_compress_bpe.counting.options import NO_PRIVACY, PRIVACY, CountingOptions, PrivacyOptions
-from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample, Shortlist
+from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample, Shortlist, words_of
 from hf_compress_bpe.counting.shards import Shards, check_shards, read_shard, refuse_counted_markers
 from hf_compress_bpe.counting.sources import Content, WeightedSource, WordCounts
 from hf_compress_bpe.counting.splitters import Splitter
@@ -32,7 +31,6 @@ from hf_compress_bpe.progress import Advance, progress
 SUPERWORD_SAMPLE_BYTES = 32_000_000
 _ENTRIES_PER_PLACE = 256
 _STATS = ("documents", "bytes", "empty_rows", "skipped", "replaced")
-_HOLDOUT_SEED = 1
 
 
 @dataclass(frozen=True)
@@ -113,17 +111,13 @@ class CountingPass:
             self._read_counted(source.content, source.multiplier)
         else:
             self._read_word_counts(source.content, source.multiplier, advance)
+        weight, fits, fits_own = source.multiplier, True, True
+        for block, times, document in self._filter.shortlist.entries():
+            fits = fits and self.sample.offer(block, times * weight, document, weight)
+            fits_own = fits_own and self.sources[-1].sample.offer(block, times, document)
 
     def stats(self) -> dict[str, int]:
         return {stat: sum(source.stats[stat] for source in self.sources) for stat in _STATS}
-
-    def _keep(self, block: bytes, document: int, weight: int, times: int = 1) -> bool:
-        """Sample the block. Returns False if it is held out."""
-        if not self._filter.keeps(block):
-            return False
-        self.sample.offer(block, times * weight, document, weight)
-        self.sources[-1].sample.offer(block, times, document)
-        return True
 
     def _read_text(self, source: Source, weight: int, advance: Advance) -> None:
         lock = threading.Lock()
@@ -133,28 +127,24 @@ class CountingPass:
                 advance(batch.size)
             return batch
 
+        def kept(job: Job) -> Words:
+            return self._filter.kept(job())
+
         def count(batches: Iterable[Batch]) -> None:
             for job in self._counting.cutter.jobs(map(reported, batches)):
-                self.counter.add_made(partial(self._filter.kept, job), weight)
+                self.counter.add_made(partial(kept, job), weight)
 
         source.feed(count, self.counter.workers, self._counting.resources.files_at_once)
         self.counter.wait()
-        fits = fits_own = True
-        for block, times, document in self._filter.shortlist.entries():
-            fits = fits and self.sample.offer(block, times * weight, document, weight)
-            fits_own = fits_own and self.sources[-1].sample.offer(block, times, document)
         self.sources[-1].stats.update(vars(source.stats))
         self.sources[-1].log = source.log
 
     def _read_word_counts(self, counts: WordCounts, weight: int, advance: Advance) -> None:
-        cut = self._counting.cutter.cut(Words.of(counts))
-        blocks = (
-            (block, count * weight)
-            for block, count in zip(cut.to_list(), cut.counts.tolist(), strict=True)
-            if self._keep(block, EVERYWHERE, weight, count)
-        )
-        self.counter.add_weighted_blocks(blocks, lambda _: EVERYWHERE)
-        self.sources[-1].add_holders([EVERYWHERE])
+        everywhere = np.full((len(counts), 1), EVERYWHERE, np.uint64)
+        for words in Words.of(counts)._replace(holders=everywhere).in_chunks():
+            kept = self._filter.kept(Blocks.of(self._counting.cutter.cut(words)))
+            blocks = zip(kept.to_list(), (kept.counts * weight).tolist(), strict=True)
+            self.counter.add_weighted_blocks(blocks, lambda _: EVERYWHERE)
         size = sum(len(word) * count for word, count in counts.items())
         self.sources[-1].stats.update(documents=sum(counts.values()), bytes=size)
         self.sources[-1].log.add("word counts", size)
@@ -168,12 +158,12 @@ class CountingPass:
             lacks = {name for name in vars(PRIVACY) if counted.get(name, 0) < wanted[name]}
             sample = read_shard(path, partial(self._add_shard_words, counted, lacks, weight))
             refuse_counted_markers(path, header, wanted, (entry.block for entry in sample))
-            for block, times, document, _ in sample:
-                self._keep(block, document, weight, times)
+            for blocks in words_of(sample).in_chunks():
+                self._filter.kept(Blocks.of(blocks))
             if lacks:
                 self._check_by_sample(sample, weight, recount="skip_secrets" in lacks)
-            documents = header.get("documents") or {"holders": [*_holders_in(sample).values()]}
-            source.add_holders(documents["holders"])
+            documents = header.get("documents") or {}
+            source.add_holders(documents.get("holders", []))
             source.longest_document = max(source.longest_document, documents.get("longest", 0))
             source.is_checked_by_sample |= documents.get("checked_by_sample", False)
             source.stats.update(header["corpus"])
@@ -189,13 +179,14 @@ class CountingPass:
         if "min_documents" in lacks:
             words = words._replace(holders=NO_HOLDERS)
         if counted["split"] != self._counting.identity()["split"]:
-            words = _split_again(words, self._counting.splitter)
+            words = words.divided(self._counting.splitter.pieces(words.to_list()).bounds)
         self.counter.add(words, weight)
 
     def _check_by_sample(self, sample: list[Entry], weight: int, *, recount: bool) -> None:
         """For a shard that was counted without the rules. A word outside it has no holder."""
         blocks = [(entry.block, entry.weight * weight * recount) for entry in sample]
-        self.counter.add_weighted_blocks(blocks, _holders_in(sample).__getitem__)
+        holders = {entry.block: entry.holder for entry in sample}
+        self.counter.add_weighted_blocks(blocks, holders.__getitem__)
         if recount:
             counting = self._counting
             resources, damp = counting.resources, counting.options.damp
@@ -224,17 +215,17 @@ def count_apart(
     counted = {}
     with _reading(sources, counting) as advance:
         for source in sources:
-            counts, symbols = CountingPass(counting, SUPERWORD_SAMPLE_BYTES, withheld), 0
+            reader, symbols = CountingPass(counting, SUPERWORD_SAMPLE_BYTES, withheld), 0
             word_places: list[int] = []
-            with counts.counter:
-                counts.read_source(source._replace(multiplier=1, unit=1), advance)
-                for words in counts.counter.totals():
+            with reader.counter:
+                reader.read_source(source._replace(multiplier=1, unit=1), advance)
+                for words in reader.counter.totals():
                     word_places += map(store.put, words.in_chunks())
                     symbols += len(words.content) + len(words.counts)
-            sample = counts.sample.entries()
+            sample = reader.sample.entries()
             starts = range(0, len(sample), _ENTRIES_PER_PLACE)
             counted[source.name] = Counted(
-                counts.sources[0],
+                reader.sources[0],
                 store,
                 word_places,
                 [store.put(sample[at : at + _ENTRIES_PER_PLACE]) for at in starts],
@@ -260,14 +251,6 @@ def _reading(
     return progress("Counting", total, "B", show=show)
 
 
-def _holders_in(sample: Iterable[Entry]) -> dict[bytes, int]:
-    return {entry.block: entry.holder for entry in sample}
-
-
-def _split_again(words: Words, splitter: Splitter) -> Words:
-    return words.divided(splitter.pieces(words.to_list()).bounds)
-
-
 def _expected_bytes(content: Content) -> int | None:
     if isinstance(content, Shards):
         return sum(header["corpus"]["bytes"] for header in content.headers.values())
@@ -275,30 +258,25 @@ def _expected_bytes(content: Content) -> int | None:
 
 
 class BlockFilter:
+    """Sets a source's blocks aside to score on, and shortlists the rest. Any thread may use it."""
+
     def __init__(
         self, source: SourceFacts, withheld: Withheld, holdout: float, sample_bytes: int
     ) -> None:
-        self._source, self._withheld, self._lock = source, withheld, threading.Lock()
-        self._holdout_below = int(holdout * 2**64)
+        self._source, self._withheld, self._holdout = source, withheld, holdout
         self._unseen = np.sort(hashes_of(list(withheld.unseen)))
+        self._lock = threading.Lock()
         self.shortlist = Shortlist(sample_bytes)
 
-    def keeps(self, block: bytes) -> bool:
-        """For one block, in one thread. The caller samples it."""
-        if self._holdout_below and self._is_held_out(block):
-            self._hold_out(block)
-            return False
-        self._withheld.unseen.discard(block)
-        return True
-
-    def kept(self, cut: Callable[[], Blocks]) -> Words:
-        """The blocks of a batch that are to be counted."""
-        words, texts, hashes, longest = cut()
-        if self._holdout_below:
-            is_held = np.fromiter(map(self._is_held_out, texts), np.bool_, len(texts))
+    def kept(self, blocks: Blocks) -> Words:
+        """Those that are to be counted, each with its holder."""
+        words, texts, hashes, longest = blocks
+        if self._holdout:
+            is_held = np.array([is_held_out(text, self._holdout) for text in texts], np.bool_)
             with self._lock:
-                for block in compress(texts, is_held):
-                    self._hold_out(bytes(block))
+                for text in compress(texts, is_held):
+                    self._withheld.held_out.offer(bytes(text), self._source.name)
+                    self._withheld.held_out_bytes += len(text)
             words, hashes = words.take(np.flatnonzero(~is_held)), hashes[~is_held]
             texts = list(compress(texts, ~is_held))
         if self._unseen.size:
@@ -312,10 +290,3 @@ class BlockFilter:
             self._source.add_holders(holders)
             self._source.longest_document = max(self._source.longest_document, longest)
         return words._replace(holders=holders.reshape(-1, 1))
-
-    def _is_held_out(self, block: bytes | memoryview) -> bool:
-        return xxh3_64_intdigest(block, _HOLDOUT_SEED) < self._holdout_below
-
-    def _hold_out(self, block: bytes) -> None:
-        self._withheld.held_out.offer(block, self._source.name)
-        self._withheld.held_out_bytes += len(block)

@@ -31,11 +31,14 @@ class Blocks(NamedTuple):
         return cls(words, texts, holders.hashes_of(texts), longest)
 
 
+Job = Callable[[], Blocks]
+
+
 class Cutter:
     def __init__(self, splitter: Splitter, markers: Sequence[str]) -> None:
         self._splitter, self._markers = splitter, Markers(markers)
 
-    def jobs(self, batches: Iterable[Batch]) -> Iterator[Callable[[], Blocks]]:
+    def jobs(self, batches: Iterable[Batch]) -> Iterator[Job]:
         """Any thread may call these, in any order. Small batches share one."""
         batches = iter(batches)
         held: list[Batch] = []

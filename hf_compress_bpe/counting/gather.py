@@ -15,14 +15,18 @@ from hf_compress_bpe.counting.counting_pass import (
     CountingPass,
 )
 from hf_compress_bpe.counting.document_rule import DocumentRule, privacy_record
-from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP, HeldOut, HeldOutSource, Withheld
+from hf_compress_bpe.counting.held_out import (
+    MAX_HELD_OUT_SHARE,
+    HeldOut,
+    HeldOutSource,
+    Withheld,
+    overlap,
+)
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
-from hf_compress_bpe.counting.sources import Inputs, WeightedSource
+from hf_compress_bpe.counting.sources import WEIGHT_STEPS, Inputs, WeightedSource
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.jit import announce_compiling, interruptibly
 
-# A validation stream that comes out of the training text takes at most this share of it.
-_MAX_VALIDATION_SHARE = 0.2
 _MAX_WEIGHTED_BYTES = 2.0**62
 # Weights in a sample drawn by weight are rounded to this many steps.
 _SAMPLE_STEPS = 16
@@ -80,27 +84,24 @@ class Intake:
         unit, validation = sources[0].unit, self._validation
         is_weighted = len({source.multiplier for source in sources}) > 1
         keep_sample |= counting.needs_sample
-        counts = CountingPass(
-            self._counting, SUPERWORD_SAMPLE_BYTES if keep_sample else 0, self.withheld
-        )
-        with counts.counter:
-            counts.read(sources)
-            if (
-                sum(s.stats["bytes"] * s.weight for s in counts.sources)
-                > _MAX_WEIGHTED_BYTES / 1000
-            ):
+        sample_bytes = SUPERWORD_SAMPLE_BYTES if keep_sample else 0
+        reader = CountingPass(counting, sample_bytes, self.withheld)
+        with reader.counter:
+            reader.read(sources)
+            weighted_bytes = sum(each.stats["bytes"] * each.weight for each in reader.sources)
+            if weighted_bytes * WEIGHT_STEPS > _MAX_WEIGHTED_BYTES:
                 raise UsageError("The weighted counts are too large to add up. Scale them down.")
-            sample = counts.sample.entries()
+            sample = reader.sample.entries()
             if counting.validation_bytes and not validation:
-                text_bytes = counts.stats()["bytes"]
+                text_bytes = reader.stats()["bytes"]
                 validation = _validation_blocks(
-                    counts.sample, counting.validation_bytes, text_bytes
+                    reader.sample, counting.validation_bytes, text_bytes
                 )
-                counts.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
+                reader.counter.add_weighted_blocks((block, -weight) for block, weight in validation)
                 taken = {block for block, _ in validation}
                 sample = [entry for entry in sample if entry.block not in taken]
             room = counting.resources.max_symbols
-            selection = interruptibly(keep_commonest, counts.counter.totals(), room)
+            selection = interruptibly(keep_commonest, reader.counter.totals(), room)
 
         if not len(selection.words.counts):
             raise UsageError(
@@ -110,9 +111,9 @@ class Intake:
         single = {source.multiplier: source.multiplier for source in sources}
         if by_weight := options.sample_by_weight and is_weighted and keep_sample:
             # The more of a source is in the sample, the less each of its blocks must stand for.
-            scale = _SAMPLE_STEPS * counts.sample.share_of(unit)
-            single = {each: round(scale * each / counts.sample.share_of(each)) for each in single}
-        rule = DocumentRule.of(options.holders, counts.sources)
+            scale = _SAMPLE_STEPS * reader.sample.share_of(unit)
+            single = {each: round(scale * each / reader.sample.share_of(each)) for each in single}
+        rule = DocumentRule.of(options.holders, reader.sources)
         return Corpus(
             selection._replace(words=rule.applied_to(selection.words)),
             unit,
@@ -123,8 +124,8 @@ class Intake:
             rule,
             [block for block, _ in validation],
             *self._held_out(),
-            self._stats(counts) | {"privacy": privacy_record(rule, options, counts.sources)},
-            counts.sources,
+            self._stats(reader) | {"privacy": privacy_record(rule, options, reader.sources)},
+            reader.sources,
         )
 
     def _held_out(self) -> tuple[list[str], list[HeldOutSource]]:
@@ -138,14 +139,14 @@ class Intake:
             warnings.warn(message, TokenizerWarning, stacklevel=3)
         return texts_of(drawn.blocks()), drawn.by_source(source.name for source in inputs.sources)
 
-    def _stats(self, counts: CountingPass) -> dict[str, Any]:
+    def _stats(self, reader: CountingPass) -> dict[str, Any]:
         _, eval_sources, stream, aligned = self._inputs
-        logs = [(source.name, source.log) for source in counts.sources]
+        logs = [(source.name, source.log) for source in reader.sources]
         logs += [(_eval_label(name), source.log) for name, source in eval_sources.items()]
         logs += [("validation_data", stream.log)] if stream else []
         logs += [(f"parity {name}", source.log) for name, source in aligned.items()]
         held_out_bytes = self.withheld.held_out_bytes
-        stats = {**counts.stats(), "held_out_bytes": held_out_bytes, **log_record(*logs)}
+        stats = {**reader.stats(), "held_out_bytes": held_out_bytes, **log_record(*logs)}
         seen = _share_trained_on(self._given.blocks(), self.withheld.unseen)
         return stats | ({"held_out_seen_share": seen} if seen else {})
 
@@ -166,9 +167,8 @@ def _eval_label(name: str | None) -> str:
 
 def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> float:
     """0 if it is too little to warn of."""
-    seen = sum(len(block) for block, _ in held_out if block not in unseen)
-    share = seen / max(sum(len(block) for block, _ in held_out), 1)
-    if share < NOTABLE_OVERLAP:
+    blocks = {block for block, _ in held_out}
+    if not (share := overlap(blocks, blocks - unseen)):
         return 0.0
     warnings.warn(
         f"{share:.0%} of {option('eval_data')} is also training text, so the held-out figures are "
@@ -202,7 +202,7 @@ def _validation_blocks(drawn: Sample, wanted_bytes: int, text_bytes: int) -> lis
             "The text is too short to hold a validation stream out of it. "
             f"Pass more text, or give the stream with {option('validation_data')}."
         )
-    first = _stream_sample(min(wanted_bytes, int(text_bytes * _MAX_VALIDATION_SHARE) + 1))
+    first = _stream_sample(min(wanted_bytes, int(text_bytes * MAX_HELD_OUT_SHARE) + 1))
     for block, weight in sample:
         first.offer(block, weight)
     return first.blocks()

@@ -27,7 +27,7 @@ _MIN_SOURCE_BYTES = 250_000
 Block = TypeVar("Block", bound=Sized)
 
 
-def is_held_out(block: bytes, share: float) -> bool:
+def is_held_out(block: bytes | memoryview, share: float) -> bool:
     return xxh3_64_intdigest(block, HOLDOUT_SEED) < int(share * 2**64)
 
 

@@ -37,7 +37,7 @@ def documents_of(
     texts: Sequence[bytes | memoryview], hashes: np.ndarray, lengths: np.ndarray
 ) -> np.ndarray:
     documents = hashes >> _SHIFT + _ONE << _SHIFT + _ONE
-    for index in np.flatnonzero(lengths > LONG_BYTES):
+    for index in np.flatnonzero(lengths > LONG_BYTES).tolist():
         documents[index] = document_of(texts[index])
     return documents
 

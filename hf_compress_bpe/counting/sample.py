@@ -80,6 +80,12 @@ class Sample:
         return min(-self._negated_keys[0] * (multiplier if self._by_weight else 1) / 2**128, 1.0)
 
 
+def words_of(sample: Sequence[Entry]) -> Words:
+    """The blocks with their weights, and their documents as holders."""
+    documents = np.array([[entry.document] for entry in sample], np.uint64)
+    return Words.of(dict(entry[:2] for entry in sample))._replace(holders=documents)
+
+
 def texts_of(blocks: Iterable[WeightedBlock]) -> list[str]:
     return [block.decode() for block, _ in blocks]
 
@@ -96,7 +102,10 @@ class _Listed(NamedTuple):
 
 
 class Shortlist:
-    """A sample of at most `max_bytes` is the same from these blocks as from all that were added."""
+    """The blocks that may reach a `Sample`, picked out by many threads and a batch at a time.
+
+    A sample of at most `max_bytes` is the same from these blocks as from all that were added.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes, self._lock = max_bytes, threading.Lock()

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_64
 
 from hf_compress_bpe.arrays import padded
+from hf_compress_bpe.corpus.batches import byte_strings
 from hf_compress_bpe.corpus.tables import SHARD_KEY
 from hf_compress_bpe.counting.holders import EVERYWHERE, PART_BITS, document_of
 from hf_compress_bpe.counting.options import PRIVACY
-from hf_compress_bpe.counting.sample import Entry
+from hf_compress_bpe.counting.sample import Entry, words_of
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
 from hf_compress_bpe.tokenizer.special_tokens import IMPLIED_TOKEN
@@ -28,6 +30,7 @@ CHECKSUM_KEY = b"hf_compress_bpe.checksum"
 
 _ROW_GROUP_BYTES = 4_000_000
 _ROW_GROUP_ROWS = 250_000
+_FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 # Under these splits and any digits, the words are so alike that one's can stand in for another's.
 _AKIN = {"gpt4", "gpt4-marks", "gpt4-joiners"}
 
@@ -63,7 +66,6 @@ def write_shard(
     sample: Sequence[Entry],
     header: Mapping[str, Any],
 ) -> None:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     encoded_header = json.dumps({"format_version": FORMAT_VERSION, **header}).encode()
@@ -74,15 +76,13 @@ def write_shard(
         if not (rows := len(words.counts)):
             return
         checksum.add(kind, words)
-        buffers = [None, pa.py_buffer(words.bounds), pa.py_buffer(words.data)]
-        text = pa.Array.from_buffers(pa.large_binary(), rows, buffers)
         # pa.array and pa.repeat would import pandas, which costs half a second and 50 MB.
         ends = np.arange(rows + 1, dtype=np.int32) * len(kind)
         kinds = pa.StringArray.from_buffers(rows, *map(pa.py_buffer, (ends, kind.encode() * rows)))
         counts = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(words.counts)])
-        steps = np.arange(rows + 1, dtype=np.int64) * (words.holders.nbytes // rows)
-        buffers = [None, pa.py_buffer(steps), pa.py_buffer(words.holders.ravel())]
-        holders = pa.Array.from_buffers(pa.large_binary(), rows, buffers)
+        text = byte_strings(words.data, words.bounds)
+        steps = np.arange(rows + 1) * (words.holders.nbytes // rows)
+        holders = byte_strings(words.holders.ravel(), steps)
         table = pa.Table.from_arrays([kinds, text, counts, holders], schema=schema)
         group_rows = _ROW_GROUP_BYTES * rows // len(words.data) + 1
         writer.write_table(table, row_group_size=min(group_rows, _ROW_GROUP_ROWS))
@@ -101,8 +101,7 @@ def write_shard(
                 words.holders[is_full] = 0
                 words.holders[is_full, 0] = EVERYWHERE
             write("word", words)
-        documents = np.array([[entry.document] for entry in sample], np.uint64)
-        write("sample", Words.of(dict(entry[:2] for entry in sample))._replace(holders=documents))
+        write("sample", words_of(sample))
         writer.add_key_value_metadata({CHECKSUM_KEY: checksum.value()})
 
 
@@ -158,7 +157,7 @@ def _row_groups(path: Path) -> Iterator[tuple[str, Words]]:
         for group in range(file.num_row_groups):
             table = file.read_row_group(group, use_threads=False)
             if len(table):
-                kind, rows = table["kind"][0].as_py(), _words_of(table, schema)
+                kind, rows = table["kind"][0].as_py(), _checked_words(table, schema)
                 checksum.add(kind, rows)
                 yield kind, rows
         if checksum.value() != metadata.get(CHECKSUM_KEY):
@@ -166,13 +165,11 @@ def _row_groups(path: Path) -> Iterator[tuple[str, Words]]:
 
 
 def _schema(version: int) -> Any:
-    import pyarrow as pa
-
     columns = [("kind", pa.string()), ("text", pa.large_binary()), ("count", pa.int64())]
     return pa.schema(columns + [("holders", pa.large_binary())] * (version >= 3))
 
 
-def _words_of(table: Any, schema: Any) -> Words:
+def _checked_words(table: Any, schema: Any) -> Words:
     # The kernels check no bounds, so they must get nothing that `Words` rules out.
     table.validate(full=True)
     if not table.schema.equals(schema) or any(column.null_count for column in table.columns):
@@ -194,15 +191,13 @@ def _bytes_of(column: Any) -> tuple[np.ndarray, np.ndarray]:
 
 @contextmanager
 def _named_if_damaged(path: Path) -> Iterator[None]:
-    from pyarrow import ArrowException
-
     try:
         yield
     except UsageError:
         raise
     except PermissionError as error:
         raise UsageError(f"Cannot read {path}: permission denied.") from error
-    except (ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except _FAULTS as error:
         cause = " ".join(str(error).split())
         raise UsageError(
             f"{path} is truncated, damaged or not Parquet ({cause}). Write or copy it again."

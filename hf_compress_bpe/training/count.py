@@ -62,23 +62,23 @@ def count_into(
     part: tuple[int, int] | None = None,
 ) -> dict[str, int]:
     """`part` is the task's rank and the number of tasks, if the shard is one of a job's."""
-    counts = CountingPass(counting, SUPERWORD_SAMPLE_BYTES)
-    with counts.counter:
-        counts.read(sources, for_shard=True)
-        header = {"counting": counting.identity(), "corpus": counts.stats(), "part": part}
-        header["read"] = log_record(*((None, source.log) for source in counts.sources))
+    reader = CountingPass(counting, SUPERWORD_SAMPLE_BYTES)
+    with reader.counter:
+        reader.read(sources, for_shard=True)
+        header = {"counting": counting.identity(), "corpus": reader.stats(), "part": part}
+        header["read"] = log_record(*((None, source.log) for source in reader.sources))
         header["documents"] = {
-            "holders": [holder for source in counts.sources for holder in source.holders()],
-            "longest": max(source.longest_document for source in counts.sources),
-            "checked_by_sample": any(source.is_checked_by_sample for source in counts.sources),
+            "holders": [holder for source in reader.sources for holder in source.holders()],
+            "longest": max(source.longest_document for source in reader.sources),
+            "checked_by_sample": any(source.is_checked_by_sample for source in reader.sources),
         }
         with explaining_write_errors(name):
             try:
-                write_shard(file, counts.counter.totals(), counts.sample.entries(), header)
+                write_shard(file, reader.counter.totals(), reader.sample.entries(), header)
                 file.flush()
             except OSError:
                 # Closing would try to write the buffer again, and hide this error behind another.
                 with suppress(OSError):
                     file.close()
                 raise
-    return counts.stats()
+    return reader.stats()

@@ -93,7 +93,9 @@ def test_a_shard_holds_the_counts_of_the_pre_tokenizer(tmp_path, real_text):
     ids=str,
 )
 def test_sharded_training_gives_the_same_folder(tmp_path, texts, counting, training):
-    options = {**counting, **training, "validation_bytes": 20_000, "candidates": 4}
+    options = {**counting, **training}
+    if options.get("objective") in ("gzip", "zstd"):
+        options |= {"validation_bytes": 20_000, "candidates": 4}
     shards = count_in_parts(texts, tmp_path / "shards", 3, **counting)
     whole = trained_files(iter(texts), tmp_path / "whole", threads=1, **options)
     assert {"tokenizer.json", "training_record.json"} < set(whole)
@@ -190,6 +192,7 @@ def test_a_truncated_shard_is_named(shard, share):
         hcb.train(shard.parent, 260, on_error="skip")
 
 
+@pytest.mark.slow
 def test_no_changed_byte_goes_unnoticed_if_it_matters(shard):
     def content():
         header, words = shard_header(shard), []
