@@ -25,6 +25,7 @@ class Header(NamedTuple):
     is_padded: bool  # a space follows each delimiter
     number: int  # of its line
     titles: int  # lines above it that are not blank
+    fits: bool  # the rows below have its shape
 
 
 def read_csv(content: Content, reading: Reading) -> Iterator[Batch]:
@@ -79,13 +80,14 @@ def _possible_headers(content: Content, reading: Reading) -> Iterator[Header]:
             widest = max(map(_filled, cells_of(titles, delimiter)), default=0)
             # Above a single column, only the first line can be told from a row.
             are_titles = is_set_apart or widest < _filled(cells) or (widest == 1 and at == 1)
-            if not above or (are_titles and rows_fit("".join(lines[at:]), delimiter, len(cells))):
+            fits = are_titles and rows_fit("".join(lines[at:]), delimiter, len(cells))
+            if fits or not above:
                 is_padded = 0 < line.count(delimiter) == line.count(delimiter + " ")
-                yield Header(cells, delimiter, is_padded, at + 1, len(above))
+                yield Header(cells, delimiter, is_padded, at + 1, len(above), fits)
 
 
 def _header_with_text(headers: list[Header], reading: Reading) -> Header:
-    wanted = reading.options.columns or [None]
+    wanted = reading.options.wanted
     for header in headers:
         if all(named_column(header.cells, name) is not None for name in wanted):
             return header
@@ -104,7 +106,9 @@ def _header_with_text(headers: list[Header], reading: Reading) -> Header:
 
 
 def _widest(headers: list[Header]) -> Header:
-    return max(headers, key=lambda header: _filled(header.cells))
+    """Rather a table's than a title that has commas."""
+    tables = [header for header in headers if header.fits and _filled(header.cells) > 1]
+    return max(tables or headers, key=lambda header: _filled(header.cells))
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -149,7 +153,8 @@ def _records(content: Content, header: Header, reading: Reading) -> Iterator[tup
                 )
         else:
             if len(header.cells) == 1 < len(cells) and any(cells) and not raw.startswith(b'"'):
-                cells = [header.delimiter.join(cells)]  # There is nothing to delimit.
+                # There is nothing to delimit.
+                cells = [raw.decode(errors="surrogateescape").rstrip("\r\n")]
             if count > 1 and _are_rows(raw, header, f"{reading.name}, line {number}", reading):
                 yield from enumerate(_as_written(raw, header), number)
             else:

@@ -98,7 +98,7 @@ def _format_of(file: File, head: bytes, reading: Reading) -> str:
             return format
     if what := formats.why_not_text(file, head):
         raise _NotText(f"{reading.name} is {what[0]}", what[1])
-    start, wanted = formats.decoded(head), next(iter(reading.options.columns), None)
+    start, wanted = formats.decoded(head), reading.options.wanted[0]
     # JSON and JSON Lines are often saved under each other's name.
     first, _, rest = start.lstrip().partition("\n")
     if file.format == "jsonl" and (first.startswith("[") or first.strip() == "{"):

@@ -27,7 +27,7 @@ DELIMITERS = ",\t;|"
 _INNER_SUFFIX = re.compile(r"\.(jsonl|ndjson|json|csv|tsv)(?![a-z])")
 # Old archives, and the later parts of a split one, have no signature.
 _TAR_NAME = re.compile(r"\.tar(?:\.(?:\d+|a[a-z]))?$")
-_NOT_TEXT = {
+_NOT_TEXT: dict[bytes | tuple[bytes, ...], tuple[str, str]] = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a zip or Office file", "Unpack or convert it"),
     (b"\x04\x22\x4d\x18", b"7z\xbc\xaf"): ("an LZ4 or 7-Zip archive", "Unpack it"),
     (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff"): ("a PDF file or an image", "Extract its text"),
@@ -81,9 +81,9 @@ def why_not_text(file: File, head: bytes) -> tuple[str, str] | None:
     for signature, found in _NOT_TEXT.items():
         if head.startswith(signature):
             return found
-    if _TAR_NAME.search(name_of(file.path)) or head[257:262] == b"ustar" and 0 in head:
+    if _TAR_NAME.search(name_of(file.path)) or (head[257:262] == b"ustar" and 0 in head):
         return "a tar archive", "Unpack it"
-    # The readers of those explain for themselves.
+    # The readers of these two say for themselves what is wrong.
     zeros = head.count(0) if 0 in head and file.format not in ("parquet", "arrow") else 0
     if not zeros or (zeros <= max(len(head) // 100, 1) and "\ufffd" not in decoded(head)[:-1]):
         return None  # A stray NUL does no harm.

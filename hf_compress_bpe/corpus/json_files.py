@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -36,10 +36,7 @@ def read_json_lines(content: Content, reading: Reading) -> Iterator[Batch]:
     limit = reading.row_limit(_BYTES_PER_CHARACTER)
     chunks = whole_lines(content, limit, reading)
     first = next(chunks, b"")
-    first_rows = list(islice(_good_rows(first, limit), ROWS_INSPECTED))
-    columns = columns_of(first_rows, reading)
-    cells = (row.get(columns[0]) for row in first_rows if isinstance(row, dict))
-    is_plain = len(columns) == 1 and any(isinstance(cell, str) for cell in cells)
+    columns, is_plain = _columns_in(first, limit, reading)
     parse = partial(_strings, columns[0]) if is_plain else lambda _: None
     number = 1
     for chunk, parsed in _parsed_ahead(parse, chain([first], chunks), reading):
@@ -52,6 +49,19 @@ def read_json_lines(content: Content, reading: Reading) -> Iterator[Batch]:
             count, rows = len(lines), _rows_of_lines(lines, number, reading)
             yield from read_columns(rows, columns, "line", reading)
         number += count
+
+
+def _columns_in(chunk: bytes, limit: int, reading: Reading) -> tuple[list[str], bool]:
+    """The columns to read, and whether that is one, of strings."""
+    rows: list[Any] = []
+    for line in io.BytesIO(chunk):
+        with suppress(ValueError, RecursionError):  # Reading it in earnest will name it.
+            rows += _values_in(line) if len(line) <= limit else []
+        if len(rows) >= ROWS_INSPECTED:
+            break
+    columns = columns_of(rows, reading)
+    cells = (row.get(columns[0]) for row in rows if isinstance(row, dict))
+    return columns, len(columns) == 1 and any(isinstance(cell, str) for cell in cells)
 
 
 def _strings(column: str, chunk: bytes) -> tuple[Batch, int] | None:
@@ -86,12 +96,6 @@ def _parsed_ahead(parse: Callable, chunks: Iterable[bytes], reading: Reading) ->
     yield from ((chunk, job.result()) for chunk, job in jobs)
 
 
-def _good_rows(chunk: bytes, limit: int) -> Iterator[Any]:
-    for line in io.BytesIO(chunk):
-        with suppress(ValueError, RecursionError):  # The reader will name it.
-            yield from _values_in(line) if len(line) <= limit else ()
-
-
 def _rows_of_lines(lines: Iterable[bytes], first: int, reading: Reading) -> Rows:
     limit = reading.row_limit(_BYTES_PER_CHARACTER)
     for number, line in enumerate(lines, first):
@@ -100,8 +104,7 @@ def _rows_of_lines(lines: Iterable[bytes], first: int, reading: Reading) -> Rows
         try:
             rows = _values_in(line)
         except (ValueError, RecursionError) as error:
-            shown = excerpt(line[:200].decode(errors="replace"))
-            reading.reject(f"{reading.name}, line {number} {_fault(error)}: {shown}")
+            reading.reject(f"{reading.name}, line {number} {_fault(error)}")
         else:
             for row in rows:
                 yield number, row
@@ -123,12 +126,13 @@ def _next_value(text: str, position: int) -> int:
 
 def _fault(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"is not valid JSON ({error.msg.removesuffix(' at')} at character {error.colno})"
+        near = excerpt(error.doc[error.pos : error.pos + 41])
+        return f"is not valid JSON ({error.msg.removesuffix(' at')} at {near})"
     return "is nested too deeply" if isinstance(error, RecursionError) else "has too long a number"
 
 
 def rows_of_json(content: Content, reading: Reading) -> Rows:
-    wanted, may_wrap = next(iter(reading.options.columns), None), reading.format == "json"
+    wanted, may_wrap = reading.options.wanted[0], reading.format == "json"
     rows = (
         _rows_in(value, wanted) if may_wrap and is_outermost and type(value) is dict else [value]
         for value, is_outermost in _values_of_file(content, reading)

@@ -59,7 +59,7 @@ def one_source(data: Any, options: ReadOptions) -> Source:
 
 
 def sources_or_row(data: Any, options: ReadOptions) -> dict[Any, Source]:
-    text = data.get(next(iter(options.columns), "text")) if isinstance(data, Mapping) else None
+    text = data.get(options.wanted[0] or "text") if isinstance(data, Mapping) else None
     if is_wordy(text) and not holds_inputs([text]):
         return {None: Source(data, options)}
     return named_sources(data, options, None)
@@ -74,7 +74,7 @@ def _is_one_table(data: Mapping, options: ReadOptions) -> bool:
     if not has_columns(data):
         return False
     heads = {key: list(cells[:_CELLS_INSPECTED]) for key, cells in data.items()}
-    column = outer_column(data, next(iter(options.columns), None))
+    column = outer_column(data, options.wanted[0])
     # A column holds neither rows nor places to read from.
     is_source = (
         any(isinstance(cell, os.PathLike) for cell in chain(*heads.values()))

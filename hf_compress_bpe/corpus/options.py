@@ -38,3 +38,8 @@ class ReadOptions(RunOptions):
     def columns(self) -> list[str]:
         """Those that were named."""
         return [] if self.text_column is None else list(dict.fromkeys(as_list(self.text_column)))
+
+    @property
+    def wanted(self) -> Sequence[str | None]:
+        """The same or, if none was, None for the column whose name says that it is text."""
+        return self.columns or [None]

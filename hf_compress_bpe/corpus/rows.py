@@ -88,7 +88,7 @@ def _cells_at(row: Mapping, column: str, where: str) -> list[Any]:
     """`"messages.content"` reaches into objects, and into each object of a list."""
     if (name := rule.named_column(row, column)) is not None:
         return _flat(row[name])
-    cells = [row]
+    cells: list[Any] = [row]
     for key in column.split("."):
         parents = [cell for cell in cells if cell is not None]
         found = [each[key] for each in parents if isinstance(each, Mapping) and key in each]

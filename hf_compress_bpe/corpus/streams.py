@@ -33,6 +33,7 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "xz": lzma.LZMADecompressor,
     "zstd": partial(zstd.ZstdDecompressor, None, {zstd.DecompressionParameter.window_log_max: 31}),
 }
+_DAMAGE: Any = (OSError, lzma.LZMAError, zlib_ng.error, zstd.ZstdError)
 _LARGE_WINDOW = 1 << 25
 _WIDE_BOM = re.compile(rb"(?P<utf_32>\xff\xfe\0\0|\0\0\xfe\xff)|(?P<utf_16>\xff\xfe|\xfe\xff)")
 _UNFINISHED_CHARACTER = re.compile(rb"(?:[\xc0-\xff][\x80-\xbf]{0,2})?\Z")
@@ -87,7 +88,7 @@ def _unpacked(chunks: Iterable[bytes], kind: str, name: str) -> Iterator[bytes]:
                 stream = _DECOMPRESSORS[kind]()
             try:
                 yield stream.decompress(data, BATCH_BYTES)
-            except (OSError, lzma.LZMAError, zlib_ng.error, zstd.ZstdError) as error:
+            except _DAMAGE as error:
                 raise damaged(f"The {kind} archive {name}", error) from None
             data = stream.unused_data if stream.eof else getattr(stream, "unconsumed_tail", b"")
     if not stream.eof:

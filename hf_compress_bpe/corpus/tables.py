@@ -56,7 +56,7 @@ def candidate_columns(schema: pyarrow.Schema, reading: Reading) -> list[str]:
     for wanted in reading.options.columns:
         if outer_column(schema.names, wanted) is None:
             raise no_column(schema.names, wanted, reading.name)
-    names = {outer_column(schema.names, each) for each in reading.options.columns or [None]}
+    names = {outer_column(schema.names, each) for each in reading.options.wanted}
     if not reading.options.columns:
         names |= {each.name for each in schema if "binary" not in str(each.type)}
     candidates = [name for name in schema.names if name in names]

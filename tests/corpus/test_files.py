@@ -188,7 +188,9 @@ def test_untidy_rows_give_the_clean_result(write, name, content):
     assert read(write({name: content})) == ["a", "b"]
 
 
-@pytest.mark.parametrize("top", ["", "sep=;\n", "Orders\n", "Orders;;\nSent on 1 May\n\n"])
+@pytest.mark.parametrize(
+    "top", ["", "sep=;\n", "Orders\n", "Orders;;\nSent on Monday, 1 May, at noon, by post\n\n"]
+)
 def test_whole_rows_need_no_text_column(write, top):
     write({"a.csv": f"{top}id;city;sum\n1;Perth;2,5\n;;\n2;Osaka;3\n"})
     rows = [{"id": "1", "city": "Perth", "sum": "2,5"}, {"id": "2", "city": "Osaka", "sum": "3"}]
