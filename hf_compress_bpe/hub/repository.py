@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, constants, get_token
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RevisionNotFoundError
+from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
 from huggingface_hub.hf_api import RepoFile, RepoUrl
 from huggingface_hub.utils import (
     build_hf_headers,
@@ -24,7 +24,7 @@ from huggingface_hub.utils import (
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.errors import UsageError, flag_for, option
 from hf_compress_bpe.hub.options import RepositoryOptions
-from hf_compress_bpe.hub_replies import rate_limit
+from hf_compress_bpe.hub_replies import rate_limit, status_of
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, Files
 
@@ -215,15 +215,17 @@ def _create_space(api: HfApi, repo_id: str, private: bool | None) -> RepoUrl:
 def _ignoring(*statuses: HTTPStatus) -> Iterator[None]:
     try:
         yield
-    except HfHubHTTPError as error:
-        if error.response.status_code not in statuses:
+    except Exception as error:
+        if status_of(error) not in statuses:
             raise
 
 
 def _explain(error: Exception) -> str:
     """The client's words, and which of our options may help."""
-    said = rate_limit(error) or printable(" ".join(str(error).split()))
-    if not isinstance(error, HfHubHTTPError):
+    if limit := rate_limit(error):
+        return limit
+    said = printable(" ".join(str(error).split()))
+    if (status := status_of(error)) is None:
         return f"{said} ({type(error).__name__})"
     advice = {
         401: "the Hub did not accept the token (401). Run `hf auth login`, or give a valid token "
@@ -233,7 +235,7 @@ def _explain(error: Exception) -> str:
         f"{option('create_pr', True)}. Only its author and the repository's writers can add to "
         "a pull request.\n",
     }
-    return advice.get(error.response.status_code, "") + said
+    return advice.get(status, "") + said
 
 
 def _may_create(account: dict[str, Any], owner: str) -> bool:

@@ -64,10 +64,7 @@ scores = {{
 renamed = evaluate.load("me/another-name").compute(data={TEXTS!r}, tokenizer="me/tokenizer")
 
 both = evaluate.combine(["me/unigram_entropy", "me/compression_ratio"])
-try:
-    both.add_batch(predictions=[[1, 2]])
-except ValueError:
-    both.add_batch(predictions={TEXTS!r})
+both.add_batch(data={TEXTS!r})
 assert both.compute(tokenizer="me/tokenizer")["unigram_entropy_documents"] == 3
 
 def visit(app):
