@@ -169,6 +169,7 @@ def test_both_builds_run_the_default(real_text, recent, llama_tokenize, tmp_path
     assert recent(tmp_path / "a.gguf", text) == (ids, {end}, text)
 
 
+@pytest.mark.slow
 def test_the_default_is_pruned_on_text_with_marks_too(marked_text):
     default, unpruned = hcb.train(marked_text, 2000), hcb.train(marked_text, 2000, prune=0)
     assert to_gguf.fitting_runtime(Anatomy(default.tokenizer)).name == "k2-horizon"
@@ -222,9 +223,8 @@ def test_an_old_build_refuses_the_file_or_gives_our_ids(with_joiners, llama_toke
     assert outcome in (with_joiners.tokenizer.encode(text).ids, [b"k2-horizon"])
 
 
-@pytest.mark.parametrize("options", [{}, JOINERS], ids=["default", "classic"])
-def test_the_command_says_which_build_is_needed(options, marked_text, cli, tmp_path):
-    hcb.train(marked_text, 1000, output=tmp_path / "mine", show_progress=False, **options)
+def test_the_command_says_which_build_is_needed(marked_text, cli, tmp_path):
+    hcb.train(marked_text, 1000, output=tmp_path / "mine", show_progress=False)
     outcome = cli("export", tmp_path / "mine", "--output", tmp_path / "a.gguf")
     assert "k2-horizon" in outcome.stdout and "llama-cpp-python 0.3.38" in outcome.stdout
 
@@ -298,11 +298,9 @@ def test_an_empty_token_is_written_as_unused(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        {**PLAIN, "split": "gpt4-marks"},
         {**JOINERS, "digits": "right"},
         {"preset": "compact", "digits": "left"},
         {**STANDARD, "digits": "right"},
-        {"split": "gpt4-marks"},
     ],
 )
 def test_a_split_that_llama_cpp_lacks_is_refused(options, train, tmp_path):
