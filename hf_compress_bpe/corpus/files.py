@@ -91,7 +91,7 @@ def _opened(path: str, reading: Reading) -> BinaryIO:
 
 def _format_of(file: File, head: bytes, reading: Reading) -> str:
     """The suffix decides. Without one, the start does. Rows are never read as text."""
-    if not head and file.size == 0 and file.path.lower().endswith(formats.ARCHIVE_SUFFIXES):
+    if not head and file.size == 0 and file.is_packed:
         raise damaged(f"The archive {reading.name}", "it is empty")
     for format, signature in tables.SIGNATURES.items():
         if head.startswith(signature):
@@ -105,13 +105,16 @@ def _format_of(file: File, head: bytes, reading: Reading) -> str:
         return "json"
     if file.format == "json" and formats.json_type(first) is dict and rest.strip():
         return "jsonl"
-    if file.format not in ("text", "unknown") or formats.suffix_of(file.path) in formats.PROSE:
+    if file.format not in formats.TEXT_FORMATS:
         return file.format
-    rows = formats.format_of_rows(start, wanted)
+    suffix = formats.suffix_of(file.path)
+    rows = None if suffix in formats.PROSE else formats.format_of_rows(start, wanted)
     if file.format == "unknown" and (wanted or rows in ("json", "jsonl")):
         return rows or "csv"
     if rows and wanted:
         return rows
+    if file.format == formats.SOURCE_CODE and rows in (None, "json"):
+        return file.format if suffix in formats.ROW_FORMATS else "text"
     if rows:
         raise Unusable(
             f"{reading.name} {LOOKS_LIKE_ROWS}",

@@ -8,9 +8,15 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
-from hf_compress_bpe.corpus.formats import File, name_of, suffix_of
+from hf_compress_bpe.corpus.formats import PROSE, ROW_FORMATS, SOURCE_CODE, File, name_of, suffix_of
 from hf_compress_bpe.corpus.reading import refusal
 
+_DATA = {*ROW_FORMATS, "txt", ""}
+# Data sets keep these beside their tables, so they say nothing of a folder being source code.
+_MEDIA = {
+    *("avi", "bmp", "flac", "gif", "jpeg", "jpg", "mkv", "mov", "mp3", "mp4", "ogg", "pdf", "png"),
+    *("tif", "tiff", "wav", "webm", "webp", "bin", "npy", "npz", "pt", "safetensors", "tar", "zip"),
+}
 _NOTES = {"readme", "license", "licence", "copying", "notice", "citation", "changelog"}
 # Not beside a space, as in the title of a book.
 _TRAIN, _HELD_OUT = (
@@ -25,6 +31,22 @@ _LARGE_BYTES, _LARGE_SHARE = 1_000_000, 0.001
 # Fewer repeated bytes than this share of the input, in files that are not large, do no harm.
 _NOTABLE_SHARE = 0.1
 _START_BYTES = 4096
+
+
+def with_source_code_marked(files: list[File]) -> list[File]:
+    """In a tree of source code, a .json or .csv file is more source code, and not a table."""
+    sizes = [(suffix_of(file.path), file.size or 0) for file in files]
+    data_bytes = sum(size for suffix, size in sizes if suffix in _DATA)
+    all_bytes = sum(size for suffix, size in sizes if suffix not in _MEDIA)
+    not_code = {*_DATA, *_MEDIA, *PROSE, "ipynb", "log"}
+    # A data set often comes with the script that made it.
+    if 2 * data_bytes >= all_bytes or sum(suffix not in not_code for suffix, _ in sizes) < 2:
+        return files
+    return [file._replace(format=SOURCE_CODE) if _may_be_code(file) else file for file in files]
+
+
+def _may_be_code(file: File) -> bool:
+    return file.format in ("text", "unknown", "json", "csv", "tsv") and not file.is_packed
 
 
 def files_to_leave_out(files: Sequence[File]) -> dict[File, str]:
@@ -56,13 +78,16 @@ def _held_out_splits(files: Sequence[File]) -> Iterator[File]:
     for file in splits:
         # A folder of prose may well be called `dev`.
         is_named = file.has_rows or _HELD_OUT.search(name_of(file.path))
-        has_company = has_train or (is_named and suffix_of(file.path) in kinds)
-        if has_company and _HELD_OUT.search(file.path[start:]):
+        has_its_kind = is_named and file.format != SOURCE_CODE and suffix_of(file.path) in kinds
+        if (has_train or has_its_kind) and _HELD_OUT.search(file.path[start:]):
             yield file
 
 
 def _may_be_a_split(file: File) -> bool:
-    return file.has_rows or suffix_of(file.path) in ("txt", "") or (file.size or 0) >= _CORPUS_BYTES
+    suffix = suffix_of(file.path)
+    if file.has_rows or (suffix in _DATA and file.format != SOURCE_CODE):
+        return True
+    return (file.size or 0) >= _CORPUS_BYTES and suffix not in _MEDIA
 
 
 def with_saved_datasets(inputs: list[Any]) -> list[Any]:

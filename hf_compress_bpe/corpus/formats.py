@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hf_compress_bpe.corpus.columns import JSON_START, ROWS_INSPECTED, mostly, named_column
 
-ARCHIVE_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
+_ARCHIVE_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
 ROW_FORMATS = {
     **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
     **dict.fromkeys(["tsv", "tab"], "tsv"),
@@ -22,6 +22,9 @@ ROW_FORMATS = {
 }
 # These are text, whatever they hold.
 PROSE = {"md", "markdown", "rst", "html"}
+SOURCE_CODE = "source code"
+# What is read as text, unless its start shows rows.
+TEXT_FORMATS = ("text", "unknown", SOURCE_CODE)
 DELIMITERS = ",\t;|"
 
 _INNER_SUFFIX = re.compile(r"\.(jsonl|ndjson|json|csv|tsv)(?![a-z])")
@@ -40,7 +43,8 @@ _MAY_BE_JSON = re.compile(r'(?:[^\n]*+\n)?\s*+[{"]')
 
 class File(NamedTuple):
     path: str  # "-" is standard input
-    format: str  # as `format_of` gives it, or `saved` for a folder that `save_to_disk` wrote
+    # As `format_of` gives it; or SOURCE_CODE; or `saved` for a folder that `save_to_disk` wrote.
+    format: str
     size: int | None  # None for a pipe
     identity: object = None  # the same for every path to one file
     # For a file of a data set on the Hub.
@@ -49,6 +53,10 @@ class File(NamedTuple):
     @property
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
+
+    @property
+    def is_packed(self) -> bool:
+        return self.path.lower().endswith(_ARCHIVE_SUFFIXES)
 
     @property
     def has_rows(self) -> bool:
@@ -73,7 +81,7 @@ def suffix_of(path: str) -> str:
 def name_of(path: str) -> str:
     """In lower case, and without the suffix of a compression."""
     name = path.rpartition(os.sep)[2].rpartition("/")[2].lower()
-    return name.rpartition(".")[0] if name.endswith(ARCHIVE_SUFFIXES) else name
+    return name.rpartition(".")[0] if name.endswith(_ARCHIVE_SUFFIXES) else name
 
 
 def why_not_text(file: File, head: bytes) -> tuple[str, str] | None:

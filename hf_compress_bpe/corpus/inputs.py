@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from hf_compress_bpe.corpus.folders import files_to_leave_out, repeated_files, with_saved_datasets
+from hf_compress_bpe.corpus import folders
 from hf_compress_bpe.corpus.formats import ROW_FORMATS, File, format_of, suffix_of
 from hf_compress_bpe.corpus.hub import HubDataset, parse_hub_address
 from hf_compress_bpe.corpus.log import HIDDEN
@@ -40,6 +40,7 @@ def as_inputs(inputs: Iterable[str]) -> list[str]:
 class Resolver:
     """Finds inputs, and keeps what should be said of them once they are read."""
 
+    has_column: bool
     # Files that were found and are not read, and what they are.
     left_out: dict[File, str] = field(default_factory=dict)
     # How many entries of folders were not even looked at.
@@ -48,16 +49,19 @@ class Resolver:
     unnamed: set[str] = field(default_factory=set)
 
     def resolve(self, data: Any) -> list[Input]:
-        inputs = with_saved_datasets(self._resolve(data))
+        inputs = folders.with_saved_datasets(self._resolve(data))
         # A copied shard is refused instead, as it may be a fault of the job that wrote it.
-        while repeats := {at for at in repeated_files(inputs) if inputs[at].format != "parquet"}:
+        while repeats := {
+            at for at in folders.repeated_files(inputs) if inputs[at].format != "parquet"
+        }:
             self.left_out |= {inputs[at]: "files that repeat another" for at in repeats}
             inputs = [item for at, item in enumerate(inputs) if at not in repeats]
         return inputs
 
     def found_together(self, files: list[File]) -> list[File]:
-        files = with_saved_datasets(files)
-        left_out = files_to_leave_out(files)
+        files = folders.with_saved_datasets(files)
+        files = files if self.has_column else folders.with_source_code_marked(files)
+        left_out = folders.files_to_leave_out(files)
         self.left_out |= left_out
         self.unnamed.update(file.path for file in files)
         return [file for file in files if file not in left_out]

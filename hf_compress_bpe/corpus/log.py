@@ -15,7 +15,7 @@ FAULTS = {
 }
 _FILE_FORMATS = {
     "text": "text",
-    "source code": "text",  # in records of earlier releases
+    "source code": "text, being JSON or CSV among source code",
     "notebook": "notebook cells",
     "jsonl": "JSON Lines",
     "json": "JSON",

@@ -14,7 +14,7 @@ from typing import Any
 from hf_compress_bpe.corpus.batches import BATCH_BYTES, Batch
 from hf_compress_bpe.corpus.blocks import Part
 from hf_compress_bpe.corpus.files import read_file
-from hf_compress_bpe.corpus.formats import ARCHIVE_SUFFIXES, File, suffix_of
+from hf_compress_bpe.corpus.formats import TEXT_FORMATS, File, suffix_of
 from hf_compress_bpe.corpus.hub import HubDataset, explaining_hub_errors, hub_inputs, hub_origins
 from hf_compress_bpe.corpus.inputs import Input, Resolver
 from hf_compress_bpe.corpus.log import FAULTS, ReadLog, ReadStats, log_lines, log_record
@@ -44,7 +44,7 @@ class Source:
 
     def __init__(self, data: Any, options: ReadOptions = _DEFAULTS) -> None:
         self.data, self.options = data, options
-        self._resolver = Resolver()
+        self._resolver = Resolver(has_column=bool(options.columns))
         self.inputs = self._resolver.resolve(data)
         self._start()
 
@@ -215,7 +215,7 @@ class Source:
         if not (self.stats.bytes or self.may_be_empty):
             raise refusal(self._why_no_text())
         as_text = sorted(self._read_as_text)
-        has_rows = any(format not in ("text", "notebook") for format, _, _ in self.log.read)
+        has_rows = any(format not in (*TEXT_FORMATS, "notebook") for format, _, _ in self.log.read)
         if as_text and self.options.columns and not has_rows:
             self._pass.warn_once(
                 "no column",
@@ -246,7 +246,7 @@ class Source:
 
 def _kind(file: File) -> tuple[str, bool]:
     """Its format, and whether it is compressed."""
-    return file.format.replace("unknown", "text"), file.path.lower().endswith(ARCHIVE_SUFFIXES)
+    return "text" if file.format in TEXT_FORMATS else file.format, file.is_packed
 
 
 def _is_large_local_file(item: File | InMemory) -> bool:

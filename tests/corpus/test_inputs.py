@@ -33,12 +33,15 @@ def left_out(data):
 
 
 def test_a_tree_of_source_code(write):
-    code = {"src/Makefile": "all:", "src/b.c": "int b;\n" * 9, "src/test/c.py": "c"}
+    code = {"src/Makefile": "all:", "src/b.c": "int b;\n" * 9, "src/package.json": '{"e": 1}'}
+    code |= {"src/test/c.py": "c", "src/test/test.txt": "t", "src/z.txt": "z"}
     write({**code, "src/.git/config": "x", "src/__pycache__/a.pyc": "\0\0", "src/train.py": ""})
     assert read("src") == list(code.values())
     source = after_reading("src")
-    assert (source.size_hint, source.stats) == (68, ReadStats(3, 68, empty_rows=1))
+    assert (source.size_hint, source.stats) == (78, ReadStats(6, 78, empty_rows=1))
     assert source.log.passed_over == {"hidden files and folders": 2}
+    write({"src/rows.csv": "id,text\n1,a\n"})
+    refused("src", "rows.csv looks like rows")
 
 
 @pytest.mark.parametrize(
