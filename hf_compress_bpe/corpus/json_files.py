@@ -21,7 +21,7 @@ import pyarrow.json
 from hf_compress_bpe.corpus.batches import LARGE_BATCH_BYTES, Batch, strings_in
 from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, named_column, outer_column
 from hf_compress_bpe.corpus.reading import Reading, Unusable, excerpt, refusal, row_too_large
-from hf_compress_bpe.corpus.rows import Rows, columns_of, read_columns, rows_of_columns
+from hf_compress_bpe.corpus.rows import Rows, columns_of, read_columns, rows_of_columns, unbatched
 from hf_compress_bpe.corpus.streams import Content, whole_lines
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
@@ -47,7 +47,7 @@ def read_json_lines(content: Content, reading: Reading) -> Iterator[Batch]:
         else:
             lines = chunk.splitlines()
             count, rows = len(lines), _rows_of_lines(lines, number, reading)
-            yield from read_columns(rows, columns, "line", reading)
+            yield from read_columns(unbatched(rows), columns, "line", reading)
         number += count
 
 

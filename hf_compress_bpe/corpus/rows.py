@@ -13,29 +13,37 @@ from hf_compress_bpe.corpus.formats import format_of_rows
 from hf_compress_bpe.corpus.reading import Reading, Unusable, refusal, remedies, skipping
 from hf_compress_bpe.errors import option
 
-# A row is a string, a dict, or a batch of those. Each comes with its number.
-Rows = Iterable[tuple[int, Any]]
+# A row is a string or a dict. Each comes with its number.
+Rows = Iterable[tuple[int | str, Any]]
 
+_ONE_ROW = (str, dict, bytes, Mapping)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_rows(rows: Rows, unit: str, reading: Reading, names: Collection = ()) -> Iterator[Batch]:
     """`unit` is what their numbers count. `names` are all columns, if the rows have only some."""
-    rows = iter(rows)
+    rows = unbatched(rows)
     first = []
     for number, row in islice(rows, rule.ROWS_INSPECTED):
-        # A copy, since a generator may fill the same object again.
-        copy = dict(row) if isinstance(row, Mapping) else list(row) if _is_batch(row) else row
-        first.append((number, copy))
+        # A copy, since a generator may fill the same dict again.
+        first.append((number, dict(row) if isinstance(row, Mapping) else row))
         if reading.options.columns and isinstance(row, Mapping):
             break
     columns = columns_of([row for _, row in first], reading, names)
     return read_columns(chain(first, rows), columns, unit, reading)
 
 
-def columns_of(first: list[Any], reading: Reading, names: Collection = ()) -> list[str]:
+def unbatched(rows: Rows) -> Iterator[tuple[int | str, Any]]:
+    """A list of rows may stand in the place of one."""
+    for number, row in rows:
+        if isinstance(row, _ONE_ROW) or not isinstance(row, Iterable):
+            yield number, row
+        else:
+            yield from ((f"{number}, item {index}", item) for index, item in enumerate(row))
+
+
+def columns_of(rows: list[Any], reading: Reading, names: Collection = ()) -> list[str]:
     """The columns to read, going by an input's first rows."""
-    rows = list(islice(chain.from_iterable(map(_flat, first)), rule.ROWS_INSPECTED))
     if records := [row for row in rows if isinstance(row, Mapping) and row]:
         return rule.text_columns(records, names or dict.fromkeys(chain(*records)), reading)
     texts = [text.strip() for _, text in rule.strings_under("", rows)]
@@ -64,14 +72,11 @@ def read_columns(rows: Rows, columns: list[str], unit: str, reading: Reading) ->
 
 
 def _texts_by_row(row: Any, columns: list[str], where: str, reading: Reading) -> Iterator[list]:
-    items = enumerate(row) if _is_batch(row) else [(None, row)]
-    for index, item in items:
-        place = where if index is None else f"{where}, item {index}"
-        try:
-            for cells in _cells_by_row(item, columns, place, reading):
-                yield [text for cell in cells if (text := _text_of(cell, place, reading))]
-        except Unusable as fault:
-            reading.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to drop such rows.")
+    try:
+        for cells in _cells_by_row(row, columns, where, reading):
+            yield [text for cell in cells if (text := _text_of(cell, where, reading))]
+    except Unusable as fault:
+        reading.reject(fault.problem, f"{fault.fix}, or pass {skipping()} to drop such rows.")
 
 
 def _cells_by_row(row: Any, columns: list[str], where: str, reading: Reading) -> Iterable[Any]:
@@ -80,7 +85,7 @@ def _cells_by_row(row: Any, columns: list[str], where: str, reading: Reading) ->
     if reading.format == "iterable" and all(rule.is_list(row.get(name)) for name in columns):
         # A batch, as from `dataset.iter`.
         batch = zip_longest(*(row[name] for name in columns))
-        return [[each for cell in cells for each in _flat(cell)] for cells in batch]
+        return ([each for cell in cells for each in _flat(cell)] for cells in batch)
     return [[cell for column in columns for cell in _cells_at(row, column, where)]]
 
 
@@ -102,19 +107,12 @@ def _flat(cell: Any) -> list[Any]:
     return list(cell) if rule.is_list(cell) else [cell]
 
 
-def _is_batch(row: Any) -> bool:
-    return isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping)
-
-
 def _text_of(cell: Any, where: str, reading: Reading) -> bytes | None:
     if isinstance(cell, bytes):
         cell = cell.decode(errors="surrogateescape")
     if isinstance(cell, str) and cell:
         return _encoded(cell, where, reading)
-    is_nan = (
-        cell != cell if isinstance(cell, Number) else type(cell).__name__ in ("NAType", "NaTType")
-    )
-    if cell is None or is_nan or isinstance(cell, str):
+    if cell is None or isinstance(cell, str) or _is_nan(cell):
         reading.count(empty_rows=1)
         return None
     if isinstance(cell, os.PathLike):
@@ -127,6 +125,13 @@ def _text_of(cell: Any, where: str, reading: Reading) -> bytes | None:
             f"Name the one with the text, as with {option('text_column', likeliest)}",
         )
     raise Unusable(f"{where} holds a value of type {type(cell).__name__}, not text", "Correct it")
+
+
+def _is_nan(cell: Any) -> bool:
+    """Or what pandas has in its place."""
+    if isinstance(cell, Number):
+        return cell != cell
+    return type(cell).__name__ in ("NAType", "NaTType")
 
 
 def _encoded(text: str, where: str, reading: Reading) -> bytes | None:

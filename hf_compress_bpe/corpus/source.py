@@ -60,7 +60,7 @@ class Source:
 
     @property
     def files(self) -> list[File]:
-        """The regular local files. Pipes are left out: a look at one would consume it."""
+        """The regular local files. Pipes are left out, since a look at one would consume it."""
         return [item for item in self.inputs if isinstance(item, File) and item.size is not None]
 
     @property

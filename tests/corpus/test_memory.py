@@ -102,7 +102,8 @@ def test_a_large_file_is_never_all_in_memory(tmp_path, name, start, row, end):
 
 
 def test_a_generator_is_read_as_it_is_needed():
-    assert next(Source(itertools.repeat("some words")).texts()) == "some words"
+    for endless in (itertools.repeat("some words"), [itertools.repeat("some words")]):
+        assert next(Source(endless).texts()) == "some words"
 
 
 @pytest.mark.slow
