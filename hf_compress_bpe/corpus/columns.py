@@ -52,7 +52,8 @@ def _guessed_column(rows: Sequence[Mapping], names: Collection, reading: Reading
     for path, text in found:
         if is_wordy(text) or named_column([path.rpartition(".")[2]]):
             sizes[path] += len(text)
-    column = next(iter(names)) if len(names) == 1 else named_column(names)
+    # The only column may have any name, unless it holds ids or labels.
+    column = next(iter(names)) if len(names) == 1 and sizes else named_column(names)
     if column is None:
         raise no_column(names, None, where, max(sizes, key=sizes.__getitem__, default=None))
     # In a column of objects, such as a chat's messages, the same names say where the text is.

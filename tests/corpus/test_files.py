@@ -180,7 +180,7 @@ def test_a_bad_byte_is_located_replaced_or_skipped(write):
         ("a.csv", "Reviews\ntext\na\nb\n"),
         ("a.csv", 'id, text\n1, "a"\n2, b\n'),
         ("a.csv", "id,text\n1,a\n\ufeffid,text\n2,b\n"),
-        ("a.csv", "word\ra\rb\r"),
+        ("a.csv", "text\ra\rb\r"),
     ],
     ids=lambda value: value[:30],
 )
@@ -246,6 +246,7 @@ SHARD = parquet(TABLE.replace_schema_metadata({"hf_compress_bpe.shard": "{}"}))
         ("a.parquet", SHARD, "a.parquet is a shard"),
         ("a.parquet", parquet({"q": ["a"], "r": ["b"]}), "columns: 'q', 'r'.*text_column"),
         ("a.jsonl", '{"id": "x"}\n{"id": "y", "text": "a"}', "line 1 has no column 'text'"),
+        ("a.jsonl", '{"label": "sport"}', "Cannot tell which column.*text_column"),
         ("a.jsonl", '{"text": null}\n{"text": ""}', "every row is empty"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 ends too early"),
         ("a.json", '[{"text": "a"},\n\n{"text": b}]', "line 3 is not valid JSON"),
