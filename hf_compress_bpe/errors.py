@@ -1,15 +1,21 @@
 """Telling users what to change: the errors, and the options' names."""
 
+import re
 import shlex
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from hf_compress_bpe.display import printable
+
 # A flag that is repeated to give a list is named for one item.
 _REPEATED = {"special_tokens", "weights", "domains", "languages"}
 # Not a context variable, since threads that read and count must see it too.
 _on_command_line = False
+# As in `RateLimit: "api";r=0;t=55`. With requests remaining, it is about some other quota.
+_USED_UP = re.compile(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)")
 
 
 class UsageError(ValueError):
@@ -18,6 +24,11 @@ class UsageError(ValueError):
 
 class TokenizerWarning(UserWarning):
     """The job finished, but not quite as asked."""
+
+
+def warn(message: str, depth: int = 0) -> None:
+    """It points to the user's line, if the caller is `depth` calls below a command's own steps."""
+    warnings.warn(printable(message, keep="\n"), TokenizerWarning, stacklevel=5 + depth)
 
 
 def import_extra(module: str, needed_by: str, *, extra: str | None = None) -> Any:
@@ -96,3 +107,20 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 def as_list(value: Any) -> list:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def status_of(error: BaseException) -> int | None:
+    """The classes of the Hub client's errors differ between its versions."""
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def rate_limit(error: Any) -> str | None:
+    """The explanation, if the Hub's limit is the cause. Its clients report a missing file."""
+    while error is not None and status_of(error) != 429:
+        error = error.__cause__ or error.__context__
+    if error is None:
+        return None
+    reset = _USED_UP.search(error.response.headers.get("RateLimit", ""))
+    when = f"It resets in {reset[1]} seconds." if reset else "Try again later."
+    said = printable(getattr(error, "server_message", None) or "")
+    return f"a rate limit was reached (429). {when} {said}".strip()

@@ -4,14 +4,13 @@ import inspect
 import os
 import re
 import tempfile
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
-from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.errors import warn
 from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
@@ -202,11 +201,10 @@ def _warn_of_lost_options(loader: type, config: Mapping[str, Any]) -> None:
     options = (*_LANGUAGE_OPTIONS, *(_WORD_OPTIONS if undecided else ()))
     if lost := [name for name in options if name in taken]:
         example = "add_prefix_space=True" if "add_prefix_space" in lost else f"{lost[0]}=..."
-        warnings.warn(
+        warn(
             f"The result is saved without the base's class, {loader.__name__}, so "
             f"AutoTokenizer may ignore these options when loading it: {', '.join(lost)}. If you "
             f"need one, build it in by passing AutoTokenizer.from_pretrained(BASE, {example}) "
             "as the base.",
-            TokenizerWarning,
-            stacklevel=5,
+            depth=1,
         )

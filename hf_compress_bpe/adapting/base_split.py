@@ -7,14 +7,13 @@ that a vocabulary never joins some shows only what its text lacked.
 """
 
 import re
-import warnings
 from collections import defaultdict
 from unicodedata import category
 
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from hf_compress_bpe.counting.splitters import Splitter, pre_tokenizer_steps, splitter_for
-from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.errors import warn
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.splits import spell
 
@@ -39,12 +38,11 @@ def splitter_for_learning(bpe: Anatomy) -> Splitter:
     """The words within which new tokens are learned. The saved pipeline stays the base's."""
     if (number := _lost_number_pattern(bpe)) is None:
         return splitter_of(bpe)
-    warnings.warn(
+    warn(
         "The base's tokens keep digits apart where its split does not, so it has probably lost a "
         "digit split, as happens in transformers 5. New tokens keep them apart too. To get that "
         "split back, pass the original model's Hub name or files.",
-        TokenizerWarning,
-        stacklevel=6,
+        depth=2,
     )
     return _splitter_with(bpe, number)
 

@@ -11,8 +11,7 @@ from hf_compress_bpe.corpus.formats import ROW_FORMATS, File, format_of, suffix_
 from hf_compress_bpe.corpus.log import HIDDEN, ReadLog
 from hf_compress_bpe.corpus.objects import InMemory, training_split
 from hf_compress_bpe.corpus.reading import refusal
-from hf_compress_bpe.errors import TokenizerWarning, UsageError
-from hf_compress_bpe.hub_replies import rate_limit
+from hf_compress_bpe.errors import TokenizerWarning, UsageError, rate_limit
 
 _ADDRESS = re.compile(
     r"hf://datasets/(?P<repo>\w[\w.-]*/\w[\w.-]*)"

@@ -1,7 +1,6 @@
 """What a function is given as data, as sources with names."""
 
 import os
-import warnings
 from collections.abc import Collection, Mapping
 from itertools import chain
 from numbers import Number
@@ -15,8 +14,7 @@ from hf_compress_bpe.corpus.objects import InMemory, has_columns, is_table
 from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.corpus.reading import refusal
 from hf_compress_bpe.corpus.source import Source
-from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import TokenizerWarning, option
+from hf_compress_bpe.errors import option, warn
 
 _CELLS_INSPECTED = 200
 
@@ -44,7 +42,7 @@ def named_sources(
                 f"Each split of the data set is scored: {listed(data)}. "
                 "To score one, pass it alone. To keep all without this warning, pass dict(data)."
             )
-            warnings.warn(printable(message), TokenizerWarning, stacklevel=3)
+            warn(message)
     sources = {name: Source(part, options) for name, part in parts.items()}
     each = [source.inputs for source in sources.values()]
     # Data sets that are scored apart may overlap.

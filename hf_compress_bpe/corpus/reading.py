@@ -1,7 +1,6 @@
 """What every reader shares: the counts, the limits, and what happens to bad input."""
 
 import threading
-import warnings
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from hf_compress_bpe.corpus.log import ReadLog, ReadStats
 from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.display import human_bytes, printable
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.memory import MIN_TRAINING_MEMORY, parse_size
 
 MAX_ROW_BYTES = 256_000_000
@@ -45,7 +44,7 @@ class Pass:
         with self.lock:
             if kind not in self.warned_of:
                 self.warned_of.add(kind)
-                warnings.warn(printable(message), TokenizerWarning, stacklevel=2)
+                warn(message)
 
 
 class Reading(ExitStack):

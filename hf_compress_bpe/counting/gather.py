@@ -1,6 +1,5 @@
 """From sources to the words and samples that merging works on."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +23,7 @@ from hf_compress_bpe.counting.held_out import (
 )
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.sources import WEIGHT_STEPS, Inputs, WeightedSource
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.jit import announce_compiling, interruptibly
 
 _MAX_WEIGHTED_BYTES = 2.0**62
@@ -136,7 +135,7 @@ class Intake:
             message = (
                 f"The text is too short for {option('holdout', holdout)} to hold any of it out."
             )
-            warnings.warn(message, TokenizerWarning, stacklevel=3)
+            warn(message)
         return texts_of(drawn.blocks()), drawn.by_source(source.name for source in inputs.sources)
 
     def _stats(self, reader: CountingPass) -> dict[str, Any]:
@@ -170,11 +169,9 @@ def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> floa
     blocks = {block for block, _ in held_out}
     if not (share := overlap(blocks, blocks - unseen)):
         return 0.0
-    warnings.warn(
+    warn(
         f"{share:.0%} of {option('eval_data')} is also training text, so the held-out figures are "
-        f"too good. Give it other text, or use {option('holdout', 0.02)} instead.",
-        TokenizerWarning,
-        stacklevel=3,
+        f"too good. Give it other text, or use {option('holdout', 0.02)} instead."
     )
     return round(share, 4)
 

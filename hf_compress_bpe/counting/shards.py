@@ -1,7 +1,6 @@
 """Count shards: Parquet files of word counts and sample blocks that add up exactly."""
 
 import json
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from hf_compress_bpe.counting.holders import EVERYWHERE, PART_BITS, document_of
 from hf_compress_bpe.counting.options import PRIVACY
 from hf_compress_bpe.counting.sample import Entry, words_of
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.tokenizer.special_tokens import IMPLIED_TOKEN
 
 # Version 1 has no `holders` column. Version 2 has none either, but a `document` row for each
@@ -232,12 +231,10 @@ def check_shards(shards: Shards, wanted: Mapping[str, Any], *, exactly: bool) ->
             )
         inexact += [(path, sorted(differing))] if differing else []
     for path, names in inexact[:1]:
-        warnings.warn(
+        warn(
             f"{path} was counted with another {' and '.join(map(option, names))} than this run "
             "has, so the tokenizer will be close to what the text would give, but not the same. "
-            "For that, count with this run's preset and options.",
-            TokenizerWarning,
-            stacklevel=2,
+            "For that, count with this run's preset and options."
         )
     _check_parts(shards, may_lack=exactly)
 
@@ -265,4 +262,4 @@ def _check_parts(shards: Shards, *, may_lack: bool) -> None:
             )
             if not may_lack:
                 raise UsageError(f"{fault} To train on these alone, first add them up with count.")
-            warnings.warn(fault, TokenizerWarning, stacklevel=2)
+            warn(fault)

@@ -1,14 +1,13 @@
 """Before a push: whether it would spoil or replace a model, or give away private text."""
 
 import tempfile
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.hub.repository import Repository, has_hash
 from hf_compress_bpe.scores.health.inventory import Inventory
 from hf_compress_bpe.scores.health.shapes import PRIVATE_KINDS, private_tokens
@@ -101,12 +100,10 @@ def warn_of_local_model(tokenizer: Tokenizer, files: Mapping[str, bytes], folder
     """A model that was saved after the tokenizer is likely to follow it to the Hub."""
     path = folder / MODEL_CONFIG_FILE
     if path.is_file() and (fault := _fault_beside(path.read_bytes(), tokenizer, files)):
-        warnings.warn(
+        warn(
             f"{path} is not uploaded. Beside it, {fault}. {blame_model(path.read_bytes())} Keep "
             "the model in another repository, or load the tokenizer with "
-            "PreTrainedTokenizerFast.from_pretrained.",
-            TokenizerWarning,
-            stacklevel=3,
+            "PreTrainedTokenizerFast.from_pretrained."
         )
 
 
@@ -115,7 +112,7 @@ def _fault_beside(config: bytes, tokenizer: Tokenizer, files: Mapping[str, bytes
     if fault and (own_fault := _fault_of(files, tokenizer)):
         # A folder from elsewhere may name a class that has a pipeline of its own.
         message = f"With or without a model beside this tokenizer, {own_fault}."
-        warnings.warn(message, TokenizerWarning, stacklevel=4)
+        warn(message)
         return None
     return fault
 
@@ -156,4 +153,4 @@ def refuse_private_tokens(tokenizer: Tokenizer, folder: Path, public_bases: Iter
         )
     if kinds:
         message += "; a later push leaves them in the repository's history."
-        warnings.warn(message, TokenizerWarning, stacklevel=3)
+        warn(message)

@@ -1,10 +1,9 @@
 """Pushing a saved tokenizer and its model card to the Hub."""
 
-import warnings
 from functools import partial
 from pathlib import Path
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, is_command_line, option
+from hf_compress_bpe.errors import UsageError, is_command_line, option, warn
 from hf_compress_bpe.hub.card import SPARE_CARD_FILE, public_record, render_card
 from hf_compress_bpe.hub.guards import (
     misfit,
@@ -123,11 +122,9 @@ def _exposure(source: str) -> str:
 
 def _warn_of_own_card(path: Path, subject: str) -> None:
     if path.is_file() and not is_generated(path.read_text("utf-8-sig", errors="replace")):
-        warnings.warn(
+        warn(
             f"{path} is not uploaded, since it is not part of the {subject}. "
-            "Send it with `hf upload` if it should be the model card; later pushes will keep it.",
-            TokenizerWarning,
-            stacklevel=4,
+            "Send it with `hf upload` if it should be the model card; later pushes will keep it."
         )
 
 

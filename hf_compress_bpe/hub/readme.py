@@ -3,12 +3,11 @@
 import hashlib
 import math
 import re
-import warnings
 from collections.abc import Collection
 
 import yaml
 
-from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.errors import warn
 from hf_compress_bpe.tokenizer.folder import CARD_FILE
 
 # The YAML at the top stays a tree of nodes, which keep their spelling. As values, the language `no`
@@ -104,12 +103,10 @@ def place_card(
         for key in needed_keys
         if (value := value_of(ours, key)) not in (None, value_of(theirs, key))
     ]
-    warnings.warn(
+    warn(
         f"{repo_id} has a README.md that someone wrote or edited. Its text stays, and the new "
         f"card goes to {spare_name}."
-        + (f" For the page to work, set in its metadata {', '.join(lacking)}." if lacking else ""),
-        TokenizerWarning,
-        stacklevel=3,
+        + (f" For the page to work, set in its metadata {', '.join(lacking)}." if lacking else "")
     )
     corrected = {} if theirs == found else {CARD_FILE: join_card(theirs, their_text).encode()}
     return {**corrected, spare_name: join_card({}, _stamped(text)).encode()}

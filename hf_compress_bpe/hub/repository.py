@@ -22,9 +22,8 @@ from huggingface_hub.utils import (
 )
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import UsageError, flag_for, option
+from hf_compress_bpe.errors import UsageError, flag_for, option, rate_limit, status_of
 from hf_compress_bpe.hub.options import RepositoryOptions
-from hf_compress_bpe.hub_replies import rate_limit, status_of
 from hf_compress_bpe.progress import say
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, Files
 

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +10,7 @@ import datasets
 import evaluate
 import numpy as np
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.errors import UsageError, warn
 from hf_compress_bpe.scores.inputs import (
     check_scorable,
     checked_rows,
@@ -223,4 +222,4 @@ def _check_keywords(given: dict[str, Any], is_combined: bool) -> None:
             raise UsageError(f"{fault} Did you mean {meant}?")
         if not is_combined:
             raise UsageError(f"{fault} inputs_description lists those it has.")
-        warnings.warn(f"{fault} It is left to any other module.", TokenizerWarning, stacklevel=3)
+        warn(f"{fault} It is left to any other module.")

@@ -1,6 +1,5 @@
 """`study scale`: training size by vocabulary size by family, in and out of domain."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from hf_compress_bpe.comparing.summary import cell, counted_entropy, marked
 from hf_compress_bpe.comparing.verdict import lost
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, as_list, option, require_choice
+from hf_compress_bpe.errors import UsageError, as_list, option, require_choice, warn
 from hf_compress_bpe.jit import announce_compiling
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.options import checked, takes
@@ -181,11 +180,9 @@ def _reachable(amounts: list[int], available: int, sampled: bool) -> list[int]:
     kept = [amount for amount in amounts if amount <= available]
     if len(kept) < len(amounts):
         fix = f" Raise {option('max_memory')} to hold more." if sampled else ""
-        warnings.warn(
+        warn(
             f"There are {available:,} characters to train on, so the study stops short of "
-            f"{amounts[len(kept)]:,}.{fix}",
-            TokenizerWarning,
-            stacklevel=4,
+            f"{amounts[len(kept)]:,}.{fix}"
         )
         if not kept or available >= _WORTH_A_POINT * kept[-1]:
             kept.append(available)

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.errors import UsageError, rust_errors_as
-from hf_compress_bpe.hub_replies import rate_limit
+from hf_compress_bpe.errors import UsageError, rate_limit, rust_errors_as
 from hf_compress_bpe.tokenizer.folder import (
     CONFIG_FILE,
     MODEL_CONFIG_FILE,

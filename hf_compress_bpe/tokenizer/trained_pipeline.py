@@ -5,7 +5,6 @@ tokenizer.json. That loses SmolLM2's digit split, for one.
 """
 
 import json
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 from tokenizers import Tokenizer, models
 
-from hf_compress_bpe.errors import TokenizerWarning
+from hf_compress_bpe.errors import warn
 from hf_compress_bpe.tokenizer.anatomy import steps
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer, load_tokenizer
@@ -45,11 +44,10 @@ def load_as_trained(spec: Any, *, warn: bool = True) -> LoadedTokenizer:
 
 
 def warn_of_changed_pipeline(name: str, difference: str) -> None:
-    warnings.warn(
+    warn(
         f"AutoTokenizer does not load {name} as its {TOKENIZER_FILE} says: {difference}. The "
         f"result follows {TOKENIZER_FILE}, which the model was most likely trained with.",
-        TokenizerWarning,
-        stacklevel=5,
+        depth=1,
     )
 
 

@@ -4,7 +4,6 @@ Beside a model, each id must also have an embedding, and keep its meaning.
 """
 
 import json
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.display import printable
-from hf_compress_bpe.errors import TokenizerWarning, UsageError
+from hf_compress_bpe.errors import UsageError, warn
 from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.tokenizer.folder import CONFIG_FILE, MODEL_CONFIG_FILE, is_vocabulary_file
 from hf_compress_bpe.tokenizer.loading import SlowTokenizerError, load_tokenizer
@@ -49,11 +48,7 @@ def verify_folder(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ())
         )
         raise UsageError(f"The tokenizer was saved to {folder}, but {fault}. {advice}")
     if config and (misfit := too_few_rows(config, tokenizer) or too_many_rows(config, tokenizer)):
-        warnings.warn(
-            f"In {folder}, {misfit}. Resize the model's embeddings before you use it.",
-            TokenizerWarning,
-            stacklevel=4,
-        )
+        warn(f"In {folder}, {misfit}. Resize the model's embeddings before you use it.")
 
 
 def loading_fault(folder: Path, tokenizer: Tokenizer, texts: Sequence[str] = ()) -> str | None:

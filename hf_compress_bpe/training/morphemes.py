@@ -1,7 +1,6 @@
 """Cutting counted words into their morphemes, so that no merge is learned across them."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -13,7 +12,7 @@ import numpy as np
 
 from hf_compress_bpe.corpus.reading import excerpt
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.training.options import Segmenter
 from hf_compress_bpe.training.segmentations import (
     LETTERS,
@@ -67,11 +66,9 @@ class Morphemes:
             divided += count * bool(cuts)
         known_share, divided_share = known / max(total, 1), divided / max(total, 1)
         if divided_share < _FEW_DIVIDED:
-            warnings.warn(
+            warn(
                 f"{option('morphemes')} divides only {divided_share:.2%} of the words in the "
-                "training text, so it will change little. Segment the words of this text.",
-                TokenizerWarning,
-                stacklevel=4,
+                "training text, so it will change little. Segment the words of this text."
             )
         return {"known_share": round(known_share, 6), "divided_share": round(divided_share, 6)}
 

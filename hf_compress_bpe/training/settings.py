@@ -1,12 +1,11 @@
 """A run's options with nothing left open: their checks against each other, and what follows."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from hf_compress_bpe.counting.options import MAX_MIN_DOCUMENTS, PRIVACY
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.options import OPEN, checked, declared
 from hf_compress_bpe.tokenizer.folder import RULES_KEY
@@ -135,7 +134,7 @@ class Settings(TrainOptions):
         for names, reason in self._idle_options():
             if given := [option(n) for n in names if is_set(n) and getattr(self, n) is not False]:
                 message = f"{', '.join(given)} {'have' if given[1:] else 'has'} no effect {reason}."
-                warnings.warn(message, TokenizerWarning, stacklevel=4)
+                warn(message)
 
     def _idle_options(self) -> Iterator[tuple[list[str], str]]:
         if self.objective == "frequency":

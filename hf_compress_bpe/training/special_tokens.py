@@ -1,13 +1,12 @@
 """A new tokenizer's special tokens, their roles, and its chat template."""
 
 import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tokenizers import decoders
 
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.options import OPEN
 from hf_compress_bpe.tokenizer.special_tokens import (
     END_TOKEN,
@@ -55,11 +54,9 @@ def own_specials(given: SpecialTokenOptions) -> Specials:
     if given.add_bos and "bos_token" not in roles:
         raise UsageError(f"{option('add_bos')} needs a start token. Give {option('bos_token')}.")
     if given.chat and eos != TURN_END:
-        warnings.warn(
+        warn(
             f"ChatML ends a turn with {TURN_END}, but the end token is {eos!r}. That suits a base "
-            f"model; after chat training, make {TURN_END} the end token, or turns will not end.",
-            TokenizerWarning,
-            stacklevel=2,
+            f"model; after chat training, make {TURN_END} the end token, or turns will not end."
         )
     first = [END_TOKEN] if given.chat and plain_end == END_TOKEN else []
     tokens = _checked([*_listed(given), *first, *roles.values(), *_implied(given)])
@@ -167,4 +164,4 @@ def _check_template(template: str, tokens: Collection[str]) -> None:
         # Some templates mean `[INST]` or `<tools>` as plain text, but none means `<|user|>` so.
         if any(each[1] in "|｜" for each in missing):
             raise UsageError(fault)
-        warnings.warn(fault, TokenizerWarning, stacklevel=2)
+        warn(fault)

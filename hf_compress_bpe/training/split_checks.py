@@ -1,7 +1,6 @@
 """Whether the run's split suits the text: does it cut words at marks, join them, or skip text?"""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from hf_compress_bpe.counting.counted import SourceFacts
 from hf_compress_bpe.counting.gather import Corpus
 from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter, Splitter
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.scores.health.usage import NOTABLE_SHARE_OF_MARKS, share_of_marks
 from hf_compress_bpe.tokenizer.splits import Split, unspell
 
@@ -36,25 +35,21 @@ def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
     remove_matches = pre_tokenizers.Split(Regex(pattern), behavior="removed")
     for text in (t for source in corpus.sources for t in texts_of(source.sample.blocks())):
         if gaps := remove_matches.pre_tokenize_str(text):
-            warnings.warn(
+            warn(
                 f"{option('split_regex')} does not match all of the text, such as "
                 f"{gaps[0][0][:20]!r}. Here such stretches become pieces of their own, but "
                 "tiktoken would drop them. "
-                r"End the pattern with |[\s\S] to match everything.",
-                TokenizerWarning,
-                stacklevel=4,
+                r"End the pattern with |[\s\S] to match everything."
             )
             return
 
 
 def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
     if joined := [token for token in tokens if re.search(rb"[!-~] ", token)]:
-        warnings.warn(
+        warn(
             f"This split does not divide text into words, so {len(joined):,} of the tokens reach "
             f"past a word's end, such as {joined[0].decode(errors='replace')!r}. A prompt can then "
-            "end inside a token. The default split prevents that.",
-            TokenizerWarning,
-            stacklevel=4,
+            "end inside a token. The default split prevents that."
         )
 
 
@@ -62,11 +57,9 @@ def warn_of_cut_marks(corpus: Corpus, base: Splitter) -> None:
     if len(base.pieces(["कि".encode()]).counts) > 1 and any(
         map(is_written_with_marks, corpus.sources)
     ):
-        warnings.warn(
+        warn(
             "The text has combining marks, as in Hindi or Thai, and the base's split cuts words "
-            f"at each. Without {option('like')}, such text takes far fewer tokens.",
-            TokenizerWarning,
-            stacklevel=4,
+            f"at each. Without {option('like')}, such text takes far fewer tokens."
         )
 
 

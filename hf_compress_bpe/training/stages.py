@@ -1,6 +1,5 @@
 """Training: the stages that take counted words to a numbered vocabulary."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +11,7 @@ import numpy as np
 from hf_compress_bpe.counting.gather import Corpus, gather
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.splitters import ScannerSplitter
-from hf_compress_bpe.errors import TokenizerWarning, option
+from hf_compress_bpe.errors import option, warn
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.engine import Engine
@@ -178,11 +177,9 @@ def warn_if_short(
         )
     elif stats["privacy"]["min_documents"] > 1:
         advice += f" If none of it is private, you can lower {option('min_documents')}."
-    warnings.warn(
+    warn(
         f"{what} {reached:,} tokens, not {wanted:,}: no pair is left that is common and short "
-        f"enough to merge. {advice}",
-        TokenizerWarning,
-        stacklevel=4,
+        f"enough to merge. {advice}"
     )
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,9 +15,8 @@ from transformers.utils import cached_file
 from hf_compress_bpe.adapting.base import public_name
 from hf_compress_bpe.adapting.model.embeddings import lacks_rows
 from hf_compress_bpe.adapting.model.result import AdaptedModel
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, rate_limit, warn
 from hf_compress_bpe.hub.readme import split_card, value_of, values_of
-from hf_compress_bpe.hub_replies import rate_limit
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, TOKENIZER_FILES
 from hf_compress_bpe.tokenizer.loading import hub_location, refuse_likely_typo
@@ -84,11 +82,9 @@ class BaseModel:
 
     def warn_of_lost_processor(self) -> None:
         if self.config.get_text_config() is not self.config:
-            warnings.warn(
+            warn(
                 f"{self.name} takes more than text, but the result is saved without a processor. "
-                "Load that from the base, and give it the new tokenizer.",
-                TokenizerWarning,
-                stacklevel=4,
+                "Load that from the base, and give it the new tokenizer."
             )
 
     def refuse_to_replace(self, output: Path) -> None:

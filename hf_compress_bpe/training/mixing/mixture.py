@@ -1,6 +1,5 @@
 """From a plan to the corpus at the weights that it calls for. The text is read once."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -11,7 +10,7 @@ from hf_compress_bpe.counting.counted import Counted, TempStore
 from hf_compress_bpe.counting.counting_pass import count_apart
 from hf_compress_bpe.counting.gather import Corpus, Intake
 from hf_compress_bpe.counting.sources import Inputs, weighted
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.training.blueprint import Blueprint
 from hf_compress_bpe.training.mixing import judging
@@ -152,11 +151,10 @@ def _warn_if_not_level(
     else:
         more = judged[dear].after / judged[cheap].after - 1
         result = f"{label(dear)} takes {more:.1%} more tokens than {label(cheap)}"
-    warnings.warn(
+    warn(
         f"{option(plan.method)} found no weights that level the sources: {result}. "
         f"More text for {label(dear)} may help.",
-        TokenizerWarning,
-        stacklevel=6,
+        depth=2,
     )
 
 
@@ -168,8 +166,4 @@ def _check_small_sources(small: list[Name], judged: int) -> None:
             f"{option('share')} in place of {option('balance')}."
         )
     effect = "Its share stays as it is" if len(small) == 1 else "Their shares stay as they are"
-    warnings.warn(
-        f"{cause}. {effect}. Pass more text, or set a fraction with {option('share')}.",
-        TokenizerWarning,
-        stacklevel=6,
-    )
+    warn(f"{cause}. {effect}. Pass more text, or set a fraction with {option('share')}.", depth=2)

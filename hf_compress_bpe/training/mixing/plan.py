@@ -3,14 +3,13 @@
 A source's share is its bytes times its weight, over the sum for all sources.
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.sources import MAX_WEIGHT, WEIGHT_STEPS, Inputs, named_source
-from hf_compress_bpe.errors import TokenizerWarning, UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.options import checked
 
 Method = Literal["share", "balance", "parity"]
@@ -94,11 +93,10 @@ def _check_parity(languages: list[str], shares: BySource, weights: BySource) -> 
         if name in shares:
             raise UsageError(f"{option('parity')} finds the share of {name!r}, so give it none.")
     if weighted := [name for name in languages if name in weights]:
-        warnings.warn(
+        warn(
             f"{option('parity')} finds the weight of {weighted[0]!r}, and the one given is only "
             "what it compares with.",
-            TokenizerWarning,
-            stacklevel=5,
+            depth=1,
         )
 
 
