@@ -91,11 +91,15 @@ def option(keyword: str, value: object = None) -> str:
 
 
 def options(values: Mapping[str, object]) -> str:
-    """Several, ready to be pasted into a command or a call."""
+    """Several, ready to be pasted into a command or a call. A list or dict repeats its flag."""
     if not _on_command_line:
         return ", ".join(option(*each) for each in values.items())
-    quoted = {name: shlex.quote(v) if isinstance(v, str) else v for name, v in values.items()}
-    return " ".join(option(*each) for each in quoted.items())
+    flags = []
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            value = [f"{key}={number:.9g}" for key, number in value.items()]
+        flags += [option(name, shlex.quote(v) if isinstance(v, str) else v) for v in as_list(value)]
+    return " ".join(flags)
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:

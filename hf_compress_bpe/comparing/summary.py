@@ -1,13 +1,22 @@
 """The rows of `measure` for the terminal, and as a page."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 
 from hf_compress_bpe.comparing.measure import Measurement
 from hf_compress_bpe.comparing.verdict import leaders, lost, risks, verdict
 from hf_compress_bpe.display import wrapped
 from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
 from hf_compress_bpe.report.plots import Line, Plot, bar_plot, line_plot
-from hf_compress_bpe.report.tables import WINNER_MARK, Table, distinct, grouped, number, to_text
+from hf_compress_bpe.report.tables import (
+    WINNER_MARK,
+    Table,
+    distinct,
+    grouped,
+    number,
+    table,
+    to_text,
+)
 from hf_compress_bpe.scores.conditional import MAX_SINGLETON_SHARE
 from hf_compress_bpe.scores.stats import Row
 
@@ -76,8 +85,8 @@ def _orders_with_context(rows: Sequence[Row]) -> list[str]:
 
 
 def table_of(rows: Sequence[Row], columns: Columns) -> Table:
-    body = [[row["data"], row["tokenizer"], *(of(row) for of in columns.values())] for row in rows]
-    return Table(["data", "tokenizer", *columns], body, labels=2)
+    names = {name: itemgetter(name) for name in ("data", "tokenizer")}
+    return table(rows, {**names, **columns}, labels=2)
 
 
 def _with_winners(table: Table, title: str, winners: Iterable[int]) -> Table:

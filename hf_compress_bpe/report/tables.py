@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.display import printable
@@ -22,6 +22,10 @@ class Table(NamedTuple):
 
     def is_numeric(self, column: int) -> bool:
         return column >= self.labels and all(_NUMBER.fullmatch(row[column]) for row in self.rows)
+
+
+def table(rows: Iterable[Row], columns: Mapping[str, Callable[[Row], str]], labels: int) -> Table:
+    return Table(list(columns), [[of(row) for of in columns.values()] for row in rows], labels)
 
 
 def number(value: float | None, pattern: str = ".3f") -> str:

@@ -1,6 +1,6 @@
 """What a study returns, and the parts that their reports share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -63,10 +63,6 @@ def _as_text(item: str | Alert | Table) -> str:
     if isinstance(item, Table):
         return to_text(item)
     return printable(f"Warning: {item.text}" if isinstance(item, Alert) else item)
-
-
-def table(rows: Iterable[Row], columns: Mapping[str, Callable[[Row], str]], labels: int) -> Table:
-    return Table(list(columns), [[of(row) for of in columns.values()] for row in rows], labels)
 
 
 def losses(rows: Iterable[Row], key: str) -> dict[str, Alert]:

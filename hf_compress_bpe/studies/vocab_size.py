@@ -12,15 +12,15 @@ from hf_compress_bpe.counting.counting_pass import Counting
 from hf_compress_bpe.counting.gather import Corpus, Intake
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.display import human_bytes
-from hf_compress_bpe.errors import UsageError, as_list, is_command_line, option, options
+from hf_compress_bpe.errors import UsageError, as_list, option, options
 from hf_compress_bpe.options import checked, takes
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, line_plot
-from hf_compress_bpe.report.tables import WINNER_MARK, Table, grouped, number
+from hf_compress_bpe.report.tables import WINNER_MARK, Table, grouped, number, table
 from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.journal import journal_in
 from hf_compress_bpe.studies.options import SIZE_HOLDOUT, SizeOptions
-from hf_compress_bpe.studies.result import BYTES_PER_TOKEN, Headline, Measure, StudyResult, table
+from hf_compress_bpe.studies.result import BYTES_PER_TOKEN, Headline, Measure, StudyResult
 from hf_compress_bpe.studies.sweep import RARE_BELOW, Point, Sweep
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.options import TrainOptions
@@ -224,7 +224,7 @@ def _result(scores: list[Row], rule: SizeRule, sizes: Sequence[int], named: Row)
 def _verdict(best: Row | None, rows: list[Row], rule: SizeRule, named: Row) -> str:
     if best:
         point = {"vocab_size": best["requested_vocab_size"], "superwords": best["superwords"] or 0}
-        verdict = f"Recommended: {_typed(named | point)}, at {best['bytes_per_token']:.3f} bytes"
+        verdict = f"Recommended: {options(named | point)}, at {best['bytes_per_token']:.3f} bytes"
         return f"{verdict} per token. Its split is {best['split'] or 'your own'}."
     if rule.target is None:
         return "No size is recommended: all have too many rare tokens. Try smaller, or more text."
@@ -233,16 +233,6 @@ def _verdict(best: Row | None, rows: list[Row], rule: SizeRule, named: Row) -> s
         f"No size reaches {rule.target:g} bytes per token. The most is "
         f"{most['bytes_per_token']:.3f}, at {most['vocab_size']:,} tokens."
     )
-
-
-def _typed(named: Row) -> str:
-    if not is_command_line():
-        return ", ".join(f"{name}={value!r}" for name, value in named.items())
-    single = dict(named)
-    repeated = [{"special_tokens": token} for token in single.pop("special_tokens", None) or ()]
-    weights = single.pop("weights", None) or {}
-    repeated += [{"weights": f"{name}={weight:.9g}"} for name, weight in weights.items()]
-    return " ".join(map(options, [*repeated, single]))
 
 
 def _alerts(best: Row | None, rows: list[Row], rule: SizeRule, sizes: Sequence[int]) -> list[Alert]:

@@ -21,7 +21,7 @@ MAX_TEXT_CHARS = 4000
 # Models pad their embeddings to a round size: by up to this many rows, or this share of them.
 MAX_PADDING_ROWS, MAX_PADDING_SHARE = 1024, 0.05
 # `resize_embeddings` pads by less than this.
-_RESIZED_WITHIN = 128
+LARGEST_INFERRED_PADDING = 128
 
 # Each is treated differently by some common normalizer or split.
 PROBES = (
@@ -152,7 +152,7 @@ def changed_meaning(folder: Path, tokenizer: Tokenizer) -> str | None:
     except UsageError:
         return "the model's own tokenizer cannot be read, so the ids cannot be compared"
     rows, size = embedding_rows(config), tokenizer.get_vocab_size()
-    if rows is not None and size <= rows < min(learned, size + _RESIZED_WITHIN):
+    if rows is not None and size <= rows < min(learned, size + LARGEST_INFERRED_PADDING):
         return None  # The model was shrunk to fit, and the old tokenizer is no longer its own.
     for index, token in sorted(old.items()):
         if (new := tokenizer.id_to_token(index)) != token:

@@ -1,6 +1,6 @@
 """The figures that describe a finished run. They hold no path, time or training text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -135,7 +135,7 @@ class Tokenized:
 
     def lengths(self, texts: Sequence[str]) -> dict[str, Any]:
         tokens = sum(map(len, self.rows(texts)))
-        return {"tokens": tokens, "bytes_per_token": ratio(_size(texts), tokens)}
+        return {"tokens": tokens, "bytes_per_token": ratio(size_of(texts), tokens)}
 
 
 def corpus_record(corpus: Corpus, tokenized: Tokenized) -> CorpusRecord:
@@ -174,8 +174,10 @@ def merges_record(draft: Draft) -> MergesRecord:
 def held_out_record(
     texts: Sequence[str], sources: Sequence[HeldOutSource] = (), **tokenizers: Tokenizer
 ) -> dict[str, Any]:
-    record: dict[str, Any] = {"bytes": _size(texts)}
-    by_source: list[dict[str, Any]] = [{"name": name, "bytes": _size(own)} for name, own in sources]
+    record: dict[str, Any] = {"bytes": size_of(texts)}
+    by_source: list[dict[str, Any]] = [
+        {"name": name, "bytes": size_of(own)} for name, own in sources
+    ]
     for name, tokenizer in tokenizers.items():
         tokenized = Tokenized(tokenizer)
         ids = np.concatenate(tokenized.rows(texts))
@@ -209,5 +211,5 @@ def trace_of(draft: Draft) -> dict[str, list[Any]]:
     return trace
 
 
-def _size(texts: Sequence[str]) -> int:
+def size_of(texts: Iterable[str]) -> int:
     return sum(len(text.encode()) for text in texts)

@@ -14,10 +14,10 @@ from hf_compress_bpe.tokenizer.anatomy import (
 )
 from hf_compress_bpe.tokenizer.splits import spell
 from hf_compress_bpe.tokenizer.trained_pipeline import load_as_trained
+from hf_compress_bpe.tokenizer.verify import LARGEST_INFERRED_PADDING
 
 # Remembered on the model, since a second call with the same arguments would scramble its rows.
 _FITTED_TO = "_hf_compress_bpe_vocab"
-LARGEST_INFERRED_PADDING = 128
 
 _ID_ENDINGS = ("_token_id", "_token_ids", "_token_index", "_to_id")
 # A token that is gone cannot be generated, so a rule against it can go too.

@@ -23,6 +23,7 @@ from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.progress import Advance, progress
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, model_files_in, tokenizer_file_names
 from hf_compress_bpe.tokenizer.saving import output_path
+from hf_compress_bpe.training.record import size_of
 
 _FITTED_BYTES, _GENERAL_BYTES, _EVAL_BYTES = 128_000_000, 8_000_000, 2_000_000
 _GENERAL_HOLDOUT = 0.1
@@ -101,10 +102,6 @@ class Sources(NamedTuple):
             logs += [(f"{keyword} {n or ''}".strip(), it.log) for n, it in named.items()]
         held_out = {"held_out_bytes": 0 if self.scored else size_of(own.held_out)}
         return {**stats, **held_out, **log_record(*logs), "sources": []}
-
-
-def size_of(texts: Iterable[str]) -> int:
-    return sum(len(text.encode()) for text in texts)
 
 
 def passages(texts: Iterable[str], total_bytes: int, longest: int = PASSAGE_BYTES) -> list[str]:

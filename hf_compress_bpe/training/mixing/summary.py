@@ -1,9 +1,9 @@
 """The part of a summary that says how the sources were weighted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hf_compress_bpe.errors import is_command_line, option
+from hf_compress_bpe.errors import option, options
 from hf_compress_bpe.report.tables import Table, number, to_text
 
 _COLUMNS = {
@@ -44,14 +44,8 @@ def mixture_lines(mixture: Mapping[str, Any]) -> Iterator[str]:
     for note, sentence in _NOTES.items():
         if names := [_name(source) for source in sources if note in source["notes"]]:
             yield f"{sentence}: {', '.join(names)}."
-    yield f"The weights alone give the same tokenizer: {_as_options(sources)}"
-
-
-def _as_options(sources: Sequence[Mapping[str, Any]]) -> str:
     weights = {each["name"]: each["after"]["weight"] for each in sources if each["name"]}
-    if not is_command_line():
-        return option("weights", weights)
-    return " ".join(option("weights", f"{name}={weight:.9g}") for name, weight in weights.items())
+    yield f"The weights alone give the same tokenizer: {options({'weights': weights})}"
 
 
 def _name(source: Mapping[str, Any]) -> str:
