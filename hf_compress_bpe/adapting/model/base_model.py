@@ -19,7 +19,8 @@ from hf_compress_bpe.errors import UsageError, option, rate_limit, warn
 from hf_compress_bpe.hub.readme import split_card, value_of, values_of
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.folder import CARD_FILE, MODEL_CONFIG_FILE, TOKENIZER_FILES
-from hf_compress_bpe.tokenizer.loading import hub_location, refuse_likely_typo
+from hf_compress_bpe.tokenizer.loading import hub_location, local_path, refuse_likely_typo
+from hf_compress_bpe.tokenizer.saving import finish_save
 from hf_compress_bpe.tokenizer.verify import is_beyond_padding
 
 _OTHER_KINDS = "For other models, use extend and resize_embeddings, and train the result."
@@ -125,13 +126,13 @@ class BaseModel:
         return model
 
     def _locate(self, spec: str | os.PathLike[str]) -> tuple[str, str | None]:
-        path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path.expanduser raises on ~unknown)
-        if not (self.name and os.path.exists(path)):  # noqa: PTH110 (Path.exists raises too)
+        if (path := local_path(spec)) is None:
             if (location := hub_location(spec)) is None:
                 raise UsageError(f"No model at {self.name!r}. Pass a model's folder or Hub name.")
             if location[1] is None:
                 refuse_likely_typo(self.name, "model")
             return location
+        finish_save(path)
         if (path / "adapter_config.json").exists():
             raise UsageError(
                 f"{self.name} holds a PEFT adapter. Merge it into its base with merge_and_unload, "
