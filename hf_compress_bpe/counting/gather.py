@@ -1,8 +1,11 @@
 """From sources to the words and samples that merging works on."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from xxhash import xxh3_128_intdigest
 
 from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.source import Source
@@ -19,6 +22,7 @@ from hf_compress_bpe.counting.held_out import (
     HeldOut,
     HeldOutSource,
     Withheld,
+    hold_out,
     overlap,
 )
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
@@ -73,8 +77,7 @@ class Intake:
         if options.show_progress:
             announce_compiling()
         self._given = _read_held_out(inputs.eval_sources, counting)
-        stream = _stream_sample(counting.validation_bytes)
-        self._validation = _sample_of(inputs.validation_source, counting, stream)
+        self._validation = _given_stream(inputs.validation_source, counting)
         self.withheld = Withheld(unseen={block for block, _ in self._given.blocks()})
 
     def corpus(self, sources: Sequence[WeightedSource], *, keep_sample: bool = False) -> Corpus:
@@ -176,14 +179,11 @@ def _share_trained_on(held_out: list[WeightedBlock], unseen: set[bytes]) -> floa
     return round(share, 4)
 
 
-def _stream_sample(text_bytes: int) -> Sample:
-    """A stream is small, and its size is asked for in text, so entries are free."""
-    return Sample(text_bytes, entry_bytes=0)
-
-
-def _sample_of(source: Source | None, counting: Counting, sample: Sample) -> list[WeightedBlock]:
+def _given_stream(source: Source | None, counting: Counting) -> list[WeightedBlock]:
     if source is None:
         return []
+    # A stream is small, and its size is asked for in text, so entries are free.
+    sample = Sample(counting.validation_bytes, entry_bytes=0)
     for block in counting.blocks(source.parts()):
         sample.offer(block)
     if not (blocks := sample.blocks()):
@@ -199,7 +199,10 @@ def _validation_blocks(drawn: Sample, wanted_bytes: int, text_bytes: int) -> lis
             "The text is too short to hold a validation stream out of it. "
             f"Pass more text, or give the stream with {option('validation_data')}."
         )
-    first = _stream_sample(min(wanted_bytes, int(text_bytes * MAX_HELD_OUT_SHARE) + 1))
+    # A sample that is drawn by weight is in another order, and can have a block once for each.
+    weights = Counter[bytes]()
     for block, weight in sample:
-        first.offer(block, weight)
-    return first.blocks()
+        weights[block] += weight
+    amount = min(wanted_bytes, int(text_bytes * MAX_HELD_OUT_SHARE) + 1)
+    held_out = hold_out(sorted(weights, key=xxh3_128_intdigest), amount)
+    return [(block, weights[block]) for block in held_out]
