@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hf_compress_bpe.corpus.reading import Reading, Unusable, excerpt
+from hf_compress_bpe.corpus.reading import Reading, Unusable, excerpt, refusal
 from hf_compress_bpe.errors import option
 
 ROWS_INSPECTED = 20
@@ -62,10 +62,10 @@ def _guessed_column(rows: Sequence[Mapping], names: Collection, reading: Reading
     column = start + key if key else str(column)
     own = sum(len(text) for path, text in found if f"{path}.".startswith(f"{column}."))
     if longer := [path for path, size in sizes.most_common(5) if size > own]:
-        raise Unusable(
+        # The file is sound, so it is not one to skip.
+        raise refusal(
             f"At the start of {where}, the column {excerpt(column)} holds less text than "
-            f"{listed(longer)}",
-            f"Choose one, as with {option('text_column', longer[0])}",
+            f"{listed(longer)}. Choose one, as with {option('text_column', longer[0])}."
         )
     fix = f"To read this column all the same, pass {option('text_column', column)}"
     texts = [text for path, text in found if path == column]
