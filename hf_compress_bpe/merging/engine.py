@@ -88,20 +88,6 @@ class Engine:
     def token_counts(self) -> np.ndarray:
         return self._state.tokens["count"][: len(self.vocabulary.tokens)].copy()
 
-    def segmentation(self) -> list[list[int]]:
-        """The token ids of each word, as merged so far."""
-        words: list[list[int]] = []
-        tokens, spans = self._state.cells["token"].tolist(), self._state.tokens["span"].tolist()
-        at = 0
-        while at < len(tokens) - 1:
-            if tokens[at] == layout.GAP:
-                words.append([])
-                at += 1
-            else:
-                words[-1].append(tokens[at])
-                at += spans[tokens[at]]
-        return [words[place] for place in np.argsort(self._order)]
-
     def _candidate_pairs(self) -> np.ndarray:
         indices = self._state.heap["pair"][: self._totals["heap_size"]]
         return indices[self._state.pairs["count"][indices] >= self._totals["threshold"]]

@@ -14,7 +14,7 @@ from hf_compress_bpe.options import takes
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Plot, bar_plot
-from hf_compress_bpe.report.tables import Table, distinct, grouped, number
+from hf_compress_bpe.report.tables import Table, distinct, grouped, number, table
 from hf_compress_bpe.scores.parity import add_parity, check_aligned, checked_reference
 from hf_compress_bpe.scores.stats import Row, ratio
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
@@ -27,7 +27,6 @@ from hf_compress_bpe.studies.result import (
     Measure,
     StudyResult,
     losses,
-    table,
 )
 from hf_compress_bpe.studies.texts import EvalText, sample_blocks
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder

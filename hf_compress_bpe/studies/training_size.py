@@ -18,7 +18,7 @@ from hf_compress_bpe.options import checked, takes
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.report.page import Alert, Section
 from hf_compress_bpe.report.plots import Line, Plot, line_plot
-from hf_compress_bpe.report.tables import Table, distinct, grouped
+from hf_compress_bpe.report.tables import Table, distinct, grouped, table
 from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.families import Family, TrainingFailed
 from hf_compress_bpe.studies.journal import Journal, digest, journal_in, key_of
@@ -30,7 +30,6 @@ from hf_compress_bpe.studies.result import (
     Measure,
     StudyResult,
     losses,
-    table,
 )
 from hf_compress_bpe.studies.texts import EvalText, sample_blocks
 from hf_compress_bpe.tokenizer.encoders import load_encoder

@@ -157,8 +157,8 @@ def _classic_bpe(job: Job, size: int, chosen: Split | None) -> Tokenizer:
     """On the same counts, with the same first split."""
     given = job.settings
     longest = PLAIN["max_token_bytes"] if given.preset == "compact" else given.max_token_bytes
-    plain = PLAIN | {"preset": "classic", "max_token_bytes": longest, "id_order": "merge"}
-    settings = replace(given, **plain, vocab_size=size, show_progress=False)
+    settings = replace(given, **PLAIN, preset="classic", id_order="merge", show_progress=False)
+    settings = replace(settings, vocab_size=size, max_token_bytes=longest)
     if chosen:
         settings = replace(settings, split=chosen.name)  # type: ignore[arg-type]
     selection, rule = job.corpus.selection, DocumentRule()

@@ -71,6 +71,7 @@ def test_the_rule(write, hold):
 def test_a_guessed_column_that_holds_less_than_another(write, hold):
     data = hold([{"text": "A title", "article": post} for post in POSTS])
     refused(data, "'text' holds less text than 'article'.*text_column='article'")
+    refused(data, "holds less text", on_error="skip")
     assert read(data, text_column="text") == ["A title"] * len(POSTS)
     texts = ["Oh no", *POSTS]
     assert read(hold([{"content": text, "title": "A long title"} for text in texts])) == texts

@@ -7,7 +7,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import hf_compress_bpe as hcb
-from tests.integration.test_docs import ROOT, parse
+from tests.integration.pages import ROOT, parse
 
 
 @pytest.mark.parametrize("extra", ["tiktoken", "test"])

@@ -13,11 +13,10 @@ from tests.integration.pages import (
     inline_nodes,
     links,
     manual_in,
-    parse,  # noqa: F401  (other tests take it from here)
 )
 
 README = ROOT / "README.md"
-PAGES = [*manual_in(ROOT), *sorted(ROOT.glob("metrics/*/README.md"))]
+PAGES = [*manual_in(ROOT), ROOT / "CHANGELOG.md", *sorted(ROOT.glob("metrics/*/README.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 

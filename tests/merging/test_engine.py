@@ -9,10 +9,26 @@ from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.engine import Engine
 from hf_compress_bpe.merging.sequences import Rules, Vocabulary
+from hf_compress_bpe.merging.state import GAP
 from hf_compress_bpe.tokenizer.splits import GPT2
 from hf_compress_bpe.training.symbols import to_sequences
 from tests.support import reference
 from tests.support.corpora import random_documents
+
+
+def segmentation(engine):
+    """The token ids of each word, as merged so far."""
+    words = []
+    tokens, spans = engine._state.cells["token"].tolist(), engine._state.tokens["span"].tolist()
+    at = 0
+    while at < len(tokens) - 1:
+        if tokens[at] == GAP:
+            words.append([])
+            at += 1
+        else:
+            words[-1].append(tokens[at])
+            at += spans[tokens[at]]
+    return [words[place] for place in np.argsort(engine._order)]
 
 
 def sequences_of(counts, tokens):
@@ -109,7 +125,7 @@ def test_engine_encoder_and_tokenizers_segment_alike(seed):
     def by_model(words):
         return [[token.id for token in model.tokenize(word)] for word in words]
 
-    assert engine.segmentation() == by_model(counts)
+    assert segmentation(engine) == by_model(counts)
     unseen = Counter(word[::-1] for word in counts)
     halfway = encode(sequences_of(unseen, vocabulary.tokens), vocabulary.prefix(40))
     symbols, bounds, *_ = encode(halfway, vocabulary)

@@ -12,7 +12,7 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.scores.options import METRICS, metric_folder
-from tests.integration.test_docs import ROOT, parse
+from tests.integration.pages import ROOT, parse
 from tests.support import reference_metrics as reference
 
 TEXTS = ["ab cd", "abc", "d a", "cab"]

@@ -9,6 +9,7 @@ from hypothesis import given
 import hf_compress_bpe as hcb
 from hf_compress_bpe.merging.engine import Engine
 from hf_compress_bpe.tokenizer.splits import ALPHABET, Split, spell
+from tests.merging.test_engine import segmentation
 from tests.support import reference
 from tests.support.corpora import random_documents, unicode_text
 from tests.support.reference import model_of
@@ -55,7 +56,7 @@ def test_the_saved_tokenizer_segments_as_the_trainer_did(real_text, superwords, 
 
     def watch_engine(engine, *arguments):
         merge_best(engine, *arguments)
-        seen["segmentation"] = engine.segmentation()
+        seen["segmentation"] = segmentation(engine)
 
     monkeypatch.setattr(Engine, "merge_best", watch_engine)
     options = {"superwords": superwords, "superword_span": span, "skip_repeats": False}

@@ -15,7 +15,7 @@ from hf_compress_bpe.adapting.model.fitting import fit_rows
 from hf_compress_bpe.adapting.model.plan import GENERAL_TOLERANCE, Plan, default_fit_tokens
 from hf_compress_bpe.adapting.model.reader import Reader, bits_per_byte, mixed_windows
 from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written
-from hf_compress_bpe.adapting.model.texts import Texts, passages, size_of
+from hf_compress_bpe.adapting.model.texts import Texts, passages
 from hf_compress_bpe.adapting.options import AdaptOptions
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.adapting.summary import tokens_added
@@ -23,7 +23,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.progress import Advance, progress
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.encoders import ids_of
-from hf_compress_bpe.training.record import ModelRecord, Score
+from hf_compress_bpe.training.record import ModelRecord, Score, size_of
 
 _PROBED_BLOCKS, _PROBE_BYTES = 100, 5000
 # Every fourth text that the model writes is scored, and the others are fitted on.
