@@ -112,6 +112,7 @@ def test_fast_mode_beats_frequency_on_held_out_text(real_text):
     assert held_out["tokenizer"]["gzip_bytes"] < held_out["classic_bpe"]["gzip_bytes"]
 
 
+@pytest.mark.slow
 def test_a_compressor_is_offered_only_pairs_that_enough_documents_hold(real_text):
     texts = [*real_text[:9], "zq" * 9000]
     options = {"objective": "gzip", "validation_data": texts, "candidates": 4, "exact": True}

@@ -149,6 +149,7 @@ def test_pruning_saves_tokens_and_leaves_fewer_barely_used(real_text):
 
 
 @pytest.mark.parametrize("operation", ["as it is", "extend", "extend twice", "shrink"])
+@pytest.mark.slow
 def test_tiktoken_gives_the_ids_of_a_pruned_tokenizer(operation, pruned, real_text, tmp_path):
     result = pruned
     if operation == "shrink":

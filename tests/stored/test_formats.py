@@ -236,6 +236,7 @@ def test_a_checkpoint_resumes_without_asking_again(release, path, monkeypatch):
 
 @each_release
 @pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.slow
 def test_a_study_accepts_its_folder_but_no_point_of_another_version(name):
     # No entropy comes near the mark, so a row that bears it was read and not measured.
     mark, path = 1000, Path("studies", name, "points.jsonl")

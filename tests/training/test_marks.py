@@ -93,6 +93,7 @@ def test_a_base_whose_split_cuts_the_text_at_marks_is_pointed_out():
     train(texts, 300, like=train(texts, 300))
 
 
+@pytest.mark.slow
 def test_from_a_pipe_and_from_shards_with_and_without_marks(tmp_path):
     parts = [prose(0), prose(0, letters=SCRIPTS["Thai"])]
     expected = train([*parts[0], *parts[1]]).tokenizer.to_str(pretty=True)

@@ -174,6 +174,7 @@ def test_the_result_is_the_same_from_weights_shards_threads_and_any_order(
         {"split_regex": r" ?\S+|\s+", "id_order": "frequency", **CLASSIC},
     ],
 )
+@pytest.mark.slow
 def test_the_weights_repeat_the_tokenizer_with_other_options(sources, options):
     result = train(sources, balance=True, **options)
     plain = train(sources, weights=column(result, "after", "weight"), **options)
@@ -257,6 +258,7 @@ def test_parity_is_the_same_in_any_order(sources, aligned, levelled):
 @pytest.mark.parametrize(
     ("method", "form"), [("balance", "one document"), ("balance", "shards"), ("parity", "rows")]
 )
+@pytest.mark.slow
 def test_the_default_levels_a_source_that_is_written_with_marks(languages, tmp_path, method, form):
     # From U+0930 on, consonants are followed by vowel signs.
     texts = {"latin": languages["latin"], "marks": in_script(languages["latin"], "\u0930")}

@@ -107,6 +107,7 @@ def test_datatrove_writes_the_presets_shards(preset, real_text, tmp_path):
 
 
 @each_preset
+@pytest.mark.slow
 def test_the_size_study_scores_what_train_gives(preset, real_text):
     texts, test = real_text[:-3], real_text[-3:]
     study = hcb.studies.size(
@@ -120,6 +121,7 @@ def test_the_size_study_scores_what_train_gives(preset, real_text):
 
 
 @each_preset
+@pytest.mark.slow
 def test_extend_shrink_and_tiktoken_work(preset, real_text, tmp_path):
     base, other = train(prose(0), preset=preset), real_text[:6]
     extended = hcb.extend(base, other, 300, output=tmp_path / "more", show_progress=False)
@@ -133,6 +135,7 @@ def test_extend_shrink_and_tiktoken_work(preset, real_text, tmp_path):
             assert encoding.encode(text) == result.tokenizer.encode(text).ids
 
 
+@pytest.mark.slow
 def test_what_is_made_from_compact_keeps_prompt_ends_too(real_text, tmp_path):
     def spanning(result):
         return [

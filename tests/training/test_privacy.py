@@ -107,6 +107,7 @@ def test_a_weight_does_not_get_round_the_rule(preset):
     assert not pieces_in(result.tokenizer, PASSWORD)
 
 
+@pytest.mark.slow
 def test_an_extension_keeps_a_stricter_rule_of_its_base():
     texts = [*prose(1), *(f"{number} {PASSWORD}" for number in range(4))]
     for needed in (3, 5):
@@ -198,6 +199,7 @@ def test_one_long_document_is_judged_by_its_parts(tmp_path):
     assert unchecked(result) == ["parts"] and "stood in for them" in result.summary()
 
 
+@pytest.mark.slow
 def test_one_file_beside_many_rows(monkeypatch):
     rows, book = prose(0), " ".join(prose(0, 100, "αβγδεζηθ"))
 

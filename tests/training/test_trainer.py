@@ -53,6 +53,7 @@ def test_frequency_equals_bpe_trainer_on_random_text(name):
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.slow
 def test_frequency_equals_bpe_trainer_on_real_text(name, real_text):
     assert_same_as_bpe_trainer(name, real_text, vocab_size=4000, special_tokens=["<|pad|>"])
 
@@ -78,6 +79,7 @@ def test_by_default_it_gives_what_train_gives_under_the_same_split(split, real_t
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.slow
 def test_every_token_needs_only_the_merges_unless_the_pipeline_has_whole_words(name, real_text):
     """vocab.json and merges.txt cannot hold `ignore_merges`, and GPT-2's class drops it."""
     tokenizer = untrained(name)
