@@ -1,7 +1,7 @@
 """What every reader yields: documents, side by side in an Arrow array."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,14 +35,6 @@ class Batch(NamedTuple):
     def of(cls, text: bytes, *, is_open: bool = False) -> "Batch":
         return cls(byte_strings(text, [0, len(text)]), is_open=is_open)
 
-    @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        """The new array's text starts where its buffer does."""
-        starts = accumulate((len(batch.texts) for batch in batches), initial=0)
-        placed = zip(batches, starts, strict=False)
-        later_turns = [start + place for batch, start in placed for place in batch.later_turns]
-        return cls(pyarrow.concat_arrays([batch.texts for batch in batches]), later_turns)
-
     @property
     def size(self) -> int:
         return self.texts.total_values_length
@@ -56,13 +48,25 @@ class Batch(NamedTuple):
             return False
         return True
 
-    def row_bounds(self) -> np.ndarray:
-        """The place of each row's first text, and then the number of texts."""
-        return np.delete(np.arange(len(self.texts) + 1), list(self.later_turns))
+    def content(self) -> memoryview:
+        """The texts end to end, without a copy."""
+        _, offsets, content = self.texts.buffers()
+        start = int(np.frombuffer(offsets, np.int64, 1)[0])
+        return memoryview(content)[start : start + self.size]
+
+    def lengths(self) -> np.ndarray:
+        return np.diff(np.frombuffer(self.texts.buffers()[1], np.int64, len(self.texts) + 1))
+
+    def starts_row(self) -> np.ndarray:
+        """Whether each text is its row's first."""
+        starts = np.ones(len(self.texts), np.bool_)
+        starts[list(self.later_turns)] = False
+        return starts
 
     def parts(self) -> list[Part]:
         texts = self.texts.to_pylist()
-        for first, stop in pairwise(self.row_bounds().tolist() if self.later_turns else ()):
+        firsts = np.flatnonzero(self.starts_row()).tolist() if self.later_turns else []
+        for first, stop in pairwise([*firsts, len(texts)]):
             row = b"".join(texts[first:stop])
             for place in range(first, stop):
                 texts[place] = Turn(texts[place])

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.arrays import padded
+from hf_compress_bpe.arrays import bounds_of, padded
 from hf_compress_bpe.corpus.batches import BATCH_BYTES, BATCH_ROWS, LARGE_BATCH_BYTES, Batch
 from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES
 from hf_compress_bpe.counting import holders
 from hf_compress_bpe.counting.markers import Markers
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import Words
+
+# Texts that are shorter than this on average are quicker to copy than to view.
+_COPIED_BYTES = 1000
 
 
 class Blocks(NamedTuple):
@@ -73,18 +76,24 @@ class Cutter:
         return words
 
     def _cut_whole(self, batches: list[Batch]) -> Blocks:
-        batch = Batch.joined(batches)
-        _, offsets, content = batch.texts.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(batch.texts) + 1).copy()
-        data, rows = padded([memoryview(content)[: bounds[-1]]]), batch.row_bounds()
+        data = padded(batch.content() for batch in batches)
+        lengths = np.concatenate([batch.lengths() for batch in batches])
+        bounds = rows = bounds_of(lengths)
         # The turns of a row lie side by side, and together they are its document.
-        is_short = not batch.later_turns and batch.size <= LARGE_BATCH_BYTES
-        documents = batch.texts.to_pylist() if is_short else _views(data, bounds[rows])
-        hashes, lengths = holders.hashes_of(documents), np.diff(bounds[rows])
-        numbers = holders.documents_of(documents, hashes, lengths).repeat(np.diff(rows))
+        if has_turns := any(batch.later_turns for batch in batches):
+            starts_row = np.concatenate([batch.starts_row() for batch in batches])
+            rows = bounds[np.append(starts_row, True)]
+            lengths = np.diff(rows)
+        if has_turns or bounds[-1] > _COPIED_BYTES * len(lengths):
+            documents = _views(data, rows)
+        else:
+            documents = [*chain.from_iterable(batch.texts.to_pylist() for batch in batches)]
+        hashes = holders.hashes_of(documents)
+        numbers = holders.documents_of(documents, hashes, lengths)
+        numbers = numbers[np.cumsum(starts_row) - 1] if has_turns else numbers
         texts = Words.each_once(data, bounds)._replace(holders=numbers[:, None])
         longest = int(lengths.max(initial=0, where=lengths <= holders.LONG_BYTES))
-        if (words := self.cut(texts)) is texts and not batch.later_turns:
+        if (words := self.cut(texts)) is texts and not has_turns:
             return Blocks(words, documents, hashes, longest)
         return Blocks.of(words, longest)
 
