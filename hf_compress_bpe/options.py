@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields
 from enum import Enum
 from functools import wraps
+from inspect import get_annotations
 from os import PathLike
 from types import NoneType, UnionType
 from typing import (
@@ -192,7 +193,7 @@ def declared(options: type[Options]) -> list[Declared]:
     defaults = {field.name: field.default for field in fields(options)}
     found: dict[str, Declared] = {}
     for owner in options.__mro__:
-        for name, hint in vars(owner).get("__annotations__", {}).items():
+        for name, hint in get_annotations(owner).items():
             if name in defaults and get_origin(hint) is Annotated:
                 kind, declaration = get_args(hint)
                 heading = vars(owner).get("heading", "")
