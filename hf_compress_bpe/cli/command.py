@@ -20,6 +20,8 @@ class Printed(NamedTuple):
     # What --json prints in its place.
     document: Any
     exit_code: int = 0
+    # What could fail, and should not take the printed result with it.
+    afterwards: Callable[[], None] = lambda: None
 
 
 class Command(click.Command):
@@ -59,11 +61,12 @@ class Command(click.Command):
             for name, each in self.declared.items()
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
         }
-        text, document, exit_code = self._run(self._options(**typed))
+        text, document, exit_code, afterwards = self._run(self._options(**typed))
         if ctx.params["json"]:
             _print(json.dumps(document, indent=2, allow_nan=False))
         else:
             _print(printable(text, keep="\n"))
+        afterwards()
         ctx.exit(exit_code)
 
     def sections(self) -> dict[str, list[Declared]]:

@@ -92,17 +92,21 @@ def measure(options: MeasureToFiles) -> Printed:
     printed = _printed_file(given)
     files = {name: Path(path) for name, path in given.items() if path and name != printed}
     result = run_measurement(options, list(files.values()), overwrite=options.overwrite)
-    if "csv" in files:
-        write_text(files["csv"], to_csv(result.rows))
-    if "html" in files:
-        write_text(files["html"], comparison_page(result))
+
+    def write_files() -> None:
+        if "csv" in files:
+            write_text(files["csv"], to_csv(result.rows))
+        if "html" in files:
+            write_text(files["html"], comparison_page(result))
+
     if printed == "csv":
         text = to_csv(result.rows).removesuffix("\n")
     elif printed == "html":
         text = for_stdout(comparison_page(result))
     else:
         text = comparison_text(result.rows)
-    return Printed(text, {"format_version": FORMAT_VERSION, "results": result.rows})
+    document = {"format_version": FORMAT_VERSION, "results": result.rows}
+    return Printed(text, document, afterwards=write_files)
 
 
 def _printed_file(paths: dict[str, Any]) -> str | None:

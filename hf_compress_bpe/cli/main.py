@@ -46,7 +46,9 @@ def run() -> None:
             sys.exit(
                 program(prog_name=program.name, standalone_mode=False, windows_expand_args=False)
             )
-    except click.Abort:
+    except click.Abort as stopped:
+        if isinstance(stopped.__cause__, EOFError):  # click takes that for Ctrl-D at a prompt.
+            raise stopped.__cause__ from None
         sys.exit(_INTERRUPTED)
     except click.ClickException as error:
         error.show()

@@ -1,5 +1,6 @@
 """The `train` command, and how it behaves as a process."""
 
+import errno
 import json
 import os
 import random
@@ -60,6 +61,17 @@ def test_train_help_opens_with_a_dozen_options(cli):
 
 def test_the_reference_page_is_current():
     assert (ROOT / "docs/options.md").read_text(encoding="utf-8") == reference.page()
+
+
+def test_measure_prints_its_result_even_if_a_file_cannot_be_written(cli, text_file, monkeypatch):
+    def full_disk(file):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    hcb.train(text_file, 300, output="out", show_progress=False)
+    monkeypatch.setattr(os, "fsync", full_disk)
+    outcome = cli("measure", "out", "--data", text_file, "--json", "--csv", "rows.csv")
+    assert (outcome.code, "No space left" in outcome.stderr) == (1, True)
+    assert json.loads(outcome.stdout)["results"][0]["tokens"] > 0
 
 
 def test_a_source_cannot_have_two_shares(cli, text_file):
