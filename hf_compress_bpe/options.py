@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields
 from enum import Enum
 from functools import wraps
-from inspect import get_annotations
+from inspect import Signature, get_annotations, signature
 from os import PathLike
 from types import NoneType, UnionType
 from typing import (
@@ -53,7 +53,7 @@ class Open(Enum):
     OPEN = "open"
 
     def __repr__(self) -> str:
-        return "OPEN"
+        return "<default>"
 
 
 # The default of an option that a preset, or another option, decides.
@@ -76,9 +76,11 @@ class Option:
     positional: bool = False
     # Whether the training record shows it. The record is published, so no path or secret may be.
     recorded: bool = False
+    # Whether no message may quote it.
+    secret: bool = False
 
     def __repr__(self) -> str:
-        return "..."  # It would crowd the signature in `help`.
+        return "..."  # It would crowd the trainer class's signature in `help`.
 
     def checked(self, subject: str, value: Any, kind: Any) -> Any:
         """`value`, if it is of this kind and within the bounds."""
@@ -99,8 +101,10 @@ class Option:
         # Sweeps often pass NumPy's numbers, which JSON cannot hold.
         value = value.item() if getattr(value, "shape", None) == () else value
         if not any(self._fits(value, each) for each in kinds):
-            raise UsageError(f"{subject} must be {' or '.join(map(str, wanted))}; got {value!r}.")
-        return bool(value) if bool in kinds and isinstance(value, int) else value
+            got = f"a value of type {type(value).__name__}" if self.secret else repr(value)
+            raise UsageError(f"{subject} must be {' or '.join(map(str, wanted))}; got {got}.")
+        is_switch = kind is bool or (bool in kinds and isinstance(value, int))
+        return bool(value) if is_switch else value
 
     def _fits(self, value: Any, kind: Any) -> bool:
         if kind is bool:
@@ -212,12 +216,19 @@ def takes(
             with forgiving_stderr():
                 return run(options(*arguments, **keywords))
 
-        # `help` and editors follow this to the signature.
-        call.__wrapped__ = options  # type: ignore[assignment]
+        # For `help` and notebooks, which would otherwise show only `options`.
+        call.__signature__ = signature_of(options, run.__annotations__["return"])  # type: ignore
         call.__doc__ = described(run.__doc__, options)  # type: ignore[arg-type]
         return call
 
     return decorate
+
+
+def signature_of(options: type[Options], result: Any) -> Signature:
+    kinds = {each.name: each.kind for each in declared(options)}
+    parameters = signature(options).parameters.values()
+    plain = [each.replace(annotation=kinds[each.name]) for each in parameters]
+    return Signature(plain, return_annotation=result)
 
 
 def described(docstring: str | None, options: type[Options]) -> str:

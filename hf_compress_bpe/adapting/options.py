@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from hf_compress_bpe.corpus.options import NamedData, ReadOptions
 from hf_compress_bpe.counting.options import EvalData, HeldOutOptions, PrivacyOptions
-from hf_compress_bpe.hub.options import PublishOptions
+from hf_compress_bpe.hub.options import OverwriteOnHub, PublishOptions
 from hf_compress_bpe.options import OPEN, Option, Output, Overwrite, TokenizerName
 from hf_compress_bpe.training.options import (
     MAX_VOCAB_SIZE,
@@ -70,7 +70,7 @@ class AdaptOptions(PrivacyOptions, PublishOptions, ReadOptions):
     new_tokens: NewTokens
     _: KW_ONLY
     output: Output = None
-    overwrite: Overwrite = False
+    overwrite: OverwriteOnHub = False
     fit_tokens: Annotated[
         int | None,
         Option(

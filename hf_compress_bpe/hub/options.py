@@ -8,6 +8,9 @@ from hf_compress_bpe.options import Option, Options
 from hf_compress_bpe.scores.options import MetricName
 
 RepoId = Annotated[str, Option("OWNER/NAME, or NAME in your own account.", "REPO", positional=True)]
+OverwriteOnHub = Annotated[
+    bool, Option("Replace an earlier result; with a push, in the repository too.")
+]
 AllowPrivateTokens = Annotated[
     bool, Option("Upload tokens that look like keys or e-mail addresses.")
 ]
@@ -29,7 +32,8 @@ class RepositoryOptions(Options):
     ] = None
     create_pr: Annotated[bool, Option("Open a pull request with the commit.")] = False
     token: Annotated[
-        str | bool | None, Option("A write token.", "TOKEN", usual="HF_TOKEN, or your login")
+        str | bool | None,
+        Option("A write token.", "TOKEN", usual="HF_TOKEN, or your login", secret=True),
     ] = field(default=None, repr=False)
 
 

@@ -24,7 +24,7 @@ from hf_compress_bpe.studies.result import BYTES_PER_TOKEN, Headline, Measure, S
 from hf_compress_bpe.studies.sweep import RARE_BELOW, Point, Sweep
 from hf_compress_bpe.training.blueprint import byte_level_blueprint
 from hf_compress_bpe.training.options import TrainOptions
-from hf_compress_bpe.training.presets import AUTO, with_preset
+from hf_compress_bpe.training.presets import with_preset
 from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.split_checks import refuse_cut_marks
 from hf_compress_bpe.training.stages import Job
@@ -99,7 +99,7 @@ def size(options: SizeOptions) -> StudyResult:
             f"The study needs text to score on. Set {option('holdout')} above 0, "
             f"or give {option('eval_data')}."
         )
-    given = options.part(TrainOptions, holdout=holdout, superwords=AUTO)
+    given = options.part(TrainOptions, holdout=holdout, superwords=None)
     inputs = Inputs.of(given.data, given)
     by_share = _settings_by_share(given, as_list(options.superwords), inputs)
     settings, sizes = by_share[max(by_share)], options.vocab_sizes
@@ -165,7 +165,7 @@ def _settings_by_share(given: TrainOptions, shares: list, inputs: Inputs) -> dic
     """What `train` would have at each share, smallest first."""
     by_share = {}
     for share in shares:
-        asked = replace(given, superwords=AUTO if share is None else share)
+        asked = replace(given, superwords=share)
         chosen = with_preset(asked, inputs.counted)
         by_share[float(chosen.superwords)] = Settings.of(chosen)
     if not by_share:

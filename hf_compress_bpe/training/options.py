@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from hf_compress_bpe.corpus.options import Data, NamedData, ReadOptions
 from hf_compress_bpe.counting.options import CountingOptions, Damp, PrivacyOptions
-from hf_compress_bpe.hub.options import PublishOptions
+from hf_compress_bpe.hub.options import OverwriteOnHub, PublishOptions
 from hf_compress_bpe.options import OPEN, Option, Options, Output, Overwrite
 from hf_compress_bpe.scores.options import COMPRESSOR_LEVELS
 from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN, PAD_TOKEN
@@ -46,13 +46,20 @@ TokenCost = Annotated[
     ),
 ]
 MaxTokenBytes = Annotated[
-    int | None, Option("The longest token allowed.", low=2, usual="256", recorded=True)
+    int | None,
+    Option(
+        "The longest token allowed. In Python, None lifts the limit.",
+        low=2,
+        usual="256",
+        recorded=True,
+    ),
 ]
 ValidationData = Annotated[
     Any, Option("Text for a compressor to try merges on.", "INPUT", "inputs", usual="held out")
 ]
 Span = Annotated[
-    SuperwordSpan, Option("What a superword may span.", usual="sentence", recorded=True)
+    SuperwordSpan,
+    Option("What a superword may span.", usual="sentence, with superwords", recorded=True),
 ]
 SpecialTokens = Annotated[
     Sequence[str], Option("A token that gets one of the first ids.", "T", "texts")
@@ -171,7 +178,7 @@ class TrainOptions(
     vocab_size: VocabSize = 32768
     _: KW_ONLY
     output: Output = None
-    overwrite: Overwrite = False
+    overwrite: OverwriteOnHub = False
     preset: Preset = None
     like: Annotated[
         Any, Option("Keep this one's pipeline, special tokens and chat template.", "TOKENIZER")
@@ -186,10 +193,15 @@ class TrainOptions(
             usual="0",
             recorded=True,
         ),
-    ] = "auto"
+    ] = OPEN
     superword_span: Span = OPEN
     skip_repeats: Annotated[
-        bool, Option("For superwords, count a repeated sentence once.", usual="on", recorded=True)
+        bool,
+        Option(
+            "For superwords, count a repeated sentence once.",
+            usual="on, with superwords",
+            recorded=True,
+        ),
     ] = OPEN
     morphemes: Annotated[
         str | PathLike[str] | Segmenter | None,

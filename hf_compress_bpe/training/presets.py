@@ -60,7 +60,7 @@ def with_preset(given: TrainOptions, counted: Mapping[str, Any] = {}) -> TrainOp
             f"{option('preset', name)} needs a split of its own, and {option('like')} keeps the "
             f"base's. Use {option('preset', 'standard')}."
         )
-    if chosen["superwords"] if given.superwords == AUTO else given.superwords:
+    if chosen["superwords"] if is_open(given, "superwords") else given.superwords:
         chosen.update(superword_span="sentence", prune=0.0)
         # Repeats are found by cutting at sentences' ends, which the span of a line is to cross.
         chosen["skip_repeats"] = given.superword_span != "line"
@@ -83,7 +83,7 @@ def without_preset(given: TrainOptions) -> TrainOptions:
 def is_open(options: TrainOptions, name: str) -> bool:
     """Whether the user left this option to a preset."""
     value, default = getattr(options, name), getattr(TrainOptions, name)
-    return default in (OPEN, AUTO, None) and value == default
+    return (default in (OPEN, None) and value is default) or (name, value) == ("superwords", AUTO)
 
 
 def _filled(given: TrainOptions, values: Mapping[str, Any]) -> TrainOptions:

@@ -13,7 +13,7 @@ from hf_compress_bpe.tokenizer.folder import CHECKPOINT_FILE
 from hf_compress_bpe.tokenizer.saving import working_on
 from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN
 from hf_compress_bpe.training.options import TrainOptions
-from hf_compress_bpe.training.presets import AUTO, is_open
+from hf_compress_bpe.training.presets import is_open
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def _first_defaults(given: TrainOptions) -> str:
         chosen = {} if given.like else {"pad_token": end}
         prunes = given.prune not in (OPEN, 0)
         by_words = given.split or given.split_regex or given.morphemes or given.like or prunes
-        if given.superwords != AUTO or not by_words:
+        if not is_open(given, "superwords") or not by_words:
             chosen |= {"superwords": 0.1, "superword_span": "line", "skip_repeats": False}
     elif given.preset == "standard" and not (given.split_regex or given.like):
         chosen["split"] = "gpt4"

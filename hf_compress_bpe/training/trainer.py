@@ -71,7 +71,7 @@ class CompressionBpeTrainer(MergeOptions, PruneOptions, PrivacyOptions, RunOptio
         if isinstance(self.special_tokens, str) or not all(map(_is_token, tokens)):
             raise UsageError("special_tokens must be a list of non-empty strings or AddedTokens.")
         # Either may be an iterator.
-        object.__setattr__(self, "special_tokens", tokens)
+        object.__setattr__(self, "special_tokens", tuple(tokens))
         object.__setattr__(self, "initial_alphabet", _characters(self.initial_alphabet))
         with forgiving_stderr():
             self._settings().warn_of_idle_options()
@@ -123,7 +123,7 @@ class CompressionBpeTrainer(MergeOptions, PruneOptions, PrivacyOptions, RunOptio
             template = Tokenizer.from_str(tokenizer.to_str())
         except Exception as error:
             raise UsageError(f"The tokenizer cannot be saved as tokenizer.json: {error}") from error
-        template.add_special_tokens(self.special_tokens)
+        template.add_special_tokens(list(self.special_tokens))
         added = [token.content for _, token in sorted(template.get_added_tokens_decoder().items())]
         first = list(dict.fromkeys([*map(str, self.special_tokens), *added]))
         assemble = partial(_with_model, template)
@@ -138,12 +138,12 @@ class CompressionBpeTrainer(MergeOptions, PruneOptions, PrivacyOptions, RunOptio
 CompressionBpeTrainer.__doc__ = described(CompressionBpeTrainer.__doc__, CompressionBpeTrainer)
 
 
-def _characters(alphabet: Any) -> set[str]:
+def _characters(alphabet: Any) -> frozenset[str]:
     """Of a longer item, BpeTrainer takes the first character."""
     items = list(filter(None, alphabet if isinstance(alphabet, Iterable) else [alphabet]))
     if not all(map(is_text, items)):
         raise UsageError("initial_alphabet must be a list of characters, each as a string.")
-    return {item[0] for item in items}
+    return frozenset(item[0] for item in items)
 
 
 def _is_token(token: object) -> bool:

@@ -1,5 +1,6 @@
 """Options that are empty, of the wrong type or without effect, in every function that has them."""
 
+import inspect
 import os
 import sys
 import warnings
@@ -130,6 +131,18 @@ def test_another_wrong_type_is_named(call, name, options):
         call(name, **options)
 
 
+def test_a_token_of_the_wrong_type_is_not_quoted(call):
+    with pytest.raises(hcb.UsageError, match="token must be text.*type bytes") as refused:
+        call("train", push_to_hub="me/x", token=b"hf_secret")
+    assert "hf_secret" not in str(refused.value)
+
+
+def test_help_shows_the_options_and_the_result():
+    shown = inspect.signature(hcb.train)
+    assert shown.parameters["vocab_size"].annotation is int
+    assert shown.return_annotation is hcb.TrainResult
+
+
 def test_the_trainer_wants_paths_and_takes_any_iterable_of_tokens(call):
     with pytest.raises(hcb.UsageError, match="list of paths"):
         hcb.CompressionBpeTrainer().train(Tokenizer(models.BPE()), [5])
@@ -177,6 +190,8 @@ def test_an_option_without_effect_warns_and_changes_nothing(call, name, setting,
         ("train", {**GZIP, "candidates": 7, "token_cost": 9, "resume": True, "output": "out"}),
         ("train", {"split": "none", "superword_span": "sentence"}),
         ("train", {"damp": 1, "fim": 0}),
+        ("train", {"superwords": "auto"}),
+        ("train", dict.fromkeys(["superwords", "prune", "overwrite", "resume", "create_pr"])),
         ("extend", {"objective": "code-length", "token_cost": 9}),
         ("size", {"superwords": [0, 0.1], "superword_span": "words"}),
     ],
