@@ -6,6 +6,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hf_compress_bpe.corpus.log import HIDDEN
 from hf_compress_bpe.corpus.named import is_word_counts, named_sources, one_source, sources_or_row
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.counting.counted import Counted
@@ -149,7 +150,9 @@ def _content(source: Source) -> Source | Shards | WordCounts:
             f"{next(iter(headers))} is a count shard and {other} is not. Count that too, or give "
             f"the two as separate sources, as {named_source()}."
         )
-    return Shards(headers, source.passed_over)
+    passed_over = source.passed_over
+    del passed_over[HIDDEN]  # such as what a killed task left, which should not change the record
+    return Shards(headers, passed_over)
 
 
 def named_source() -> str:

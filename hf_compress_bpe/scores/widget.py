@@ -22,6 +22,8 @@ def build_app(script: Path) -> Any:
     def compute(text: str, tokenizer: str, upload: str | None) -> str:
         lines = [line for line in (text or "").split("\n") if line.strip()]
         try:
+            if not lines:
+                raise UsageError("There is nothing to score. Type some text.")
             # As iterators, so that no answer tells a visitor which files the server has.
             data = _by_language(lines) if aligned else iter(lines)
             scores = metric.compute(data=data, tokenizer=upload or _allowed(tokenizer or ""))

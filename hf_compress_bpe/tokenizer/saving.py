@@ -110,7 +110,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_file(path) as temporary:
+    with atomic_file(path) as temporary, explaining_write_errors(path):
         temporary.write_text(text, encoding="utf-8")
 
 
