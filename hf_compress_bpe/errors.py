@@ -93,7 +93,7 @@ def option(keyword: str, value: object = None) -> str:
 def options(values: Mapping[str, object]) -> str:
     """Several, ready to be pasted into a command or a call. A list or dict repeats its flag."""
     if not _on_command_line:
-        return ", ".join(option(*each) for each in values.items())
+        return ", ".join(f"{name}={value!r}" for name, value in values.items())
     flags = []
     for name, value in values.items():
         if isinstance(value, Mapping):

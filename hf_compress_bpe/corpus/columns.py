@@ -15,7 +15,7 @@ LOOKS_LIKE_ROWS = "looks like rows, whose syntax and other columns would be read
 PASS_ROWS = "To read one column, pass the path of a .jsonl or .csv file, or in Python, dicts"
 AS_WRITTEN = "If these strings are the text, pass rows that hold them in a column, and name that"
 
-_LONGEST_PATH = 1000
+_LONGEST_PATH, _LONGEST_LABEL = 1000, 100
 _USUAL_NAMES = ("content", "contents", "raw_content", "document", "body", "sentence")
 _PATH_OR_URL = re.compile(r"[!-~]*(?:\w[/\\]\w[!-~]*|\w\.[A-Za-z]\w{0,7})")
 _COLUMNS_LISTED = 30
@@ -50,12 +50,15 @@ def _guessed_column(rows: Sequence[Mapping], names: Collection, reading: Reading
     found = [each for row in rows for name in row for each in strings_under(str(name), row[name])]
     sizes = Counter[str]()
     for path, text in found:
-        if is_wordy(text) or named_column([path.rpartition(".")[2]]):
+        is_sequence = len(text) > _LONGEST_LABEL and text.isalpha()  # as of DNA
+        if is_wordy(text) or is_sequence or named_column([path.rpartition(".")[2]]):
             sizes[path] += len(text)
     # The only column may have any name, unless it holds ids or labels.
-    column = next(iter(names)) if len(names) == 1 and sizes else named_column(names)
+    only = next(iter(names)) if len(names) == 1 else None
+    has_labels = not sizes and any(text for _, text in found)
+    column = named_column(names) if only is None or has_labels else only
     if column is None:
-        raise no_column(names, None, where, max(sizes, key=sizes.__getitem__, default=None))
+        raise no_column(names, None, where, max(sizes, key=sizes.__getitem__, default=only))
     # In a column of objects, such as a chat's messages, the same names say where the text is.
     start = f"{column}."
     key = named_column({path.removeprefix(start) for path, _ in found if path.startswith(start)})
@@ -65,7 +68,8 @@ def _guessed_column(rows: Sequence[Mapping], names: Collection, reading: Reading
         # The file is sound, so it is not one to skip.
         raise refusal(
             f"At the start of {where}, the column {excerpt(column)} holds less text than "
-            f"{listed(longer)}. Choose one, as with {option('text_column', longer[0])}."
+            f"{listed(longer)}. Choose one, as with {option('text_column', longer[0])} or "
+            f"{option('text_column', column)}."
         )
     fix = f"To read this column all the same, pass {option('text_column', column)}"
     texts = [text for path, text in found if path == column]

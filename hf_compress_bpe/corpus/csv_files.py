@@ -151,6 +151,7 @@ def _records(content: Content, header: Header, reading: Reading) -> Iterator[tup
                     f"{reading.name}, line {number} has a stray or unclosed quote ({error})",
                     f'Write a quote inside a cell as "", or pass {skipping()}.',
                 )
+                reading.count(skipped=count - 1)  # The quote took these lines with it.
         else:
             if len(header.cells) == 1 < len(cells) and any(cells) and not raw.startswith(b'"'):
                 # There is nothing to delimit.

@@ -20,7 +20,7 @@ _MEDIA = {
 _NOTES = {"readme", "license", "licence", "copying", "notice", "citation", "changelog"}
 # Not beside a space, as in the title of a book.
 _TRAIN, _HELD_OUT = (
-    re.compile(rf"(?<![a-z ])(?:{names})(?![a-z ])", re.IGNORECASE)
+    re.compile(rf"(?<![a-z ])(?:{names})(?: ?set| ?data)?(?![a-z ])", re.IGNORECASE)
     for names in ("train|training", "test|testing|valid|validation|val|dev|eval")
 )
 # Whatever its suffix, a `train.*` of this size is no script.

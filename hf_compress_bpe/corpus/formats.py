@@ -27,6 +27,7 @@ SOURCE_CODE = "source code"
 TEXT_FORMATS = ("text", "unknown", SOURCE_CODE)
 DELIMITERS = ",\t;|"
 
+_QUOTED_LINES = 9
 _INNER_SUFFIX = re.compile(r"\.(jsonl|ndjson|json|csv|tsv)(?![a-z])")
 # Old archives, and the later parts of a split one, have no signature.
 _TAR_NAME = re.compile(r"\.tar(?:\.(?:\d+|a[a-z]))?$")
@@ -109,8 +110,8 @@ def format_of_rows(start: str, wanted: str | None = None) -> str | None:
     if _MAY_BE_JSON.match(start):
         *lines, cut_off = start.split("\n", ROWS_INSPECTED)
         kinds = [json_type(line.strip()) for line in lines or [cut_off] if line.strip()]
-        # One quoted line may well be prose.
-        are_strings = set(kinds) == {str} and (kinds[1:] or "\\" in start)
+        # A few quoted lines may well be prose.
+        are_strings = set(kinds) == {str} and (kinds[_QUOTED_LINES:] or "\\" in start)
         if are_strings or (kinds[1:] and mostly(kind is dict for kind in kinds)):
             return "jsonl"
     if JSON_START.match(start):

@@ -12,16 +12,25 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain, groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow.json
 
-from hf_compress_bpe.corpus.batches import LARGE_BATCH_BYTES, Batch, strings_in
-from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, named_column, outer_column
+from hf_compress_bpe.corpus.batches import BATCH_ROWS, LARGE_BATCH_BYTES, Batch, strings_in
+from hf_compress_bpe.corpus.columns import ROWS_INSPECTED, named_column, outer_column, strings_under
+from hf_compress_bpe.corpus.objects import has_columns, training_split
 from hf_compress_bpe.corpus.reading import Reading, Unusable, excerpt, refusal, row_too_large
-from hf_compress_bpe.corpus.rows import Rows, columns_of, read_columns, rows_of_columns, unbatched
+from hf_compress_bpe.corpus.rows import (
+    Rows,
+    columns_of,
+    is_message,
+    read_columns,
+    rows_of_columns,
+    unbatched,
+)
 from hf_compress_bpe.corpus.streams import Content, whole_lines
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: a raw tab in a string is fine
@@ -132,30 +141,53 @@ def _fault(error: Exception) -> str:
 
 
 def rows_of_json(content: Content, reading: Reading) -> Rows:
-    wanted, may_wrap = reading.options.wanted[0], reading.format == "json"
-    rows = (
-        _rows_in(value, wanted) if may_wrap and is_outermost and type(value) is dict else [value]
-        for value, is_outermost in _values_of_file(content, reading)
-    )
-    return enumerate(chain.from_iterable(rows), 1)
+    return enumerate(_rows_of_file(content, reading), 1)
 
 
-def _rows_in(outermost: dict, wanted: str | None) -> Iterable[Any]:
+def _rows_of_file(content: Content, reading: Reading) -> Iterator[Any]:
+    for array, items in groupby(_values_of_file(content, reading), itemgetter(1)):
+        values = map(itemgetter(0), items)
+        for value in values:
+            if array and is_message(value):  # The array is one chat.
+                yield [value, *islice(values, BATCH_ROWS)]
+            elif not array and reading.format == "json" and type(value) is dict:
+                yield from _rows_in(value, reading)
+            else:
+                yield value
+
+
+def _rows_in(outermost: dict, reading: Reading) -> Iterable[Any]:
     """An object is a table of columns, or wraps lists of rows, or else is a row itself."""
+    wanted = reading.options.wanted[0]
+    if _is_numbered(outermost):
+        return outermost.values()
     lists = {
         key: list(cell.values()) if isinstance(cell, dict) else cell
         for key, cell in outermost.items()
-        # pandas writes a column as an object with the rows' numbers for keys.
-        if isinstance(cell, list) or (isinstance(cell, dict) and all(map(str.isdigit, cell)))
+        if isinstance(cell, list) or _is_numbered(cell)
     }
-    if (column := named_column(outermost, wanted)) in lists:
+    column = named_column(outermost, wanted)
+    if column in lists:
         return rows_of_columns({k: v for k, v in lists.items() if len(v) == len(lists[column])})
-    wrapped = [
-        rows
+    if column is None and all(map(_is_numbered, outermost.values())) and has_columns(lists):
+        return rows_of_columns(lists)
+    wrapped = {
+        key: rows
         for key, rows in lists.items()
-        if column is None and rows and _are_rows(key, rows, wanted)
-    ]
-    return chain.from_iterable(wrapped) if wrapped else [outermost]
+        if column is None and rows and not is_message(rows[0]) and _are_rows(key, rows, wanted)
+    }
+    if "train" in wrapped:
+        return wrapped[training_split(wrapped, reading.name, reading.whole.log)]
+    # An article is no wrapper of its comments.
+    own = max((len(cell) for cell in outermost.values() if isinstance(cell, str)), default=0)
+    sizes = accumulate(len(text) for _, text in strings_under("", list(wrapped.values()), 6))
+    is_wrapper = wrapped and (wanted or not own or any(size > own for size in sizes))
+    return chain.from_iterable(wrapped.values()) if is_wrapper else [outermost]
+
+
+def _is_numbered(cell: Any) -> bool:
+    """pandas writes a column, or all rows, as an object with the rows' numbers for keys."""
+    return isinstance(cell, dict) and bool(cell) and all(map(str.isdigit, cell))
 
 
 def _are_rows(key: str, items: list[Any], wanted: str | None) -> bool:
@@ -164,15 +196,15 @@ def _are_rows(key: str, items: list[Any], wanted: str | None) -> bool:
     return wanted is None and isinstance(items[0], str) and key in _LISTS_OF_TEXT
 
 
-def _values_of_file(content: Content, reading: Reading) -> Iterator[tuple[Any, bool]]:
-    """Each value and True. In the place of an array, each of its items and False.
+def _values_of_file(content: Content, reading: Reading) -> Iterator[tuple[Any, int]]:
+    """Each value and 0. In the place of an array, each of its items and the array's number.
 
     `json.load` would hold the whole array, which often has gigabytes.
     """
     reading.claim_much_memory()
     chunks = codecs.iterdecode(content.chunks, "utf-8", "surrogateescape")
     limit = reading.row_limit(_BYTES_PER_CHARACTER)
-    text, start, lines_dropped = "", 0, 0
+    text, start, lines_dropped, arrays = "", 0, 0, 0
     in_array = is_all_read = is_used = False
 
     def where(position: int) -> str:
@@ -180,7 +212,7 @@ def _values_of_file(content: Content, reading: Reading) -> Iterator[tuple[Any, b
 
     while (start := _next_value(text, start)) < len(text) or in_array or not is_all_read:
         if text.startswith("]" if in_array else "[", start):
-            in_array, start = not in_array, start + 1
+            in_array, start, arrays = not in_array, start + 1, arrays + (not in_array)
             continue
         try:
             value, end = _decode(text, start)
@@ -193,7 +225,7 @@ def _values_of_file(content: Content, reading: Reading) -> Iterator[tuple[Any, b
                 raise (refusal(str(fault)) if is_used else fault) from None
         else:
             if is_all_read or end < len(text) - _LONGEST_LITERAL:  # A number may go on.
-                yield value, not in_array
+                yield value, arrays if in_array else 0
                 start, is_used = end, True
                 continue
         held = len(text) - start

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
 from itertools import chain, islice, zip_longest
 from numbers import Number
 from typing import Any
@@ -20,13 +21,23 @@ _ONE_ROW = (str, dict, bytes, Mapping)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class _Chat(dict):
+    """A list of messages as one row, with a list for each key."""
+
+
+def is_message(value: Any) -> bool:
+    """In OpenAI's layout, or in ShareGPT's."""
+    keys = value.keys() if isinstance(value, Mapping) else ()
+    return ("role" in keys and "content" in keys) or ("from" in keys and "value" in keys)
+
+
 def read_rows(rows: Rows, unit: str, reading: Reading, names: Collection = ()) -> Iterator[Batch]:
     """`unit` is what their numbers count. `names` are all columns, if the rows have only some."""
     rows = unbatched(rows)
     first = []
     for number, row in islice(rows, rule.ROWS_INSPECTED):
         # A copy, since a generator may fill the same dict again.
-        first.append((number, dict(row) if isinstance(row, Mapping) else row))
+        first.append((number, copy(row) if isinstance(row, dict) else row))
         if reading.options.columns and isinstance(row, Mapping):
             break
     columns = columns_of([row for _, row in first], reading, names)
@@ -34,10 +45,14 @@ def read_rows(rows: Rows, unit: str, reading: Reading, names: Collection = ()) -
 
 
 def unbatched(rows: Rows) -> Iterator[tuple[int | str, Any]]:
-    """A list of rows may stand in the place of one."""
+    """A list of rows may stand in the place of one, but a list of messages is one."""
     for number, row in rows:
         if isinstance(row, _ONE_ROW) or not isinstance(row, Iterable):
             yield number, row
+        elif rule.is_list(row) and any(map(is_message, row)):
+            turns = [each if isinstance(each, Mapping) else {"content": each} for each in row]
+            keys = dict.fromkeys(chain(*turns))
+            yield number, _Chat({key: [each.get(key) for each in turns] for key in keys})
         else:
             yield from ((f"{number}, item {index}", item) for index, item in enumerate(row))
 
@@ -82,7 +97,8 @@ def _texts_by_row(row: Any, columns: list[str], where: str, reading: Reading) ->
 def _cells_by_row(row: Any, columns: list[str], where: str, reading: Reading) -> Iterable[Any]:
     if not isinstance(row, Mapping) or not row:
         return [[None if isinstance(row, Mapping) else row]]
-    if reading.format == "iterable" and all(rule.is_list(row.get(name)) for name in columns):
+    may_be_batch = reading.format == "iterable" and not isinstance(row, _Chat)
+    if may_be_batch and all(rule.is_list(row.get(name)) for name in columns):
         # A batch, as from `dataset.iter`.
         batch = zip_longest(*(row[name] for name in columns))
         return ([each for cell in cells for each in _flat(cell)] for cells in batch)
@@ -96,7 +112,9 @@ def _cells_at(row: Mapping, column: str, where: str) -> list[Any]:
     cells: list[Any] = [row]
     for key in column.split("."):
         parents = [cell for cell in cells if cell is not None]
-        found = [each[key] for each in parents if isinstance(each, Mapping) and key in each]
+        # A message's content is a string in one turn, and a list of parts in the next.
+        objects = ({"text": each} if isinstance(each, str) else each for each in parents)
+        found = [each[key] for each in objects if isinstance(each, Mapping) and key in each]
         if parents and not found:
             raise rule.no_column(row, column, where)
         cells = [cell for each in found for cell in _flat(each)]

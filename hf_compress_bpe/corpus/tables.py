@@ -58,11 +58,16 @@ def candidate_columns(schema: pyarrow.Schema, reading: Reading) -> list[str]:
             raise no_column(schema.names, wanted, reading.name)
     names = {outer_column(schema.names, each) for each in reading.options.wanted}
     if not reading.options.columns:
-        names |= {each.name for each in schema if "binary" not in str(each.type)}
+        kinds = {each.name: str(each.type) for each in schema}
+        names |= {name for name, kind in kinds.items() if _holds_strings(kind) or len(kinds) == 1}
     candidates = [name for name in schema.names if name in names]
     if twice := [name for name in candidates if candidates.count(name) > 1]:
         raise refusal(f"{reading.name} has several columns named {twice[0]!r}. Rename them.")
     return candidates
+
+
+def _holds_strings(kind: str) -> bool:
+    return ("string" in kind or "arrow.json" in kind) and "binary" not in kind
 
 
 def rows_in(batch: pyarrow.RecordBatch) -> list[dict[str, Any]]:
@@ -142,11 +147,11 @@ def _parquet(file: BinaryIO, reading: Reading) -> Table:
 
 def _arrow(file: BinaryIO, reading: Reading) -> Table:
     reading.claim_much_memory()  # Its writer chose the size of a batch.
+    # Arrow would take a stream that is cut off between two batches for complete.
+    file.seek(-len(_END_OF_STREAM), 2)
+    is_stream = file.read() == _END_OF_STREAM
 
     def opened() -> tuple[pyarrow.Schema, Iterable[pyarrow.RecordBatch]]:
-        # Arrow would take a stream that is cut off between two batches for complete.
-        file.seek(-len(_END_OF_STREAM), 2)
-        is_stream = file.read() == _END_OF_STREAM
         file.seek(0)
         if is_stream:
             stream = pyarrow.ipc.open_stream(file)
@@ -158,5 +163,7 @@ def _arrow(file: BinaryIO, reading: Reading) -> Table:
         for batch in opened()[1]:
             batch.validate(full=True)  # Damaged offsets would lead anywhere in memory.
             yield from sliced([batch])
+        if is_stream and file.read(1):
+            raise pyarrow.ArrowInvalid("more follows its end, as when files are joined")
 
     return Table(opened()[0], batches)

@@ -67,6 +67,64 @@ def test_the_rule(write, hold):
     refused(data, "has no column 'txet'.*'review'", text_column="txet")
 
 
+@pytest.mark.parametrize("form", ["dicts", "jsonl", "json", "a file each"])
+def test_a_bare_list_of_messages_is_one_document(write, form):
+    chats = [[{"role": "user", "content": post} for post in POSTS[at : at + 3]] for at in (0, 3)]
+    if form == "a file each":
+        write({f"chats/{number}.json": json.dumps(chat) for number, chat in enumerate(chats)})
+    data = "chats" if form == "a file each" else HOLDERS[form](chats)
+    assert read(data) == POSTS[:6]
+    assert rows_of(data) == {"".join(POSTS[:3]), "".join(POSTS[3:6])}
+
+
+def test_a_chat_whose_content_is_sometimes_in_parts_keeps_every_turn(write):
+    turns = [{"content": POSTS[0]}, {"content": [{"type": "text", "text": POSTS[1]}]}]
+    data = HOLDERS["jsonl"]([{"messages": turns}])
+    assert read(data, text_column="messages.content.text") == POSTS[:2]
+
+
+def test_an_object_of_json_gives_its_rows_or_is_one(write):
+    frame = pandas.DataFrame({"id": range(30), "text": POSTS})
+    assert read(as_file("a.json", frame.to_json(orient="index"))) == POSTS
+    assert read(as_file("a.json", pandas.DataFrame({"review": POSTS}).to_json())) == POSTS
+    rows = frame.to_dict("records")
+    assert read(as_file("a.json", json.dumps({"train": rows[:9], "test": rows[9:]}))) == POSTS[:9]
+    assert read(as_file("a.json", json.dumps({"about": "Some posts", "data": rows}))) == POSTS
+    page = as_file("a.json", json.dumps({"article": " ".join(POSTS), "comments": rows[:1]}))
+    assert read(page, text_column=advised(page)) == [" ".join(POSTS)]
+
+
+def test_columns_that_cannot_hold_text_are_not_looked_at(write):
+    far_future = pyarrow.array([1 << 50] * len(POSTS), pyarrow.timestamp("ms"))
+    assert read(as_file("a.parquet", parquet({"text": POSTS, "time": far_future}))) == POSTS
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_text_without_spaces(write, hold):
+    assert advised(hold([{"content": "chr1", "sequence": "ACGT" * 50}] * 3)) == "sequence"
+    assert advised(hold([{"word": "moss"}] * 3)) == "word"
+    assert read(hold([{"review": post} for post in [""] * 25 + POSTS])) == POSTS
+
+
+def test_joined_arrow_streams_are_refused(write):
+    table = pyarrow.table({"text": POSTS})
+    with pyarrow.ipc.new_stream(content := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    assert read(as_file("a.arrow", content.getvalue())) == POSTS
+    refused(as_file("a.arrow", content.getvalue() * 2), "when files are joined")
+
+
+def test_a_few_quoted_lines_are_prose_and_many_are_rows(write):
+    assert read(as_file("a.txt", '"Hello."\n"Good morning."\n')) == ['"Hello."\n"Good morning."\n']
+    refused(as_file("a.txt", "\n".join(map(json.dumps, POSTS))), "looks like rows")
+
+
+@pytest.mark.parametrize("names", [("Train Data", "Test Data"), ("trainset", "testset")])
+def test_other_names_of_a_held_out_split(write, names):
+    write({f"in/{name}.jsonl": jsonl([post]) for name, post in zip(names, POSTS, strict=False)})
+    assert read("in") == POSTS[:1]
+
+
 @pytest.mark.parametrize("hold", FLAT_HOLDERS.values(), ids=FLAT_HOLDERS)
 def test_a_guessed_column_that_holds_less_than_another(write, hold):
     data = hold([{"text": "A title", "article": post} for post in POSTS])
