@@ -109,6 +109,7 @@ CALLS = {
 @pytest.mark.filterwarnings("always::hf_compress_bpe.TokenizerWarning")
 @pytest.mark.parametrize("stream", [lambda: None, closed_stream, FullTerminal])
 @pytest.mark.parametrize("call", CALLS)
+@pytest.mark.slow
 def test_a_function_saves_without_stderr(call, stream, monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", broken := stream())

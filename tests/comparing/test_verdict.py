@@ -37,6 +37,7 @@ def measure(tokenizers, data, **options):
 
 
 @pytest.mark.parametrize("most_units", [5000, 20])
+@pytest.mark.slow
 def test_fitted_bits_and_their_intervals_match_the_reference(three, texts, most_units, monkeypatch):
     from scipy import stats
 

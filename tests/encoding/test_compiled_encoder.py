@@ -77,6 +77,7 @@ def batches(monkeypatch):
     ],
     ids=["measure", "audit", "metric", "study"],
 )
+@pytest.mark.slow
 def test_scores_are_those_that_tokenizers_gives(real_text, score, batches, monkeypatch):
     tokenizer = hcb.train(iter(real_text[:9]), 500, preset="standard", show_progress=False)
     texts = [*(text[:3000] for text in real_text[-6:]), "a<|endoftext|>b"]

@@ -94,6 +94,7 @@ def test_the_validation_stream_is_held_out_of_the_counts(real_text, monkeypatch)
 
 
 @pytest.mark.parametrize("objective", ["gzip", "zstd"])
+@pytest.mark.slow
 def test_fast_mode_hands_over_and_ignores_threads_and_order(real_text, objective):
     options = {"objective": objective, "validation_bytes": 20_000, "candidates": 24}
     result = train(real_text, 2000, threads=1, special_tokens=["self"], **options)

@@ -55,12 +55,17 @@ def assert_random_case_equals_reference(seed):
 
 
 @pytest.mark.parametrize(
-    "settled", [pruning.SETTLED_SHARE, pytest.param(0.5, marks=pytest.mark.slow)]
+    ("settled", "seeds"),
+    [
+        (pruning.SETTLED_SHARE, 5),
+        pytest.param(pruning.SETTLED_SHARE, 20, marks=pytest.mark.slow),
+        pytest.param(0.5, 20, marks=pytest.mark.slow),
+    ],
 )
-def test_random_cases_equal_the_reference(settled, monkeypatch):
+def test_random_cases_equal_the_reference(settled, seeds, monkeypatch):
     monkeypatch.setattr(pruning, "SETTLED_SHARE", settled)
-    pruning_mattered = [assert_random_case_equals_reference(seed) for seed in range(20)]
-    assert sum(pruning_mattered) > 10
+    pruning_mattered = [assert_random_case_equals_reference(seed) for seed in range(seeds)]
+    assert sum(pruning_mattered) > seeds / 2
 
 
 @pytest.mark.parametrize("last", [0, 3, 32])

@@ -91,6 +91,7 @@ def test_a_folder_is_measured(path):
 
 
 @each_of("folders")
+@pytest.mark.slow
 def test_a_folder_is_audited(path):
     tokenizer = tokenizer_in(path)
     report = hcb.audit(path, TRAIN)
@@ -204,6 +205,7 @@ def distinct_pairs(data):
 
 
 @each_of("checkpoints")
+@pytest.mark.slow
 def test_a_checkpoint_resumes_without_asking_again(release, path, monkeypatch):
     keywords, asked = dict(CALLS[release]["checkpoints"][path]), []
 

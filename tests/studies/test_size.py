@@ -87,6 +87,7 @@ def test_the_default_is_that_of_train_and_names_its_split(texts, letter, split, 
         "--preset compact --superwords 0,0.1",
     ],
 )
+@pytest.mark.slow
 def test_the_options_in_the_verdict_give_the_recommended_point(
     texts, tmp_path, cli, no_page, flags
 ):

@@ -129,6 +129,7 @@ def tenth_with_smallest_hashes(texts):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.slow
 def test_the_figures_are_those_of_plain_training_without_the_text_set_aside(
     sources, balanced_with, preset
 ):

@@ -117,6 +117,7 @@ def test_an_extension_keeps_a_stricter_rule_of_its_base():
 
 
 @pytest.mark.parametrize("form", ["dicts", "jsonl", "parquet", "lists in parquet"])
+@pytest.mark.slow
 def test_the_turns_of_a_row_are_one_document(form, tmp_path):
     chats = [[text[:900], text[900:]] for text in prose(0)]
     chats.append([f"{word} {PASSWORD}" for word in ("a", "the", "so", "no")])

@@ -50,6 +50,7 @@ def test_both_stages_equal_the_reference(seed, span):
 
 @pytest.mark.parametrize("superwords", [0, 0.2])
 @pytest.mark.parametrize("span", ["line", "words"])
+@pytest.mark.slow
 def test_the_saved_tokenizer_segments_as_the_trainer_did(real_text, superwords, span, monkeypatch):
     seen = {}
     merge_best = Engine.merge_best

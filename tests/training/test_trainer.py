@@ -39,6 +39,7 @@ def assert_same_as_bpe_trainer(name, texts, **options):
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.slow
 def test_frequency_equals_bpe_trainer_on_random_text(name):
     for seed in range(30):
         rng = random.Random(seed)
