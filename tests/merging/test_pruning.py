@@ -57,7 +57,7 @@ def assert_random_case_equals_reference(seed):
 @pytest.mark.parametrize(
     ("settled", "seeds"),
     [
-        (pruning.SETTLED_SHARE, 5),
+        (pruning.SETTLED_SHARE, 8),
         pytest.param(pruning.SETTLED_SHARE, 20, marks=pytest.mark.slow),
         pytest.param(0.5, 20, marks=pytest.mark.slow),
     ],
