@@ -23,6 +23,7 @@ SIZE_HOLDOUT = 0.1
 # The bytes, and our end and padding tokens.
 _MIN_VOCAB_SIZE = 258
 
+# Counting n-grams takes up to 200 bytes a token, and the limit is far more than a curve needs.
 EvalBytes = Annotated[int, Option("How much of each domain to score on.", low=1, high=100_000_000)]
 VocabSizes = Annotated[
     Sequence[int],

@@ -15,7 +15,6 @@ from hf_compress_bpe.scores.stats import Row, TextBatch
 from hf_compress_bpe.studies.journal import digest
 from hf_compress_bpe.tokenizer.encoders import Encoder
 
-# Counting n-grams takes up to 200 bytes a token, and this is far more text than a curve needs.
 # The order of the columns: whether text is lost decides how to read the rest.
 _METRICS = dict.fromkeys(["reconstruction_error", *compared_metrics()])
 

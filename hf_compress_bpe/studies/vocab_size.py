@@ -165,8 +165,7 @@ def _settings_by_share(given: TrainOptions, shares: list, inputs: Inputs) -> dic
     """What `train` would have at each share, smallest first."""
     by_share = {}
     for share in shares:
-        asked = replace(given, superwords=share)
-        chosen = with_preset(asked, inputs.counted)
+        chosen = with_preset(replace(given, superwords=share), inputs.counted)
         by_share[float(chosen.superwords)] = Settings.of(chosen)
     if not by_share:
         raise UsageError(f"{option('superwords')} is empty; give at least one share, such as 0.")
