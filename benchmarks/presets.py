@@ -31,7 +31,7 @@ CASES = {
     "news": 32768,
     "prose": 32768,
 }
-PRESETS = ("standard", "compact")
+PRESETS = ("standard", "unigram", "compact")
 BARELY_USED_BELOW = 5
 
 
@@ -72,11 +72,11 @@ def figures(tokenizer: Tokenizer, training: list[str], held_out: list[str]) -> t
     )
 
 
-def rows(corpora, names: str):
+def rows(corpora, names: str, presets: list[str]):
     size = CASES[names]
     training, held_out = (texts_of(corpora, names, part) for part in ("train", "test"))
     tokenizers = {"BpeTrainer": bpe_trainer(training, size)}
-    for preset in PRESETS:
+    for preset in presets:
         result = hcb.train(iter(training), size, preset=preset, show_progress=False)
         tokenizers[preset] = result.tokenizer
     peer = None
@@ -90,10 +90,10 @@ def rows(corpora, names: str):
         peer = peer or own
 
 
-def small_source_rows(corpora):
+def small_source_rows(corpora, presets: list[str]):
     large = texts_of(corpora, f"{ENGLISH}+code", "train")
     small = read_corpus(corpora, "tr", "train", 1_000_000)
-    for preset in PRESETS:
+    for preset in presets:
         sources = {"large": iter(large), "tr": iter(small)}
         result = hcb.train(sources, preset=preset, weights={"tr": 50}, show_progress=False)
         texts = [unspell(token) for token in result.trace["token"]]
@@ -105,13 +105,15 @@ def small_source_rows(corpora):
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--names", nargs="*", default=list(CASES), choices=CASES)
+    parser.add_argument("--presets", nargs="+", default=PRESETS, choices=PRESETS)
     arguments = parser.parse_args()
+    corpora, presets = arguments.corpora, arguments.presets
     warnings.simplefilter("ignore", hcb.TokenizerWarning)
     header = ["Text, tokens", "Preset", "Bytes/token", "Change", "Unigram bits", "Barely used"]
-    found = chain.from_iterable(rows(arguments.corpora, names) for names in arguments.names)
+    found = chain.from_iterable(rows(corpora, names, presets) for names in arguments.names)
     print_table([*header, "Sentence, colon ends inside a token"], found)
     header = ["Preset", "Tokens with words, of 30 bytes or more", "The longest"]
-    print_table(header, small_source_rows(arguments.corpora))
+    print_table(header, small_source_rows(corpora, presets))
 
 
 if __name__ == "__main__":

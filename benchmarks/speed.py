@@ -28,6 +28,7 @@ from benchmarks.harness import (
 OURS = {
     "classic BPE": ["--preset", "classic", "--split", "gpt2"],
     "standard": ["--preset", "standard"],
+    "unigram": ["--preset", "unigram"],
     "compact": ["--preset", "compact"],
 }
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.exporting.probes import Obstacle
+from hf_compress_bpe.exporting.probes import NO_UNIGRAM, Obstacle, is_byte_level_unigram
 from hf_compress_bpe.exporting.to_gguf import config_with_roles, fitting_runtime, writer_calls
 from hf_compress_bpe.exporting.to_tiktoken import tiktoken_parts
 from hf_compress_bpe.scores.health.inventory import Inventory
@@ -122,6 +122,10 @@ def _where_they_part(encoder: Encoder, **rows: list[int]) -> dict[str, list[str]
 
 
 def runtimes(loaded: LoadedTokenizer | None, encoder: Encoder) -> dict[str, Any]:
+    if loaded and is_byte_level_unigram(loaded.tokenizer):
+        return {
+            name: {"same_ids": False, "reason": NO_UNIGRAM} for name in ("llama_cpp", "tiktoken")
+        }
     is_bpe = isinstance(encoder, FastEncoder) and encoder.is_plain_bpe
     if not (loaded and is_bpe and (bpe := Anatomy(loaded.tokenizer)).byte_level):
         reason = "only byte-level BPE in a tokenizer.json is tried"

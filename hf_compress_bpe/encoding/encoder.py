@@ -9,7 +9,7 @@ from hf_compress_bpe.memory import usable_cores
 from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder, FastEncoder
 
 if TYPE_CHECKING:
-    from hf_compress_bpe.encoding.bpe import CompiledBpe
+    from hf_compress_bpe.encoding.compiled import Compiled
 
 # On a shorter batch, setting up costs more than it saves.
 MIN_BYTES = 1_500_000
@@ -18,7 +18,11 @@ _CHECKED_TEXTS, _CHECKED_CHARACTERS = 50, 2000
 
 def compiled_encoder(encoder: Encoder, *, show_progress: bool = False) -> Encoder:
     """An encoder that gives the same ids, and sooner if it can."""
-    if type(encoder) is FastEncoder and encoder.is_plain_bpe and encoder.merges_bytes:
+    if (
+        type(encoder) is FastEncoder
+        and encoder.merges_bytes
+        and (encoder.is_plain_bpe or encoder.is_unigram)
+    ):
         return _SwitchingEncoder(encoder, show_progress)
     return encoder
 
@@ -30,7 +34,7 @@ class _SwitchingEncoder(FastEncoder):
         vars(self).update(vars(plain))
         self._show_progress = show_progress
         self._is_decided = self._decodes = False
-        self._compiled: CompiledBpe | None = None
+        self._compiled: Compiled | None = None
 
     def encode_batch(self, texts: Sequence[str], threads: int | None = None) -> Encoded:
         if not self._is_decided and sum(len(text.encode()) for text in texts) >= MIN_BYTES:
@@ -52,11 +56,15 @@ class _SwitchingEncoder(FastEncoder):
 
     def _decide(self, texts: Sequence[str]) -> None:
         from hf_compress_bpe.encoding.bpe import CompiledBpe
+        from hf_compress_bpe.encoding.unigram import CompiledUnigram
         from hf_compress_bpe.jit import announce_compiling
 
         if self._show_progress:
             announce_compiling()
-        self._is_decided, self._compiled = True, CompiledBpe.of(self)
+        self._is_decided, self._compiled = (
+            True,
+            (CompiledUnigram if self.is_unigram else CompiledBpe).of(self),
+        )
         if self._compiled is None:
             return
         spread = texts[:: len(texts) // _CHECKED_TEXTS + 1]

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.exporting.options import ExportFormat, ExportOptions
-from hf_compress_bpe.exporting.probes import Obstacle
+from hf_compress_bpe.exporting.probes import NO_UNIGRAM, Obstacle, is_byte_level_unigram
 from hf_compress_bpe.exporting.to_gguf import config_with_roles, write_gguf
 from hf_compress_bpe.exporting.to_tiktoken import settings_path, write_tiktoken
 from hf_compress_bpe.options import takes
@@ -29,9 +29,11 @@ def export(options: ExportOptions) -> dict[str, Any]:
             raise UsageError(f"The export would replace the tokenizer's {each}. Name another file.")
         check_output_file(each, overwrite=options.overwrite)
     loaded = load_as_trained(tokenizer)
-    require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
-    bpe = Anatomy(loaded.tokenizer)
     try:
+        if is_byte_level_unigram(loaded.tokenizer):
+            raise Obstacle(f"{NO_UNIGRAM}. For that, train with {option('preset', 'standard')}")
+        require_plain_bpe(loaded.tokenizer, loaded.name, "exported")
+        bpe = Anatomy(loaded.tokenizer)
         if format == "gguf":
             return write_gguf(bpe, config_with_roles(loaded), path)
         return write_tiktoken(bpe, path)

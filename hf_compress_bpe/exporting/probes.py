@@ -4,7 +4,10 @@ import itertools
 import random
 from collections.abc import Iterable, Iterator
 
+from tokenizers import Tokenizer
+
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
+from hf_compress_bpe.tokenizer.encoders import FastEncoder
 from hf_compress_bpe.tokenizer.splits import JOINERS
 from hf_compress_bpe.tokenizer.verify import PROBES
 
@@ -24,8 +27,17 @@ _LEADS = (
 )
 
 
+NO_UNIGRAM = "it is a byte-level Unigram model, and that library can only merge bytes"
+
+
 class Obstacle(Exception):
     """Why another library would give other ids."""
+
+
+def is_byte_level_unigram(tokenizer: Tokenizer) -> bool:
+    """llama.cpp has a Unigram model, but only for SentencePiece's pieces and spaces."""
+    encoder = FastEncoder(tokenizer, "", "")
+    return encoder.is_unigram and encoder.merges_bytes
 
 
 def require_plain_pipeline(bpe: Anatomy, library: str) -> None:

@@ -1,5 +1,6 @@
 """Applying known merges to sequences, as the saved tokenizer will."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
@@ -47,18 +48,28 @@ def listed_merges(rows: np.ndarray, edges: np.ndarray) -> Merges:
 
 
 def apply_merges(sequences: Sequences, merges: Merges, threads: int = 1) -> Sequences:
-    def encode_words(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        bounds = sequences.bounds[first : stop + 1]
-        symbols = sequences.symbols[bounds[0] : bounds[-1]].astype(np.int32)
-        lengths = np.diff(bounds)
-        longest = int(lengths.max(initial=0))
+    def encode_words(symbols: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        symbols, longest = symbols.astype(np.int32), int(lengths.max(initial=0))
         scratch = _Scratch(*(np.empty(2 * longest + 2, np.int64) for _ in _Scratch._fields))
-        return symbols[: _encode(merges, scratch, symbols, lengths)].copy(), lengths
+        return symbols[: _encode(merges, scratch, symbols, lengths)]
+
+    return in_tasks(sequences, encode_words, threads)
+
+
+def in_tasks(
+    sequences: Sequences, encode_words: Callable[[np.ndarray, np.ndarray], np.ndarray], threads: int
+) -> Sequences:
+    """`encode_words` takes words' symbols and lengths. It gives ids, and updates the lengths."""
+
+    def task(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        bounds = sequences.bounds[first : stop + 1]
+        lengths = np.diff(bounds)
+        return encode_words(sequences.symbols[bounds[0] : bounds[-1]], lengths).copy(), lengths
 
     starts = np.searchsorted(sequences.bounds, range(0, sequences.bounds[-1], _SYMBOLS_PER_TASK))
     with ThreadPoolExecutor(threads) as pool:
-        tasks = pairwise([0, *starts[1:], len(sequences.counts)])
-        symbols, lengths = zip(*pool.map(lambda task: encode_words(*task), tasks), strict=True)
+        spans = pairwise([0, *starts[1:], len(sequences.counts)])
+        symbols, lengths = zip(*pool.map(lambda span: task(*span), spans), strict=True)
     bounds = np.cumsum(np.concatenate([[0], *lengths]))
     return sequences._replace(symbols=np.concatenate(symbols), bounds=bounds)
 

@@ -37,6 +37,8 @@ class Vocabulary:
     merges: list[Merge] = field(default_factory=list)
     # Whether a word that is a token skips the merges: `ignore_merges` in tokenizer.json.
     whole_words: bool = False
+    # Those of a Unigram model, in which no merge applies. See unigram.py.
+    prices: np.ndarray | None = None
 
     @property
     def first_merged_id(self) -> int:

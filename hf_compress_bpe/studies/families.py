@@ -14,6 +14,7 @@ from hf_compress_bpe.errors import TokenizerWarning, UsageError, rust_errors_as
 from hf_compress_bpe.jit import interruptibly
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import GPT2
+from hf_compress_bpe.training.options import PresetName
 from hf_compress_bpe.training.train import train
 
 OURS = "ours"
@@ -30,9 +31,14 @@ class Family:
     """Trains on one text, at any of `vocab_sizes`."""
 
     def __init__(
-        self, name: str, texts: Sequence[str], vocab_sizes: Sequence[int], resources: Resources
+        self,
+        name: str,
+        texts: Sequence[str],
+        vocab_sizes: Sequence[int],
+        resources: Resources,
+        preset: PresetName = "standard",
     ) -> None:
-        self.name, self.texts, self.resources = name, texts, resources
+        self.name, self.texts, self.resources, self.preset = name, texts, resources, preset
         self._largest_size = max(vocab_sizes)
         self._largest: Tokenizer | None = None
 
@@ -56,6 +62,7 @@ class Family:
             return train(
                 iter(self.texts),
                 vocab_size,
+                preset=self.preset,
                 threads=threads,
                 max_memory=max_memory,
                 show_progress=False,

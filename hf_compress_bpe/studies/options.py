@@ -11,6 +11,7 @@ from hf_compress_bpe.training.options import (
     MAX_VOCAB_SIZE,
     MaxTokenBytes,
     Preset,
+    PresetName,
     Span,
     SpecialTokens,
     SplitOptions,
@@ -87,6 +88,7 @@ class ScaleOptions(StudyOptions):
         Iterable[FamilyName] | Mapping[FamilyName, int | None],
         Option("What to train, each on at most N characters.", "NAME[=N],...", "limits"),
     ] = FAMILIES
+    preset: Annotated[PresetName, Option("The preset of the family ours.")] = "standard"
     eval_data: Annotated[
         Any, Option("In-domain text to score on.", "INPUT", "inputs", usual="held out")
     ] = None

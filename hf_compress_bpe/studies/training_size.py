@@ -97,7 +97,8 @@ def scale(options: ScaleOptions) -> StudyResult:
         total, points = sum(amount for amount, _ in runs), list[Row]()
         with progress("Training", total, " characters", show=show) as advance:
             for amount, name in runs:
-                family = Family(name, list(_first_characters(texts, amount)), sizes, resources)
+                first = list(_first_characters(texts, amount))
+                family = Family(name, first, sizes, resources, options.preset)
                 points += _points(journal, to_score, family, sizes)
                 advance(amount)
         failures = [point for point in points if "error" in point]
@@ -112,7 +113,12 @@ def _points(
 ) -> Iterator[Row]:
     """A row for each size and text, or for a size that cannot be trained, one with `error`."""
     texts, budget = family.texts, family.resources.max_memory
-    causes = (digest(map(str.encode, texts)), tokenizers.__version__, budget, PRESETS["standard"])
+    causes = (
+        digest(map(str.encode, texts)),
+        tokenizers.__version__,
+        budget,
+        PRESETS[family.preset],
+    )
     amount = sum(map(len, texts))
     measured: dict[tuple[str, str], Row] = {}
     for size in sizes:

@@ -198,6 +198,7 @@ class FastEncoder(Encoder):
         suffix = getattr(tokenizer.model, "end_of_word_suffix", None) or ""
         self.marks = prefix.encode(), suffix.encode()
         self.is_plain_bpe = isinstance(tokenizer.model, models.BPE) and not any(self.marks)
+        self.is_unigram = isinstance(tokenizer.model, models.Unigram)
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         return list(ids_of(self.tokenizer, texts))
@@ -213,7 +214,7 @@ class FastEncoder(Encoder):
     @cached_property
     def unknown_id(self) -> int | None:
         model = self.tokenizer.model
-        if isinstance(model, models.Unigram):
+        if self.is_unigram:
             return json.loads(model.__getstate__())["unk_id"]
         return self.tokenizer.token_to_id(model.unk_token) if model.unk_token else None
 

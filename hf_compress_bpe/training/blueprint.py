@@ -14,6 +14,7 @@ from hf_compress_bpe.counting.splitters import Splitter, splitter_for
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.merging.sequences import Sequences
+from hf_compress_bpe.merging.unigram import PARTS_OF_A_BIT
 from hf_compress_bpe.tokenizer.anatomy import SpelledMerge
 from hf_compress_bpe.tokenizer.splits import ALPHABET, regex_pre_tokenizer, unspell
 from hf_compress_bpe.training.draft import Draft
@@ -82,6 +83,10 @@ class Blueprint:
         tokenizer = self.assemble(draft.ids(), draft.vocabulary.spelled_merges())
         if draft.vocabulary.whole_words:
             tokenizer.model.ignore_merges = True
+        if draft.vocabulary.prices is not None:
+            bits = draft.vocabulary.prices / PARTS_OF_A_BIT
+            scores = dict(zip(draft.vocabulary.tokens, (-bits).tolist(), strict=True))
+            tokenizer.model = models.Unigram([(each, scores[each]) for each in draft.ids()], None)
         if draft.split:
             tokenizer.pre_tokenizer = draft.split.pre_tokenizer()
         return tokenizer

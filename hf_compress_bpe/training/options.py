@@ -13,7 +13,7 @@ from hf_compress_bpe.scores.options import COMPRESSOR_LEVELS
 from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN, PAD_TOKEN
 from hf_compress_bpe.tokenizer.splits import Digits, SuperwordSpan, WordSplit
 
-PresetName = Literal["standard", "compact", "classic"]
+PresetName = Literal["standard", "unigram", "compact", "classic"]
 ObjectiveName = Literal["code-length", "frequency", "gzip", "zstd"]
 # A compressor of the user's: from bytes to their compressed size.
 SizeFunction = Callable[[bytes], int]
@@ -25,8 +25,9 @@ MAX_VOCAB_SIZE = 10_000_000
 Preset = Annotated[
     PresetName | None,
     Option(
-        "compact gives the fewest tokens, and classic is BpeTrainer's algorithm. A preset sets "
-        "the options that you leave out; the defaults shown are standard's.",
+        "unigram is for the best model, compact gives the fewest tokens, and classic is "
+        "BpeTrainer's algorithm. A preset sets the options that you leave out; the defaults shown "
+        "are standard's.",
         usual="standard, or classic if you name an objective",
         recorded=True,
     ),
@@ -180,6 +181,14 @@ class TrainOptions(
     output: Output = None
     overwrite: OverwriteOnHub = False
     preset: Preset = None
+    model_type: Annotated[
+        Literal["bpe", "unigram"],
+        Option(
+            "How a word is encoded: by merges in their order, or in its cheapest way.",
+            usual="bpe",
+            recorded=True,
+        ),
+    ] = OPEN
     like: Annotated[
         Any, Option("Keep this one's pipeline, special tokens and chat template.", "TOKENIZER")
     ] = None

@@ -14,6 +14,7 @@ AUTO: Literal["auto"] = "auto"
 # What holds where a preset says nothing.
 PLAIN: dict[str, Any] = {
     **vars(NO_PRIVACY),
+    "model_type": "bpe",
     "objective": "frequency",
     "token_cost": 4.0,
     "max_token_bytes": 256,
@@ -23,14 +24,16 @@ PLAIN: dict[str, Any] = {
     **dict.fromkeys(("damp", "whole_characters", "sample_by_weight", "skip_repeats"), False),
 }
 _FOR_MODELS = {**vars(PRIVACY), "damp": True, "whole_characters": True, "sample_by_weight": True}
+_STANDARD = {
+    **_FOR_MODELS,
+    "objective": "code-length",
+    "token_cost": 3.5,
+    "prune": 0.5,
+    "split": AUTO,
+}
 PRESETS: dict[str, dict[str, Any]] = {
-    "standard": {
-        **_FOR_MODELS,
-        "objective": "code-length",
-        "token_cost": 3.5,
-        "prune": 0.5,
-        "split": AUTO,
-    },
+    "standard": _STANDARD,
+    "unigram": {**_STANDARD, "model_type": "unigram"},
     "compact": {
         **_FOR_MODELS,
         # It saves more tokens than code length, and leaves fewer that are only steps to others.

@@ -163,9 +163,10 @@ def _source_record(source: SourceFacts, tokenized: Tokenized) -> SourceRecord:
 
 def merges_record(draft: Draft) -> MergesRecord:
     merges = draft.vocabulary.merges
+    total = sum(merge.left != NONE for merge in merges)
     return {
-        "total": sum(merge.left != NONE for merge in merges),
-        "whole_word_tokens": sum(merge.left == NONE for merge in merges),
+        "total": total,
+        "whole_word_tokens": len(merges) - total if draft.vocabulary.whole_words else 0,
         "superwords": draft.superwords,
         "chosen_by_compressor": sum(merge.stream_size is not None for merge in merges),
     }

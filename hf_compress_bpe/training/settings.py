@@ -36,6 +36,12 @@ class Settings(TrainOptions):
                 f"With {option('split', 'none')}, tokens span words already. "
                 f"Set {option('superwords')} to 0."
             )
+        if settings.is_unigram and (options.superwords or options.like is not None):
+            other = option("superwords" if options.superwords else "like")
+            raise UsageError(
+                f"{other} gives a BPE tokenizer, and cannot give a Unigram one. Leave it out, or "
+                f"use {option('preset', 'standard')}."
+            )
         if options.prune and options.superwords:
             raise UsageError(
                 f"{option('prune')} relies on whole words, which superwords do away with. "
@@ -58,6 +64,10 @@ class Settings(TrainOptions):
     @property
     def objective_name(self) -> str:
         return "custom" if callable(self.objective) else self.objective
+
+    @property
+    def is_unigram(self) -> bool:
+        return self.model_type == "unigram"
 
     @property
     def uses_compressor(self) -> bool:
@@ -113,7 +123,9 @@ class Settings(TrainOptions):
     def to_record(self, special_tokens: Sequence[str]) -> dict[str, Any]:
         """Less those that this run has no use for."""
         unused = [] if self.uses_compressor else list(_FOR_COMPRESSORS)
-        unused += ["token_cost"] if self.exact or self.objective == "frequency" else []
+        if not self.is_unigram:
+            unused += ["model_type"]
+            unused += ["token_cost"] if self.exact or self.objective == "frequency" else []
         unused += [name for name, value in self.values_of(SpecialTokenOptions).items() if not value]
         names = [each.name for each in declared(TrainOptions) if each.option.recorded]
         return {
@@ -137,11 +149,11 @@ class Settings(TrainOptions):
                 warn(message)
 
     def _idle_options(self) -> Iterator[tuple[list[str], str]]:
-        if self.objective == "frequency":
+        if self.objective == "frequency" and not self.is_unigram:
             suits = option("objective", "code-length")
             yield ["token_cost"], f"with {option('objective', 'frequency')}; it is for {suits}"
         # Code length still replaces the tokens that the rules for sentences screen out.
-        if self.exact and not self.keeps_sentences:
+        if self.exact and not (self.keeps_sentences or self.is_unigram):
             yield (
                 ["token_cost"],
                 f"with {option('exact', True)}, where the compressor chooses alone",

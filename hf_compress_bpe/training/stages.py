@@ -29,6 +29,7 @@ from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.split_checks import cut_by, is_written_with_marks
 from hf_compress_bpe.training.superwords import loose_sample, never_joined
 from hf_compress_bpe.training.symbols import encoded
+from hf_compress_bpe.training.unigram import priced
 
 # Merging gives up on replacing unwanted tokens at this multiple of the size.
 _MOST_LEARNED = 3
@@ -69,7 +70,9 @@ def stages_of(job: Job) -> list[Stage]:
     stages: list[Stage] = [merge_within_words]
     if job.settings.split == AUTO and not job.settings.superwords:
         stages.append(choose_split)
-    if job.settings.prune:
+    if job.settings.is_unigram:
+        stages.append(price)
+    elif job.settings.prune:
         stages.append(prune)
     if job.settings.superwords:
         stages.append(merge_across_words)
@@ -130,6 +133,23 @@ def prune(job: Job, draft: Draft) -> Draft:
             unit=job.corpus.unit,
             byte_level=splitter.byte_level,
             whole_words=job.blueprint.whole_words or split in _WITH_WHOLE_WORDS,
+            threads=settings.resources.threads,
+            advance=job.on_progress or show,
+        )
+    return replace(smaller, split=draft.split)
+
+
+def price(job: Job, draft: Draft) -> Draft:
+    settings = job.settings
+    size = min(settings.vocab_size, len(draft.vocabulary.tokens))
+    excess = len(draft.vocabulary.tokens) - size
+    with progress("Pruning", excess, " tokens", show=settings.show_progress) as show:
+        smaller = priced(
+            draft.vocabulary,
+            size,
+            job.corpus.selection.words,
+            token_cost=settings.token_cost,
+            unit=job.corpus.unit,
             threads=settings.resources.threads,
             advance=job.on_progress or show,
         )

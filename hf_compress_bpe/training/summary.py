@@ -13,6 +13,10 @@ _SPLITS = {
     "gpt4": ", which every llama.cpp runs",
     "gpt4-joiners": ", which keeps combining marks in their words. Only a recent llama.cpp runs it",
 }
+_UNIGRAM = (
+    "It is a Unigram model: each word is encoded in its cheapest way. llama.cpp and tiktoken "
+    "cannot run it."
+)
 _UNCHECKED = {
     "tiny": "The text has fewer than {min_documents} distinct documents, so a token only had to "
     "occur more than once.",
@@ -66,9 +70,11 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         chosen = merges["chosen_by_compressor"]
         line += f"; the compressor chose {chosen:,}"
         line += "" if chosen == merges["total"] else ", code-length the rest"
-    yield line + "."
+    is_unigram = settings.get("model_type") == "unigram"
+    yield _UNIGRAM if is_unigram else line + "."
     if settings["split"] and not settings["superwords"]:
-        remark = _SPLITS.get(settings["split"], "") if settings["digits"] == "left" else ""
+        is_exportable = settings["digits"] == "left" and not is_unigram
+        remark = _SPLITS.get(settings["split"], "") if is_exportable else ""
         yield f"Split: {settings['split']}{remark}."
     if merges.get("whole_word_tokens"):
         yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."

@@ -16,7 +16,8 @@ from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
-from hf_compress_bpe.tokenizer.splits import spell, unspell
+from hf_compress_bpe.merging.unigram import Trie, cheapest_spellings
+from hf_compress_bpe.tokenizer.splits import ALPHABET, spell, unspell
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:
@@ -43,6 +44,9 @@ def to_sequences(words: Words, tokens: Sequence[str], *, byte_level: bool) -> Se
 
 def encoded(words: Words, vocabulary: Vocabulary, resources: Resources) -> Sequences:
     """For a byte-level vocabulary."""
+    if vocabulary.prices is not None:
+        trie, prices = trie_of(vocabulary), vocabulary.prices
+        return cheapest_spellings(as_bytes(words), trie, prices, resources.threads)
     sequences = to_sequences(words, vocabulary.tokens, byte_level=True)
     sequences = encode(sequences, vocabulary, resources.threads)
     if not vocabulary.whole_words:
@@ -54,6 +58,18 @@ def encoded(words: Words, vocabulary: Vocabulary, resources: Resources) -> Seque
     sequences.symbols[sequences.bounds[:-1][is_token]] = whole[is_token]
     bounds = bounds_of(np.where(is_token, 1, lengths))
     return sequences._replace(symbols=sequences.symbols[kept], bounds=bounds)
+
+
+def trie_of(vocabulary: Vocabulary) -> Trie:
+    """Of the bytes and the merged tokens, since no word is spelled with a special token."""
+    first, ids = vocabulary.first_merged_id, vocabulary.ids()
+    return Trie.of(
+        {unspell(token): ids[token] for token in (*ALPHABET, *vocabulary.tokens[first:])}
+    )
+
+
+def as_bytes(words: Words) -> Sequences:
+    return Sequences(words.content, words.bounds, words.counts)
 
 
 def as_words(tokens: Sequence[str], *, byte_level: bool) -> Words:

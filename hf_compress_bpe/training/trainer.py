@@ -86,6 +86,11 @@ class CompressionBpeTrainer(MergeOptions, PruneOptions, PrivacyOptions, RunOptio
                 f"preset={self.preset!r} needs a split of its own, and the trainer keeps your "
                 "tokenizer's. Use train()."
             )
+        if chosen.model_type != "bpe":
+            raise UsageError(
+                f"preset={self.preset!r} makes no BPE model, and the trainer keeps your "
+                "tokenizer's. Use train()."
+            )
         return Settings.of(replace(chosen, split=None))
 
     def train(self, tokenizer: Tokenizer, files: Sequence[str | PathLike[str]]) -> None:

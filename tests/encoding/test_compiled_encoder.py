@@ -1,5 +1,6 @@
 """The compiled encoder gives the ids that `tokenizers` gives."""
 
+import json
 import random
 
 import numpy as np
@@ -41,6 +42,19 @@ def test_trained_tokenizers(real_text, options):
         ids=np.random.default_rng(0).permutation(2000), lengths=np.array([1, 1999])
     )
     assert fast.decode_batch(every_id) == plain.decode_batch(every_id)
+
+
+def test_a_unigram_model_is_compiled_only_if_its_scores_add_up_exactly(real_text):
+    trained = hcb.train(iter(real_text[:15]), 2000, preset="unigram", show_progress=False)
+    texts = ["", *PROBES, *real_text[-4:], "a<|endoftext|>b", " " * 3000, telling_text(0, 3000)]
+    document = json.loads(trained.tokenizer.to_str())
+    document["model"]["vocab"] = [[token, score / 3] for token, score in document["model"]["vocab"]]
+    for tokenizer in (trained.tokenizer, Tokenizer.from_str(json.dumps(document))):
+        fast = compiled_encoder(plain := load_encoder(tokenizer))
+        for _ in range(2):
+            assert fast.encode_batch(texts, threads=2).rows() == plain.encode(texts)
+        assert fast.decode_batch(fast.encode_batch(texts)) == texts
+        assert bool(fast._compiled) == (tokenizer is trained.tokenizer)
 
 
 def test_a_full_cache_starts_again(real_text, monkeypatch):

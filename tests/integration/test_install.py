@@ -88,7 +88,7 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
             chat="chatml",
             output=tmp_path / f"{preset}-{add_bos}",
         )
-        for preset, add_bos in itertools.product(["standard", "compact"], [False, True])
+        for preset, add_bos in itertools.product(["standard", "unigram", "compact"], [False, True])
     }
     texts = [*TEXTS, real_text[-1][:20_000]]
     folders = ["tokenizer", *(f"{preset}-{add_bos}" for preset, add_bos in presets)]

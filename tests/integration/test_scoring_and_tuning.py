@@ -17,10 +17,10 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM  # noqa: E
 
 ANSWERS = [f"Question: which?\nAnswer: {letter}\n" for letter in "ABCD"]
 TEXTS = [text + "\n" + "".join(ANSWERS) * 3 for text in prose(0)]
-PRESETS = [{}, {"preset": "compact"}]
+PRESETS = [{}, {"preset": "unigram"}, {"preset": "compact"}]
 # Its superwords run on past the end of a prompt.
 UNSAFE = {"preset": "classic", "superwords": 0.3, "superword_span": "line", "skip_repeats": False}
-each_preset = pytest.mark.parametrize("preset", PRESETS, ids=["default", "compact"])
+each_preset = pytest.mark.parametrize("preset", PRESETS, ids=["default", "unigram", "compact"])
 
 
 def prompts_and_continuations():

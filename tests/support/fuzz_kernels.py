@@ -25,7 +25,7 @@ from tests.counting import test_counting, test_cutting, test_scanner
 from tests.encoding import test_compiled_encoder
 from tests.merging import test_engine, test_pruning
 from tests.support.corpora import every_character, telling_text
-from tests.training import test_privacy
+from tests.training import test_privacy, test_unigram
 
 
 def check_that_bounds_are_checked():
@@ -51,6 +51,7 @@ def fuzz(seed, characters):
 
     test_engine.assert_random_case_equals_reference(seed)
     test_pruning.assert_random_case_equals_reference(seed)
+    test_unigram.assert_random_case_equals_reference(seed)
     test_privacy.assert_rule_equals_reference(seed)
     test_privacy.assert_secrets_equal_reference(seed)
     test_cutting.assert_random_documents_are_cut_right(seed)
