@@ -15,10 +15,13 @@ from .errors import UsageError as UsageError
 from .exporting.export import export as export
 from .hub.push import push as push
 from .hub.spaces import push_metric as push_metric
+from .spelling.share import SharedSpelling as SharedSpelling
+from .spelling.share import share_spelling as share_spelling
 from .studies.result import StudyResult as StudyResult
 from .training.count import count as count
 from .training.record import TrainingRecord as TrainingRecord
 from .training.result import TrainResult as TrainResult
 from .training.train import train as train
 from .training.trainer import CompressionBpeTrainer as CompressionBpeTrainer
+from .trials.trial import trial as trial
 from .version import __version__ as __version__

@@ -25,6 +25,7 @@ HOLDOUT = 0.05
 
 NewTokens = Annotated[int, Option("How many tokens to add, at most.", low=1, high=MAX_VOCAB_SIZE)]
 KeepAscii = Annotated[bool, Option("Leave ASCII text encoded exactly as before.")]
+Device = Annotated[Any, Option("Such as cpu or cuda:1.", "D", usual="a GPU if there is one")]
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,7 @@ class AdaptOptions(PrivacyOptions, PublishOptions, ReadOptions):
     tokenizer: Annotated[
         Any, Option("The model's tokenizer, if it is kept elsewhere.", "TOKENIZER")
     ] = None
-    device: Annotated[Any, Option("Such as cpu or cuda:1.", "D", usual="a GPU if there is one")] = (
-        None
-    )
+    device: Device = None
     holdout: Annotated[
         float | None,
         Option("The share to score on.", "FRACTION", low=0.001, below=1, usual=str(HOLDOUT)),

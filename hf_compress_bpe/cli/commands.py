@@ -20,6 +20,7 @@ from hf_compress_bpe.options import Option
 from hf_compress_bpe.report.options import STDOUT, OverwriteFile, Page
 from hf_compress_bpe.studies.options import PretrainedOptions, ScaleOptions, SizeOptions
 from hf_compress_bpe.training.options import CountOptions, TrainOptions
+from hf_compress_bpe.trials.options import TrialOptions
 from hf_compress_bpe.version import __version__
 
 # 1 and 2 mean that a command could not run.
@@ -154,11 +155,19 @@ def pretrained(options: PretrainedOptions) -> Printed:
     return _studied(hcb.studies.pretrained(**vars(options)), options.output)
 
 
+def trial(options: TrialOptions) -> Printed:
+    """Train a small model with each tokenizer, and say which is better."""
+    return _studied(hcb.trial(**vars(options)), options.output)
+
+
 def _studied(result: "hcb.StudyResult", output: Any) -> Printed:
     from hf_compress_bpe.studies.journal import CSV_FILE, PAGE_FILE
     from hf_compress_bpe.studies.result import FORMAT_VERSION
 
-    text = f"{result.summary()}\n\nWrote {output / CSV_FILE} and {output / PAGE_FILE}"
+    files = "For the curves, and to continue after a stop, pass --output DIR."
+    if output:
+        files = f"Wrote {output / CSV_FILE} and {output / PAGE_FILE}"
+    text = f"{result.summary()}\n\n{files}"
     return Printed(
         text, {"format_version": FORMAT_VERSION, **result.findings, "results": result.rows}
     )
@@ -176,6 +185,7 @@ for _command in (
     Command(demo, DemoOptions),
     Command(audit, AuditOptions),
     Command(measure, MeasureToFiles),
+    Command(trial, TrialOptions),
     Command(show, ShowOptions),
     Command(count, CountOptions),
     Command(extend, ExtendOptions, _SAVES),

@@ -128,10 +128,13 @@ def _defined(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
+def keeps_text(row: Row) -> bool:
+    return row.get("reconstruction_error", 0) < MAX_RANKED_LOSS
+
+
 def rank_by_length(rows: Sequence[Row], units: PairedUnits | None) -> None:
-    keeps_text = [row.get("reconstruction_error", 0) < MAX_RANKED_LOSS for row in rows]
-    for row, keeps in zip(rows, keeps_text, strict=True):
-        row["ranked"] = keeps or not any(keeps_text)
+    for row in rows:
+        row["ranked"] = keeps_text(row) or not any(map(keeps_text, rows))
         row["bytes_per_token_difference"] = row["bytes_per_token_gap"] = None
     if units and rows[1:]:
         _add_differences(rows, "bytes_per_token", units.bytes_per_token(), higher_wins=True)

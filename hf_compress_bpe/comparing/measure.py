@@ -88,7 +88,7 @@ def run_measurement(
         raise UsageError("data is empty; pass at least one data set.")
     if reference is not None:
         checked_reference(sources, reference)
-    plain, show = _named_encoders(tokenizers), options.show_progress
+    plain, show = named_encoders(tokenizers), options.show_progress
     encoders = {name: compiled_encoder(each, show_progress=show) for name, each in plain.items()}
     fit = _FitText(fitted_on[0], encoders.values(), options) if fitted_on else None
     result = Measurement([], encoders, {})
@@ -114,7 +114,7 @@ def _chosen(metrics: Any) -> list[str]:
     return [name for name in known if name in (*get_args(BasicMetric), *asked)]
 
 
-def _named_encoders(tokenizers: Any) -> dict[str, Encoder]:
+def named_encoders(tokenizers: Any) -> dict[str, Encoder]:
     if isinstance(tokenizers, Mapping):
         named = {str(name): load_encoder(spec) for name, spec in tokenizers.items()}
     else:

@@ -8,19 +8,21 @@ from hf_compress_bpe.corpus.options import ReadOptions
 from hf_compress_bpe.options import Option
 from hf_compress_bpe.scores.options import EntropyOptions, FurtherMetric, MetricChoice
 
+Tokenizers = Annotated[
+    Any,
+    Option(
+        "Folders, tokenizer.json files, Hub names (NAME@REVISION) or tiktoken:NAME. "
+        "The first is the baseline.",
+        "[LABEL=]TOKENIZER...",
+        "tokenizers",
+        positional=True,
+    ),
+]
+
 
 @dataclass(frozen=True)
 class MeasureOptions(EntropyOptions, ReadOptions):
-    tokenizers: Annotated[
-        Any,
-        Option(
-            "Folders, tokenizer.json files, Hub names (NAME@REVISION) or tiktoken:NAME. "
-            "The first is the baseline.",
-            "[LABEL=]TOKENIZER...",
-            "tokenizers",
-            positional=True,
-        ),
-    ]
+    tokenizers: Tokenizers
     data: Annotated[Any, Option("A data set to score on.", "[NAME=]INPUT", "data sets")]
     _: KW_ONLY
     metrics: Annotated[

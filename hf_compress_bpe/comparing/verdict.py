@@ -95,16 +95,16 @@ def _outcomes(contests: Sequence[Contest], wins: str, better: str) -> Iterator[s
     ahead = [each for each in contests if each.is_real is not False]
     for name in dict.fromkeys(each.winner["tokenizer"] for each in ahead):
         leads = [_lead(each, better) for each in ahead if each.winner["tokenizer"] == name]
-        yield f"{name} {wins} on {_listed(leads)}."
+        yield f"{name} {wins} on {listed(leads)}."
     if unsure := [each.winner["data"] for each in ahead if each.is_real is None]:
-        yield f"There is too little text to tell whether that is real on {_listed(unsure)}."
+        yield f"There is too little text to tell whether that is real on {listed(unsure)}."
         yield from ["Elsewhere it is."] if len(unsure) < len(ahead) else []
     elif ahead:
         yield "These leads are real." if ahead[1:] else "That lead is real."
     if level := [each for each in contests if each.is_real is False]:
         pairs = [_tie(each, better) for each in level]
         figure = "tokens" if better == "fewer" else "held-out bits per byte"
-        yield f"By {figure}, there is no real difference between {_listed(pairs)}."
+        yield f"By {figure}, there is no real difference between {listed(pairs)}."
 
 
 def _lead(contest: Contest, better: str) -> str:
@@ -153,7 +153,7 @@ def _held_out(by_data: Sequence[Sequence[Row]], lengths: Sequence[Contest]) -> I
         )
         yield (
             f"The sample is too small to rank by held-out bits per byte on "
-            f"{_listed([each[0]['data'] for each in short])}: a model fitted on so little favours "
+            f"{listed([each[0]['data'] for each in short])}: a model fitted on so little favours "
             "short, frequent tokens, and can contradict bytes per token. Give "
             f"{option('fit_data')} about {human_bytes(ADVICE_MARGIN * needed)} of similar text."
         )
@@ -162,7 +162,7 @@ def _held_out(by_data: Sequence[Sequence[Row]], lengths: Sequence[Contest]) -> I
 def _alone(rows: Sequence[Row]) -> Iterator[str]:
     figures = [f"{r['bytes_per_token']:.2f} on {r['data']}" for r in rows if r["bytes_per_token"]]
     if figures:
-        yield f"In bytes per token, {rows[0]['tokenizer']} gives {_listed(figures)}."
+        yield f"In bytes per token, {rows[0]['tokenizer']} gives {listed(figures)}."
 
 
 def _all_clear(rows: Sequence[Row]) -> Iterator[str]:
@@ -182,7 +182,7 @@ def _losses(rows: Sequence[Row]) -> Iterator[str]:
     for (name,), each in lossy.items():
         shares = ", ".join(f"{lost(row)} of {row['data']}" for row in each)
         unranked = [row["data"] for row in each if not row["ranked"]]
-        left_out = f" It is not ranked on {_listed(unranked)}." if unranked else ""
+        left_out = f" It is not ranked on {listed(unranked)}." if unranked else ""
         yield f"{name} loses text ({shares}), which can flatter its other figures.{left_out}"
 
 
@@ -197,7 +197,7 @@ def _mismatches(rows: Sequence[Row]) -> Iterator[str]:
     if rates:
         yield (
             "Prompts that stop before a space or a newline can end inside a token: "
-            f"{_listed(rates)}. Evaluation and fine-tuning then cut them wrongly. An audit tells "
+            f"{listed(rates)}. Evaluation and fine-tuning then cut them wrongly. An audit tells "
             "the two apart, and shows where prompts can safely end."
         )
 
@@ -206,7 +206,7 @@ def _percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.01 else f"{share:.2%}"
 
 
-def _listed(items: Sequence[str]) -> str:
+def listed(items: Sequence[str]) -> str:
     if items[_MOST_LISTED + 1 :]:
         items = [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

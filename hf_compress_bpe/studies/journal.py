@@ -45,23 +45,23 @@ class Journal(dict[str, Row]):
     """Finished points by key. Without a folder, they last only as long as the run."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder
+        self.folder = folder
         for line in (folder / JOURNAL_FILE).read_bytes().splitlines()[1:] if folder else ():
             with suppress(ValueError, KeyError, TypeError):  # torn by a kill; measured again
                 entry = json.loads(line)
                 super().__setitem__(entry["key"], dict(entry["scores"]))
 
     def __setitem__(self, key: str, scores: Row) -> None:
-        if self._folder:
-            with (self._folder / JOURNAL_FILE).open("a", encoding="utf-8") as file:
+        if self.folder:
+            with (self.folder / JOURNAL_FILE).open("a", encoding="utf-8") as file:
                 # The newline comes first, to end whatever a kill left of the line before.
                 file.write("\n" + json.dumps({"key": key, "scores": scores}))
         super().__setitem__(key, scores)
 
     def publish(self, result: StudyResult) -> StudyResult:
-        if self._folder:
-            write_text(self._folder / CSV_FILE, to_csv(result.rows))
-            write_text(self._folder / PAGE_FILE, result.html())
+        if self.folder:
+            write_text(self.folder / CSV_FILE, to_csv(result.rows))
+            write_text(self.folder / PAGE_FILE, result.html())
         return result
 
 

@@ -83,9 +83,9 @@ def provide(examples, real_text, hub):
     for name in MODELS:
         if name in script:
             write_model(name, corpus, any(example.needs_torch for example in examples))
-    first_use = re.search(r"(--output )?my-tokenizer", script)
-    if first_use and not first_use[1]:
-        hcb.train(iter(corpus), 1000, output="my-tokenizer", show_progress=False)
+    for name, preset in (("my-tokenizer", "standard"), ("my-unigram", "unigram")):
+        if (first_use := re.search(rf"(--output )?{name}", script)) and not first_use[1]:
+            hcb.train(iter(corpus), 1000, preset=preset, output=name, show_progress=False)
     if "eval_dataset" not in script:
         return {}
     from tests.support import tiny_models

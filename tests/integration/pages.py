@@ -12,7 +12,9 @@ ROOT = Path(__file__).parents[2]
 
 # Blocks that hold data or output. Any other language than these and ours is taken for a slip.
 NOT_CODE = ("text", "json")
-NEEDS_TORCH = re.compile(r"hf-compress-bpe adapt|AutoModel|TrainingArguments|hcb\.(adapt|heal)")
+NEEDS_TORCH = re.compile(
+    r"hf-compress-bpe (adapt|trial)|AutoModel|TrainingArguments|hcb\.(adapt|heal|trial|share)"
+)
 
 
 class Example(NamedTuple):

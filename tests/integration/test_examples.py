@@ -40,6 +40,7 @@ ADDED_ARGUMENTS = {
     "hf-compress-bpe study pretrained": ["--no-standard"],
     # torch's threads crawl beside other tests.
     "hf-compress-bpe adapt": ["--threads", "1"],
+    "hf-compress-bpe trial": ["--threads", "1", "--steps", "20", "--seeds", "2"],
 }
 SERIOUS_FINDING = 3
 

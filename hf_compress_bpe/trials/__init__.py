@@ -1,0 +1,1 @@
+"""`trial`: which tokenizer gives the better small language model."""
