@@ -25,9 +25,9 @@ MAX_VOCAB_SIZE = 10_000_000
 Preset = Annotated[
     PresetName | None,
     Option(
-        "unigram is for the best model, compact gives the fewest tokens, and classic is "
-        "BpeTrainer's algorithm. A preset sets the options that you leave out; the defaults shown "
-        "are standard's.",
+        "unigram is for a better model but runs in fewer libraries, compact gives the fewest "
+        "tokens, and classic is BpeTrainer's algorithm. A preset sets the options that you leave "
+        "out; the defaults shown are standard's.",
         usual="standard, or classic if you name an objective",
         recorded=True,
     ),

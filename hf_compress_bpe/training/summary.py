@@ -15,7 +15,7 @@ _SPLITS = {
 }
 _UNIGRAM = (
     "It is a Unigram model: each word is encoded in its cheapest way. llama.cpp and tiktoken "
-    "cannot run it."
+    "cannot run it, and it needs a tokenizers library below version 1.0."
 )
 _UNCHECKED = {
     "tiny": "The text has fewer than {min_documents} distinct documents, so a token only had to "
