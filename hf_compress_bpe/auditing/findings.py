@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
+from hf_compress_bpe.exporting.probes import NO_UNIGRAM
 from hf_compress_bpe.scores.health.shapes import (
     LONG_ABOVE_BYTES,
     LONG_ABOVE_CHARACTERS,
@@ -289,6 +290,16 @@ class _Reader:
         )
         if auto := self._checks["auto_tokenizer"]:
             yield from _auto_tokenizer(auto)
+        if (tried := self._checks["llama_cpp"]) and tried["reason"] == NO_UNIGRAM:
+            yield Finding(
+                "llama_cpp",
+                "warning",
+                "llama.cpp, tiktoken and tokenizers 1.0 cannot run a byte-level Unigram model.",
+                [],
+                "It cannot be exported, and a model that uses it needs tokenizers<1.",
+                "If you need any of them, train with the defaults.",
+            )
+            return
         libraries: list[tuple[str, str, Severity]] = [
             ("llama_cpp", "llama.cpp", "warning"),
             ("tiktoken", "tiktoken", "note"),

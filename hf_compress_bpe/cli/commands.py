@@ -164,10 +164,8 @@ def _studied(result: "hcb.StudyResult", output: Any) -> Printed:
     from hf_compress_bpe.studies.journal import CSV_FILE, PAGE_FILE
     from hf_compress_bpe.studies.result import FORMAT_VERSION
 
-    files = "For the curves, and to continue after a stop, pass --output DIR."
-    if output:
-        files = f"Wrote {output / CSV_FILE} and {output / PAGE_FILE}"
-    text = f"{result.summary()}\n\n{files}"
+    text = result.summary()
+    text += f"\n\nWrote {output / CSV_FILE} and {output / PAGE_FILE}" if output else ""
     return Printed(
         text, {"format_version": FORMAT_VERSION, **result.findings, "results": result.rows}
     )

@@ -18,7 +18,8 @@ HOLDOUT = 0.1
 _ADVICE = """\
 For a model, keep the default, standard. Choose compact if you pay by the token. Some of its
 tokens span words, so prompts and cloze tests that stop mid-sentence suffer, word_ids() no longer
-means words, and the evidence on large models is mixed."""
+means words, and the evidence on large models is mixed. unigram can give a better model than
+standard, but runs in fewer libraries. The trial command compares them on your text."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def demo(options: DemoOptions) -> Printed:
 
     result = train(**vars(options))
     lines = [f"Held-out bytes per token, with {VOCAB_SIZE:,} tokens:"]
-    for name in () if prints_json() else ("standard", "compact"):
+    for name in () if prints_json() else dict.fromkeys(("standard", "compact", options.preset)):
         trained = result
         if name != options.preset:
             trained = train(preset=name, show_progress=options.show_progress)

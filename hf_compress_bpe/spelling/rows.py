@@ -44,12 +44,16 @@ class SharedRows(nn.Module):
 
 @torch.no_grad()
 def share_rows(
-    modules: Sequence[nn.Module], features: Features, random: torch.Generator | None = None
+    modules: Sequence[nn.Module],
+    features: Features,
+    *,
+    is_new: bool,
+    random: torch.Generator | None = None,
 ) -> None:
     """`modules` have one weight between them. From now on, reading it gives the sums."""
     weight = modules[0].weight
     shared = SharedRows(features, weight)
-    if is_noise(weight):  # A new model learns sooner if like tokens start alike.
+    if is_new:  # It learns sooner if like tokens start alike.
         shared.features.normal_(std=weight.std().item(), generator=random)
     else:  # What a model has learned must stay.
         weight *= shared.roots()
@@ -59,10 +63,12 @@ def share_rows(
 
 @torch.no_grad()
 def fold_rows(modules: Sequence[nn.Module]) -> None:
-    sums = modules[0].weight
+    weight = modules[0].parametrizations.weight.original.copy_(modules[0].weight)
     for module in modules:
-        parametrize.remove_parametrizations(module, "weight", leave_parametrized=False)
-    modules[0].weight.copy_(sums)
+        # torch's own way changes the module's class, which copies of the model have too.
+        module.__class__ = parametrize.type_before_parametrizations(module)
+        del module.parametrizations
+        module.weight = weight
 
 
 def is_noise(weight: Tensor) -> bool:

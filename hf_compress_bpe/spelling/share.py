@@ -7,6 +7,16 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.spelling.features import features_of
 from hf_compress_bpe.tokenizer.encoders import load_encoder
 
+_SHARING = "_shared_spelling"
+
+
+def _refuse_resizing(*_: Any, **__: Any) -> None:
+    raise UsageError("The model shares spelling. Resize it before share_spelling, or after fold().")
+
+
+def _stay_tied(*_: Any, **__: Any) -> None:
+    """Tied embeddings share their parts already, and have no weight that could be tied."""
+
 
 class SharedSpelling:
     """What `share_spelling` returns.
@@ -24,15 +34,24 @@ class SharedSpelling:
                 model.register_state_dict_post_hook(partial(after_saving, tie)),
                 model.register_load_state_dict_pre_hook(partial(before_loading, tie)),
             ]
+        self._attributes = {
+            _SHARING: self,
+            "resize_token_embeddings": _refuse_resizing,
+            "tie_weights": _stay_tied,
+        }
+        vars(model).update(self._attributes)
 
     def fold(self) -> Any:
         """Write the sums into plain embeddings, and return the model. Its logits stay the same."""
         from hf_compress_bpe.spelling.rows import fold_rows
 
-        while self._hooks:
-            self._hooks.pop().remove()
-        while self._ties:
-            fold_rows(list(map(self.model.get_submodule, self._ties.pop())))
+        if vars(self.model).get(_SHARING) is self:
+            for name in self._attributes:
+                delattr(self.model, name)
+            for hook in self._hooks:
+                hook.remove()
+            for tie in self._ties:
+                fold_rows(list(map(self.model.get_submodule, tie)))
         return self.model
 
 
@@ -44,39 +63,41 @@ def share_spelling(model: Any, tokenizer: Any) -> SharedSpelling:
     in DDP, and call the result's `fold()` after training.
 
     Args:
-        model: A transformers model. It is changed in place.
+        model: A transformers model. It is changed in place, unless it shares spelling already.
         tokenizer: Its tokenizer, as an object, a folder or a Hub name.
     """
-    if not hasattr(model, "get_input_embeddings"):
+    # Of the class, since a wrapper passes on what is asked of the object.
+    if not hasattr(type(model), "get_output_embeddings"):
         raise UsageError(
             f"share_spelling needs a transformers model; got a {type(model).__name__}. Call it "
-            "before you wrap the model."
+            "before you wrap or compile the model."
         )
-    from hf_compress_bpe.spelling.rows import share_rows
+    if sharing := vars(model).get(_SHARING):
+        return sharing
+    from hf_compress_bpe.spelling.rows import is_noise, share_rows
 
     encoder, ties = load_encoder(tokenizer), _ties(model)
     groups = [list(map(model.get_submodule, tie)) for tie in ties]
-    sizes = [len(modules[0].weight) for modules in groups]
-    if sizes[0] < encoder.vocab_size:
+    weights = [modules[0].weight.detach() for modules in groups]
+    if len(weights[0]) < encoder.vocab_size:
         raise UsageError(
-            f"The model has {sizes[0]:,} embeddings, and the tokenizer {encoder.vocab_size:,} "
-            f"tokens. Build the model with vocab_size={encoder.vocab_size}."
+            f"The model has {len(weights[0]):,} embeddings, and the tokenizer "
+            f"{encoder.vocab_size:,} tokens. Build the model with vocab_size={encoder.vocab_size}."
         )
-    features = {size: features_of(encoder, size) for size in set(sizes)}
-    for modules, size in zip(groups, sizes, strict=True):
-        share_rows(modules, features[size])
+    features = {size: features_of(encoder, size) for size in set(map(len, weights))}
+    is_new = all(map(is_noise, weights))
+    for modules, weight in zip(groups, weights, strict=True):
+        share_rows(modules, features[len(weight)], is_new=is_new)
     return SharedSpelling(model, ties)
 
 
 def _ties(model: Any) -> list[list[str]]:
     """For the input and the output embedding, the names of all modules that have its weight."""
     ends = list(filter(None, (model.get_input_embeddings(), model.get_output_embeddings())))
-    if any(hasattr(module, "parametrizations") for module in ends):
-        raise UsageError("The model shares spelling already. Call share_spelling only once.")
     weights = [getattr(module, "weight", None) for module in ends]
-    if not all(_is_whole(weight) for weight in weights):
+    if not all(_is_plain(weight) for weight in weights):
         raise UsageError(
-            "share_spelling needs the embeddings as whole matrices of floats. It does not work "
+            "share_spelling needs the embeddings as plain matrices of floats. It does not work "
             "on a model that is sharded, quantized or on the meta device."
         )
     named = [
@@ -86,8 +107,8 @@ def _ties(model: Any) -> list[list[str]]:
     return [[name for name, own in named if own is weight] for weight in distinct]
 
 
-def _is_whole(weight: Any) -> bool:
+def _is_plain(weight: Any) -> bool:
     from torch import nn
 
-    is_plain = type(weight) is nn.Parameter and weight.is_floating_point()
-    return is_plain and weight.dim() == 2 and not weight.is_meta
+    has_floats = type(weight) is nn.Parameter and weight.is_floating_point()
+    return has_floats and weight.dim() == 2 and not weight.is_meta

@@ -36,7 +36,7 @@ VocabSizes = Annotated[
 class StudyOptions(ReadOptions):
     output: Output = None
     overwrite: Annotated[
-        bool, Option("Start again instead of continuing a study in the output folder.")
+        bool, Option("Start again instead of continuing what is in the output folder.")
     ] = False
 
 

@@ -38,9 +38,10 @@ class Settings(TrainOptions):
             )
         if settings.is_unigram and (options.superwords or options.like is not None):
             other = option("superwords" if options.superwords else "like")
+            mend = "Set it to 0" if options.superwords else "Leave it out"
             raise UsageError(
-                f"{other} gives a BPE tokenizer, and cannot give a Unigram one. Leave it out, or "
-                f"use {option('preset', 'standard')}."
+                f"{other} gives a BPE tokenizer, and cannot give a Unigram one. {mend}, or use "
+                f"{option('preset', 'standard')}."
             )
         if options.prune and options.superwords:
             raise UsageError(

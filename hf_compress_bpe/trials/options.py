@@ -38,7 +38,7 @@ class TrialOptions(StudyOptions):
     steps: Annotated[
         int | None,
         Option(
-            "The first tokenizer's steps, whatever the minutes.",
+            f"The first tokenizer's steps, at least {LEAST_STEPS}, whatever the minutes.",
             low=LEAST_STEPS,
             usual="as many as fit",
         ),

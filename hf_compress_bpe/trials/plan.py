@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from hf_compress_bpe.display import human_bytes
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import UsageError, option, options
 from hf_compress_bpe.trials.entrants import Entrant
 from hf_compress_bpe.trials.options import TrialOptions
 from hf_compress_bpe.trials.runs import Machine, Run
@@ -46,13 +46,22 @@ class Plan(NamedTuple):
             return f"{outlook} No trial of these tokenizers is shorter."
         return outlook + (" The text is too short for a longer run." * self.limited_by_text)
 
+    def advice(self, seeds: int) -> str:
+        """For a trial that cannot tell."""
+        same_size = options({"width": self.width, "steps": self.steps, "seeds": max(2 * seeds, 3)})
+        longer = option("minutes" if self.seconds else "steps")
+        return (
+            f"For more seeds, pass {same_size}; the runs in an output folder are kept. For longer "
+            f"runs, give it more {'text' if self.limited_by_text else longer}."
+        )
+
     def runs(self, entrants: Sequence[Entrant], seed: int) -> list[Run]:
         steps = (max(round(self.steps * each), 1) for each in _relative_steps(self.size, entrants))
         return [Run(each, self.size, next(steps), seed) for each in entrants]
 
     def half_run(self, entrants: Sequence[Entrant]) -> Run:
         """It shows what twice the compute gains."""
-        return Run(entrants[0], self.size, self.steps // 2, 0)
+        return Run(entrants[0], self.size, max(self.steps // 2, 1), 0)
 
     def all_runs(self, entrants: Sequence[Entrant], seeds: int) -> list[Run]:
         runs = [run for seed in range(seeds) for run in self.runs(entrants, seed)]
@@ -69,31 +78,33 @@ def _relative_steps(size: Size, entrants: Sequence[Entrant]) -> list[float]:
 
 
 def plan_for(
-    entrants: Sequence[Entrant], text_bytes: int, machine: Machine, options: TrialOptions
+    entrants: Sequence[Entrant], text_bytes: int, machine: Machine, asked: TrialOptions
 ) -> Plan:
     """The entrants need only a sample of the text."""
-    sizes = [SIZES[options.width]] if options.width else list(SIZES.values())
-    deadline = time.monotonic() + 60 * options.minutes
+    sizes = [SIZES[asked.width]] if asked.width else list(SIZES.values())
+    deadline = time.monotonic() + 60 * asked.minutes
     plan, flops_per_second = None, math.inf
     for size in sizes:
         most = _steps_in_text(size, entrants, text_bytes)
         least = TOKENS_PER_PARAMETER * size.block_parameters // size.step_tokens
+        # The smallest vocabulary gets the most steps, and so decides how much text is needed.
+        fewest = math.ceil(LEAST_STEPS / max(_relative_steps(size, entrants)))
         if plan is None:
-            _require_text(options.steps or LEAST_STEPS, most, text_bytes)
-        elif not least <= (options.steps or most) <= most:
+            _require_text(asked.steps or fewest, most, text_bytes)
+        elif not least <= (asked.steps or most) <= most:
             break
-        if options.steps:
-            plan = Plan(size.width, options.steps)
+        if asked.steps:
+            plan = Plan(size.width, asked.steps)
             continue
         # A larger model uses the machine better, but one that is far too large is not even timed.
         seconds, flops = max(deadline - time.monotonic(), 0), size.step_flops(entrants[0].rows)
         if plan and least * flops > 4 * flops_per_second * seconds:
             break
-        step_seconds = _step_seconds(size, entrants, machine, options.seeds) / _TRAINING_SHARE
+        step_seconds = _step_seconds(size, entrants, machine, asked.seeds) / _TRAINING_SHARE
         fitting = int(max(deadline - time.monotonic(), 0) / step_seconds)
         if plan and fitting < least:
             break
-        steps = max(_two_digits(min(fitting, most)), LEAST_STEPS)
+        steps = max(_two_digits(min(fitting, most)), fewest)
         plan = Plan(size.width, steps, steps * step_seconds, most < fitting)
         flops_per_second = flops / step_seconds
     assert plan, "the first size always gives one"
@@ -111,7 +122,7 @@ def _require_text(steps: int, most: int, text_bytes: int) -> None:
     if steps > most:
         fewer = f", or {option('steps', most)}" if most >= LEAST_STEPS else ""
         raise UsageError(
-            f"{steps:,} steps need about {human_bytes(text_bytes * steps / max(most, 1))} of text, "
+            f"The trial needs about {human_bytes(text_bytes * steps / max(most, 1))} of text, "
             f"and there is {human_bytes(text_bytes)} without copies and the held-out part. Pass "
             f"more text{fewer}."
         )

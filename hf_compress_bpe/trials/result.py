@@ -19,6 +19,7 @@ from hf_compress_bpe.trials.comparison import Scored, by_seed, change, compute_w
 from hf_compress_bpe.trials.entrants import Entrant
 from hf_compress_bpe.trials.plan import Plan
 from hf_compress_bpe.trials.runs import Run, unit_starts
+from hf_compress_bpe.trials.sizes import LEAST_STEPS
 
 _NOTABLY_LARGER = 1.1
 # Beyond this, one halving says little about what compute would gain.
@@ -56,10 +57,11 @@ def result_of(
         doubling = float(by_seed(scored([plan.half_run(entrants)]))[0] - baseline[0])
     rows = [_row(own[0], each, scores[0]) for own, each in zip(runs, scores, strict=True)]
     for row in rows:
+        row["ranked"] = keeps_text(row) and row["steps"] >= LEAST_STEPS
         saved = rows[0]["bits_per_byte"] - row["bits_per_byte"]
         row["compute_worth"] = compute_worth(saved, doubling)
     curves = {own[0].entrant.name: _curve([journal[run.key] for run in own]) for own in runs}
-    best, verdict = _verdict(rows, scores, seeds)
+    best, verdict = _verdict(rows, scores, plan.advice(seeds))
     findings = {
         "best": best,
         "verdict": verdict,
@@ -101,36 +103,36 @@ def _curve(scores: Sequence[Row]) -> Row:
 
 
 def _verdict(
-    rows: Sequence[Row], scores: Sequence[Sequence[Scored]], seeds: int
+    rows: Sequence[Row], scores: Sequence[Sequence[Scored]], advice: str
 ) -> tuple[str | None, str]:
     """The best is named only if it can be told from every other."""
     if not rows[1:]:
         return None, f"{rows[0]['tokenizer']} gives {rows[0]['bits_per_byte']:.4f} bits per byte."
-    ranked = sorted(
-        (at for at, row in enumerate(rows) if keeps_text(row)),
-        key=lambda at: rows[at]["bits_per_byte"],
-    )
+    ranked = [at for at, row in enumerate(rows) if row["ranked"]]
     if not ranked[1:]:
-        return None, "The trial cannot tell: it takes two tokenizers that keep the text."
-    first, *others = (rows[at]["tokenizer"] for at in ranked)
-    leads = dict(
-        zip(others, (change(scores[ranked[0]], scores[at]) for at in ranked[1:]), strict=True)
-    )
-    level = [name for name, lead in leads.items() if lead["high"] is None or lead["high"] >= 0]
+        return None, "The trial cannot tell, since fewer than two tokenizers can be ranked."
+    best, *rest = sorted(ranked, key=lambda at: rows[at]["bits_per_byte"])
+    first = rows[best]["tokenizer"]
+    leads = {rows[at]["tokenizer"]: change(scores[best], scores[at]) for at in rest}
+    level = [name for name, lead in leads.items() if not _is_real(lead)]
     if not level:
-        lead = leads[others[0]]
+        second, lead = next(iter(leads.items()))
         return first, (
             f"{first} gives the best model: {-lead['value']:.2%} fewer bits per byte than "
-            f"{others[0]} (95% interval: {-lead['high']:.2%} to {-lead['low']:.2%})."
+            f"{second} (95% interval: {-lead['high']:.2%} to {-lead['low']:.2%})."
         )
+    if all(len(source.unit_bytes) == 1 for source in scores[0]):
+        advice = f"One block of held-out text gives no interval. Give {option('eval_data')} more."
+    verdict = f"The trial cannot tell {first} from {listed(level)}. {advice}"
     if not any(leads[name]["value"] for name in level):
         verdict = f"{listed([first, *level])} tie: their models have the same scores."
-    else:
-        more = f"more {option('seeds')} or {option('minutes')}"
-        advice = "It takes two seeds or more." if seeds == 1 else f"To find out, give it {more}."
-        verdict = f"The trial cannot tell {first} from {listed(level)}. {advice}"
-    worse = [name for name in others if name not in level]
-    return None, verdict + (f" {first} gives a better model than {listed(worse)}." if worse else "")
+    if worse := [name for name in leads if name not in level]:
+        verdict = f"{first} gives a better model than {listed(worse)}. {verdict}"
+    return None, verdict
+
+
+def _is_real(change: Row) -> bool:
+    return change["low"] is not None and not change["low"] <= 0 <= change["high"]
 
 
 def _alerts(rows: Sequence[Row]) -> Iterator[Alert]:
@@ -140,6 +142,11 @@ def _alerts(rows: Sequence[Row]) -> Iterator[Alert]:
                 f"{LOSS_MARK} {row['tokenizer']} loses text ({lost(row)} of the characters). Its "
                 "model need not predict that, which flatters its bits per byte."
                 + ("" if keeps_text(row) else " It is not ranked.")
+            )
+        if row["steps"] < LEAST_STEPS:
+            yield Alert(
+                f"{row['tokenizer']} is not ranked: at equal compute, it got under {LEAST_STEPS} "
+                "steps. Give the trial more time or text."
             )
     sizes = [row["vocab_size"] for row in rows]
     if max(sizes) > _NOTABLY_LARGER * min(sizes):
@@ -171,7 +178,7 @@ def _tables(rows: Sequence[Row]) -> Headline:
         columns |= {
             "change": lambda row: against_first(row, row)[0],
             "95% interval": lambda row: against_first(row, row)[1],
-            "worth": lambda row: "" if row is rows[0] else _worth(row["compute_worth"]),
+            "worth": lambda row: _worth(row["compute_worth"]) if _is_real(row["change"]) else "",
         }
     by_source = [
         [source, name(row), f"{each['bits_per_byte']:.4f}", *against_first(row, each)]

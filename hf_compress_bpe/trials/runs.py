@@ -46,7 +46,7 @@ class Run(NamedTuple):
         model = Model(self.size, self.entrant.rows, self.seed)
         if features := self.entrant.features:
             for rows in (model.embedding, model.output):
-                share_rows([rows], features, model.random)
+                share_rows([rows], features, is_new=True, random=model.random)
         return Fitting(model, self.size, self.steps, device)
 
     def advance(self, fitting: Fitting) -> None:

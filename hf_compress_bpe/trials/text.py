@@ -10,7 +10,7 @@ from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
 from hf_compress_bpe.counting.sample import Sample
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.scores.reading import text_batches
 from hf_compress_bpe.studies.texts import sample_blocks
@@ -56,20 +56,20 @@ def read_text(
         if show:
             source.report(name)
         if not scored:
-            held_out[name] = _part_of(own, source.stats.bytes, name)
+            blocks, size = (block for block, _ in own.blocks()), source.stats.bytes
+            held_out[name] = hold_out(
+                blocks, _HELD_OUT_SHARE * size, limit=MAX_HELD_OUT_SHARE * size
+            )
+    if short := [name for name, blocks in held_out.items() if not blocks]:
+        cause = f"Too short to hold any of it out: {', '.join(short)}."
+        if len(short) == len(held_out):
+            raise UsageError(f"{cause} Pass more text, or {option('eval_data')}.")
+        warn(f"{cause} That text is trained on, and not scored.")
+        held_out = {name: blocks for name, blocks in held_out.items() if blocks}
     unseen = {block for blocks in held_out.values() for block in blocks}
     training = [block for block, _ in pool.blocks() if block not in unseen]
-    sizes = {name: source.stats.bytes for name, source in (scored or sources).items()}
+    sizes = {name: (scored or sources)[name].stats.bytes for name in held_out}
     return Text(training, held_out, {name: sizes[name] / sum(sizes.values()) for name in sizes})
-
-
-def _part_of(sample: Sample, size: int, name: str) -> list[bytes]:
-    blocks = (block for block, _ in sample.blocks())
-    if held_out := hold_out(blocks, _HELD_OUT_SHARE * size, limit=MAX_HELD_OUT_SHARE * size):
-        return held_out
-    raise UsageError(
-        f"{name} is too short to hold any of it out. Pass more text, or {option('eval_data')}."
-    )
 
 
 class Stream:

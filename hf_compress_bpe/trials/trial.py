@@ -69,6 +69,10 @@ def trial(options: TrialOptions) -> StudyResult:
         if show:
             say(f"Training {described(plan, entrants, options.seeds)}, on {machine.device}.")
             say(plan.outlook(options.minutes))
+            if not journal.folder:
+                say(
+                    f"Without {option('output')}, a stopped trial is lost, and no curves are saved."
+                )
         text = plan.part_of(text, entrants)
         entrants = [each.on(text) for each in entrants]
         finish_runs(plan.all_runs(entrants, options.seeds), machine, journal, show=show)
@@ -78,4 +82,9 @@ def trial(options: TrialOptions) -> StudyResult:
 def _sharing(names: Collection[str], options: TrialOptions) -> Collection[str]:
     for name in (chosen := as_list(options.share_spelling_for)):
         require_choice("share_spelling_for", name, names)
+    if chosen and options.share_spelling:
+        raise UsageError(
+            f"{option('share_spelling')} is for every tokenizer. Leave it or "
+            f"{option('share_spelling_for')} out."
+        )
     return chosen or (names if options.share_spelling else ())

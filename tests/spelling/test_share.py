@@ -1,6 +1,7 @@
 """`share_spelling` with transformers' models and its Trainer."""
 
 import copy
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -173,6 +174,31 @@ def test_state_dicts_and_copies(tokenizer, ids, tied):
     assert torch.equal(logits(shared, ids), before)
 
 
+@either_tie
+def test_a_copy_is_folded_by_itself(tokenizer, ids, tied):
+    sharing = hcb.share_spelling(model := llama(tied), tokenizer)
+    expected, best = logits(model, ids), copy.deepcopy(model)
+    assert hcb.share_spelling(model, tokenizer) is sharing
+    for each in (copy.deepcopy(sharing), sharing, hcb.share_spelling(best, tokenizer)):
+        assert torch.equal(logits(each.model, ids), expected)
+        assert "model.embed_tokens.parametrizations.weight.original" in each.model.state_dict()
+        folded = pickle.loads(pickle.dumps(each.fold()))
+        assert torch.equal(logits(folded, ids), expected)
+        assert list(folded.state_dict()) == list(llama(tied).state_dict())
+
+
+@either_tie
+def test_tying_changes_nothing_and_resizing_waits_for_the_fold(tokenizer, ids, tied):
+    sharing = hcb.share_spelling(model := llama(tied), tokenizer)
+    expected = logits(model, ids)
+    model.tie_weights()
+    with pytest.raises(hcb.UsageError, match="after fold"):
+        model.resize_token_embeddings(520)
+    assert torch.equal(logits(model, ids), expected)
+    sharing.fold().resize_token_embeddings(520, mean_resizing=False)
+    assert logits(model, ids).shape[-1] == 520
+
+
 def test_a_stored_checkpoint_still_opens():
     """Of a tied model, for the tokenizer of single bytes."""
     state, ids = load_file(STORED), torch.arange(256).view(8, 32)
@@ -242,7 +268,7 @@ def test_refusals_leave_the_model_as_it_was(tokenizer):
         outline = llama()
     refused = {
         "vocab_size=500": llama(rows=400),
-        "only once": hcb.share_spelling(llama(), tokenizer).model,
+        "before you wrap or compile": torch.compile(llama(), backend="eager"),
         "meta device": outline,
         "needs a transformers model": torch.nn.Linear(2, 2),
     }

@@ -171,7 +171,8 @@ def test_audit_finds_only_that_other_libraries_cannot_run_it(folder):
     result = hcb.audit(folder, show_progress=False)
     assert result.passed and result.checks["unreachable_tokens"]["count"] == 0
     assert not result.checks["llama_cpp"]["same_ids"]
-    assert "Unigram" in result.checks["llama_cpp"]["reason"]
+    assert "Unigram" in result.checks["tiktoken"]["reason"]
+    assert "tokenizers 1.0" in result.summary()
 
 
 @pytest.mark.parametrize(("name", "library"), [("v.gguf", "llama.cpp"), ("v.tiktoken", "tiktoken")])

@@ -81,7 +81,29 @@ def test_a_larger_vocabulary_gets_the_same_compute_and_a_warning(own, texts):
     assert large["steps"] < 0.6 * small["steps"]
     assert large["flops"] == pytest.approx(small["flops"], rel=0.03)
     assert "a small model favours a small vocabulary" in result.summary()
-    assert "cannot tell" in result.summary() and "two seeds" in result.summary()
+    assert "cannot tell" in result.summary() and "steps=50, seeds=3" in result.summary()
+
+
+def test_a_model_that_gets_next_to_no_steps_is_not_ranked(own, texts):
+    large = hcb.train(texts, 3000, show_progress=False)
+    result = trial({"large": large, "own": own}, texts, steps=None, minutes=0)
+    assert [row["ranked"] for row in result.rows] == [False, True]
+    assert "cannot tell" in result.summary() and "large is not ranked" in result.summary()
+
+
+def test_more_seeds_add_to_the_finished_runs(own, texts, tmp_path, monkeypatch):
+    [before] = trial(own, texts, steps=None, minutes=0, seeds=1, output=tmp_path).rows
+    seeds, start = [], runs.Run.start
+    monkeypatch.setattr(runs.Run, "start", lambda run, on: seeds.append(run.seed) or start(run, on))
+    [after] = trial(own, texts, width=32, steps=before["steps"], output=tmp_path).rows
+    assert seeds == [1] and after["bits_per_byte_by_seed"][:1] == before["bits_per_byte_by_seed"]
+
+
+def test_too_little_text_to_score(own, foreign, texts):
+    with pytest.warns(hcb.TokenizerWarning, match="Too short to hold any of it out: tiny"):
+        [row] = trial(own, {"large": texts, "tiny": ["one short text"]}, seeds=1).rows
+    assert list(row["sources"]) == ["large"]
+    assert "One block" in trial([own, foreign], texts, eval_data=["import os"]).findings["verdict"]
 
 
 def test_a_tokenizer_that_loses_text_cannot_win(own, foreign, texts):
@@ -207,10 +229,11 @@ def test_a_continued_trial_keeps_its_plan(own, texts, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"data": ["one short text"]}, "too short to hold any of it out"),
-        ({"steps": 5000}, r"5,000 steps need about .* MB of text.*steps=\d+"),
+        ({"data": ["one short text"]}, "Too short to hold any of it out"),
+        ({"steps": 5000}, r"needs about .* MB of text.*steps=\d+"),
         ({"width": 100}, "width must be one of 32, 64"),
         ({"share_spelling_for": ["b"]}, "share_spelling_for must be one of a"),
+        ({"share_spelling_for": ["a"], "share_spelling": True}, "is for every tokenizer"),
         ({"device": "abacus"}, "Cannot use device='abacus'"),
         ({"data": ["a b"], "eval_data": ["a b"]}, "All the text is also in eval_data"),
         ({"eval_data": {}}, "eval_data is empty"),
