@@ -44,7 +44,7 @@ class Plan(NamedTuple):
         outlook = f"In all, that takes about {amount}."
         if self.seconds > 60 * minutes:
             return f"{outlook} No trial of these tokenizers is shorter."
-        return outlook + (" The text is too short for a longer run." * self.limited_by_text)
+        return outlook + (" A longer run needs more text." * self.limited_by_text)
 
     def advice(self, seeds: int) -> str:
         """For a trial that cannot tell."""

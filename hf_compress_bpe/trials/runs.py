@@ -26,7 +26,6 @@ from hf_compress_bpe.trials.sizes import Size
 from hf_compress_bpe.trials.text import Stream
 
 SECONDS_BETWEEN_SAVES = 60.0
-_UNFINISHED = "unfinished-{}.pt"
 _CURVE_POINTS, _MOST_UNITS = 30, 100
 # The weights, their gradients, Adam's two moments, and as much again for shared spelling.
 _BYTES_PER_PARAMETER = 32
@@ -85,16 +84,15 @@ def finish_runs(runs: Sequence[Run], machine: Machine, journal: Journal, *, show
     """Enter the scores of each run that the journal lacks."""
     missing = {run.key: run for run in runs if run.key not in journal}
     stop, steps = threading.Event(), sum(run.steps for run in missing.values())
+    paths = {run.key: _unfinished(journal, run) for run in runs}
     with (
         progress("Training", steps, " steps", show=show and bool(missing)) as advance,
         machine.pool(machine.workers(list(missing.values()))) as pool,
     ):
 
         def finish(key: str) -> tuple[str, Row]:
-            path = journal.folder / _UNFINISHED.format(key) if journal.folder else None
-            return key, _scores(
-                missing[key], _fit(missing[key], machine, path, stop.is_set, advance)
-            )
+            fitting = _fit(missing[key], machine, paths[key], stop.is_set, advance)
+            return key, _scores(missing[key], fitting)
 
         try:
             for finished in as_completed([pool.submit(finish, key) for key in missing]):
@@ -102,8 +100,12 @@ def finish_runs(runs: Sequence[Run], machine: Machine, journal: Journal, *, show
                 journal[key] = scores
         finally:
             stop.set()
-    for path in journal.folder.glob(_UNFINISHED.format("?" * 32)) if journal.folder else ():
-        path.unlink()
+    for path in filter(None, paths.values()):
+        path.unlink(missing_ok=True)
+
+
+def _unfinished(journal: Journal, run: Run) -> Path | None:
+    return journal.folder / f"unfinished-{run.key}.pt" if journal.folder else None
 
 
 def _fit(

@@ -10,8 +10,9 @@ from hf_compress_bpe.corpus.blocks import cut_blocks
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
 from hf_compress_bpe.counting.sample import Sample
+from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import UsageError, option, warn
-from hf_compress_bpe.progress import progress
+from hf_compress_bpe.progress import progress, say
 from hf_compress_bpe.scores.reading import text_batches
 from hf_compress_bpe.studies.texts import sample_blocks
 from hf_compress_bpe.tokenizer.encoders import Encoder
@@ -60,6 +61,8 @@ def read_text(
             held_out[name] = hold_out(
                 blocks, _HELD_OUT_SHARE * size, limit=MAX_HELD_OUT_SHARE * size
             )
+    if show and pool.share_of(1) < 1:
+        say(f"Using a sample of {human_bytes(most_bytes)}. For more, raise {option('max_memory')}.")
     if short := [name for name, blocks in held_out.items() if not blocks]:
         cause = f"Too short to hold any of it out: {', '.join(short)}."
         if len(short) == len(held_out):

@@ -70,9 +70,7 @@ def trial(options: TrialOptions) -> StudyResult:
             say(f"Training {described(plan, entrants, options.seeds)}, on {machine.device}.")
             say(plan.outlook(options.minutes))
             if not journal.folder:
-                say(
-                    f"Without {option('output')}, a stopped trial is lost, and no curves are saved."
-                )
+                say(f"Pass {option('output')} to save the curves, and to continue after a stop.")
         text = plan.part_of(text, entrants)
         entrants = [each.on(text) for each in entrants]
         finish_runs(plan.all_runs(entrants, options.seeds), machine, journal, show=show)
