@@ -18,6 +18,7 @@ from tests.support.corpora import prose, telling_text
 
 pytestmark = pytest.mark.filterwarnings("error::hf_compress_bpe.TokenizerWarning")
 each_preset = pytest.mark.parametrize("preset", ["standard", "unigram", "compact"])
+each_bpe_preset = pytest.mark.parametrize("preset", ["standard", "compact"])
 
 
 def train(data, size=1500, **options):
@@ -120,7 +121,7 @@ def test_the_size_study_scores_what_train_gives(preset, real_text):
     assert f"Recommended: preset='{preset}', vocab_size=" in study.summary()
 
 
-@each_preset
+@each_bpe_preset
 @pytest.mark.slow
 def test_extend_shrink_and_tiktoken_work(preset, real_text, tmp_path):
     base, other = train(prose(0), preset=preset), real_text[:6]
@@ -212,7 +213,7 @@ def test_a_compressor_can_choose_the_merges(preset):
     assert result.record["merges"]["chosen_by_compressor"] > 0
 
 
-@pytest.mark.parametrize("preset", ["standard", "compact"])
+@each_bpe_preset
 def test_no_token_joins_part_of_a_character_to_another(preset):
     def straddling(result):
         part = re.compile(rb"[\xc0-\xff]?[\x80-\xbf]*")

@@ -167,6 +167,15 @@ def test_the_command_scores_each_source(own, foreign, texts, real_text, cli, tmp
     assert len((tmp_path / "o/results.csv").read_text().splitlines()) == 3
 
 
+@pytest.fixture
+def ctrl_c():
+    """A job that a shell starts in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_it_continues_after_an_interruption(own, texts, tmp_path, monkeypatch, is_killed):
     options = {"tokenizers": own, "data": texts, "share_spelling": True}
@@ -179,7 +188,7 @@ def test_it_continues_after_an_interruption(own, texts, tmp_path, monkeypatch, i
         advance(run, fitting)
         if len(steps) == 30:  # Ctrl-C reaches the main thread, and this one is told to stop.
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            time.sleep(0.5)
+            time.sleep(1)
 
     monkeypatch.setattr(runs, "SECONDS_BETWEEN_SAVES", 0 if is_killed else 1000)
     monkeypatch.setattr(runs.Run, "advance", stopping)
