@@ -204,7 +204,7 @@ def _method(plan: Plan, entrants: Sequence[Entrant], rows: Sequence[Row]) -> str
     comparing = (
         f" Each tokenizer got the same compute. Worth is about the compute that {entrants[0].name} "
         "would need to match. The intervals allow for the seeds and the held-out text, but not "
-        "for a larger model or a longer run, where a lead usually shrinks."
+        "for a larger model or a longer run, where a lead can shrink."
     )
     return (
         f"Trained {described(plan, entrants, seeds)}, and scored it on "
