@@ -5,8 +5,8 @@ MB of its test text. Classic BPE has GPT-4's split. The same command continues a
 
     python -m benchmarks.language_model --corpora DIR --name web --output lm-web
 
-The published figures are for `--presets classic unigram unigram-2`, with the default size and with
-`--steps 1200 --seeds 2`. A model takes about 4 minutes of one core for 300 steps. For a GPU, try
+The published figures are for the default size and for `--steps 1200 --seeds 2`, with only some of
+the `--presets`. A model takes about 4 minutes of one core for 300 steps. For a GPU, try
 `--vocab-size 32768 --width 512 --steps 280`.
 
 The sizes were fixed before any tokenizers were compared. The learning rates are the best of those
