@@ -10,7 +10,7 @@ from hf_compress_bpe.scores.stats import ADVICE_MARGIN, Row
 
 RISKY_MISMATCH = 0.01
 _MOST_LISTED = 4
-_NOTABLY_LARGER = 1.1
+NOTABLY_LARGER = 1.1
 
 
 class Contest(NamedTuple):
@@ -128,7 +128,7 @@ def _edges(contests: Sequence[Contest]) -> Iterator[str]:
             continue
         if not winner.get("lossless", True):
             edges[name] = f"But {name} loses text, which can save tokens."
-        elif "lossless" in winner and winner["vocab_size"] > _NOTABLY_LARGER * second["vocab_size"]:
+        elif "lossless" in winner and winner["vocab_size"] > NOTABLY_LARGER * second["vocab_size"]:
             edges.setdefault(name, f"{name} has a larger vocabulary than {second['tokenizer']}.")
     yield from edges.values()
 

@@ -27,7 +27,9 @@ class Entrant:
         }
 
     def on(self, text: Text) -> "Entrant":
-        return Entrant(self.name, self.encoder, text, self._threads, shares=bool(self.features))
+        other = Entrant(self.name, self.encoder, text, self._threads, shares=False)
+        other.features = self.features  # They take seconds to find in a large vocabulary.
+        return other
 
     @cached_property
     def causes(self) -> list[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_compress_bpe.comparing.bootstrap import keeps_text
 from hf_compress_bpe.comparing.summary import LOSS_MARK, cell
-from hf_compress_bpe.comparing.verdict import listed, lost
+from hf_compress_bpe.comparing.verdict import NOTABLY_LARGER, listed, lost
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.page import Alert, Section
@@ -21,7 +21,6 @@ from hf_compress_bpe.trials.plan import Plan
 from hf_compress_bpe.trials.runs import Run, unit_starts
 from hf_compress_bpe.trials.sizes import LEAST_STEPS
 
-_NOTABLY_LARGER = 1.1
 # Beyond this, one halving says little about what compute would gain.
 _FURTHEST_WORTH = 4
 
@@ -149,7 +148,7 @@ def _alerts(rows: Sequence[Row]) -> Iterator[Alert]:
                 "steps. Give the trial more time or text."
             )
     sizes = [row["vocab_size"] for row in rows]
-    if max(sizes) > _NOTABLY_LARGER * min(sizes):
+    if max(sizes) > NOTABLY_LARGER * min(sizes):
         yield Alert(
             "The vocabularies differ in size, and a small model favours a small vocabulary: the "
             "output layer is most of its compute, and it meets rare tokens too seldom. A large "
