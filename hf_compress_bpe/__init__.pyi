@@ -18,6 +18,7 @@ from .hub.spaces import push_metric as push_metric
 from .spelling.share import SharedSpelling as SharedSpelling
 from .spelling.share import share_spelling as share_spelling
 from .studies.result import StudyResult as StudyResult
+from .token_files.encode import encode as encode
 from .training.count import count as count
 from .training.record import TrainingRecord as TrainingRecord
 from .training.result import TrainResult as TrainResult

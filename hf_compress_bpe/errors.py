@@ -11,7 +11,7 @@ from typing import Any
 from hf_compress_bpe.display import printable
 
 # A flag that is repeated to give a list is named for one item.
-_REPEATED = {"special_tokens", "weights", "domains", "languages"}
+_REPEATED = {"special_tokens", "added_tokens", "weights", "domains", "languages"}
 # Not a context variable, since threads that read and count must see it too.
 _on_command_line = False
 # As in `RateLimit: "api";r=0;t=55`. With requests remaining, it is about some other quota.

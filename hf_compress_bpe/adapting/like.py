@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.base import fault_once_saved, load_base
 from hf_compress_bpe.adapting.base_split import splitter_for_learning
@@ -24,7 +24,8 @@ def blueprint_like(tokenizer: Any, given: SpecialTokenOptions, resources: Resour
     bpe, config, *_ = load_base(tokenizer, "imitated", resources, kept_tokens=0)
     refuse_new_tokens_among_timestamps(bpe)
     adds_bos = bpe.tokenizer.encode("").tokens[:1] == [config.get("bos_token")]
-    further, config = further_specials(given, config, bpe.added, adds_bos=adds_bos)
+    specials = further_specials(given, config, bpe.added, adds_bos=adds_bos)
+    further, config = specials.tokens, specials.config
     structural = sorted(bpe.structural, key=bpe.vocab.__getitem__)
     first_tokens = list(dict.fromkeys([*structural, *further]))
     alphabet = ALPHABET if bpe.byte_level else {bpe.space} & bpe.vocab.keys()
@@ -35,7 +36,7 @@ def blueprint_like(tokenizer: Any, given: SpecialTokenOptions, resources: Resour
 
     def assemble(vocab: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
         built = bpe.rebuild(vocab, merges)
-        built.add_special_tokens([AddedToken(token, special=True) for token in further])
+        specials.add_to(built)
         if fault := fault_once_saved(built, config):
             raise UsageError(
                 f"The new tokenizer cannot be used: {fault}. Check that every special token in "

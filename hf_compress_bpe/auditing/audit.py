@@ -1,10 +1,10 @@
 """`audit`: run every check on one tokenizer."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from hf_compress_bpe.auditing import files
+from hf_compress_bpe.auditing.chat import template_checks
 from hf_compress_bpe.auditing.findings import findings
 from hf_compress_bpe.auditing.options import AuditOptions
 from hf_compress_bpe.auditing.report import audit_page, audit_text
@@ -23,12 +23,7 @@ from hf_compress_bpe.scores.health.usage import Usage
 from hf_compress_bpe.scores.reading import read_batches
 from hf_compress_bpe.scores.stats import TokenCounter
 from hf_compress_bpe.tokenizer.encoders import load_encoder
-from hf_compress_bpe.tokenizer.loading import (
-    LoadedTokenizer,
-    SlowTokenizerError,
-    config_of,
-    load_tokenizer,
-)
+from hf_compress_bpe.tokenizer.loading import load_with_config
 from hf_compress_bpe.tokenizer.saving import output_path, write_text
 from hf_compress_bpe.tokenizer.verify import MAX_TEXT_CHARS
 
@@ -102,9 +97,10 @@ def _audited(options: AuditOptions, sources: Mapping[str, Source]) -> AuditResul
         else:
             checks = vocabulary_checks(inventory, EXAMPLES)
         advance(1)
-        loaded, config = _files_of(options.tokenizer)
+        # Loaded again, since an encoder has dropout off and may be the caller's own object.
+        loaded, config = load_with_config(options.tokenizer)
         checks["padding"] = files.padding(config)
-        checks["template_markers"] = files.template_markers(config, inventory)
+        checks |= template_checks(loaded, config, inventory)
         checks |= files.runtimes(loaded, encoder)
         advance(1)
         checks["auto_tokenizer"] = files.auto_tokenizer(loaded, encoder, starts)
@@ -128,17 +124,6 @@ def _audited(options: AuditOptions, sources: Mapping[str, Source]) -> AuditResul
     report["findings"] = findings(report)
     report["passed"] = all(finding["severity"] != "serious" for finding in report.findings)
     return report
-
-
-def _files_of(tokenizer: Any) -> tuple[LoadedTokenizer | None, dict[str, Any]]:
-    """Loaded again, since an encoder has dropout off and may be the caller's own object."""
-    with suppress(UsageError):  # tiktoken has no such files, and Python parts cannot be copied.
-        try:
-            loaded = load_tokenizer(tokenizer)
-        except SlowTokenizerError as refusal:
-            return None, config_of(refusal.slow)
-        return loaded, loaded.config
-    return None, {}
 
 
 def _to_json(found: Any) -> dict[str, Any] | None:

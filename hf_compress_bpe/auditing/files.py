@@ -1,8 +1,7 @@
 """Checks on a tokenizer's configuration, and on what other libraries make of its files."""
 
 import json
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,24 +11,12 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.exporting.probes import NO_UNIGRAM, Obstacle, is_byte_level_unigram
 from hf_compress_bpe.exporting.to_gguf import config_with_roles, fitting_runtime, writer_calls
 from hf_compress_bpe.exporting.to_tiktoken import tiktoken_parts
-from hf_compress_bpe.scores.health.inventory import Inventory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, steps
 from hf_compress_bpe.tokenizer.encoders import Encoder, FastEncoder
 from hf_compress_bpe.tokenizer.folder import token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.verify import differing_texts, find_difference
 
-_MARKER = re.compile(
-    r"<[|｜][\w▁.-]+[|｜]>|</?s>|<(?:bos|eos|(?:start|end)_of_\w+)>|</?(?:think|tool_call)>"
-    r"|\[/?(?:INST|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS|SYSTEM_PROMPT)\]|<</?SYS>>"
-)
-# A marker that the template builds from the message's role.
-_ROLE_MARKER = re.compile(r"<\|(?:['\"] *[+~]|\{\{)[^|\n]*role[^|\n]*\|>")
-# Comments, and strings that the template only looks for.
-_NOT_WRITTEN = re.compile(
-    r"""(?s:\{#.*?#\})|\.(?:r?split|replace|startswith|endswith)\(\s*(['"]).*?\1"""
-    r"""|(['"])[^'"\s]+\2\s+(?:not\s+)?in\b"""
-)
 _TOKENS_AROUND, _EXAMPLES = 3, 3
 
 
@@ -37,39 +24,14 @@ class Skipped(NamedTuple):
     reason: str
 
 
-_NO_CONFIG = Skipped("it has no tokenizer_config.json")
+NO_CONFIG = Skipped("it has no tokenizer_config.json")
 
 
 def padding(config: dict[str, Any]) -> dict[str, Any] | Skipped:
     if not config:
-        return _NO_CONFIG
+        return NO_CONFIG
     pad, end = token_in_role(config, "pad"), token_in_role(config, "eos")
     return {"pad_token": pad, "eos_token": end, "is_end_token": pad is not None and pad == end}
-
-
-def template_markers(config: dict[str, Any], inventory: Inventory) -> dict[str, Any] | Skipped:
-    if not config:
-        return _NO_CONFIG
-    source = _NOT_WRITTEN.sub("", "\n".join(_strings_in(config.get("chat_template"))))
-    markers = _MARKER.findall(source)
-    if _ROLE_MARKER.search(source):
-        markers += ["<|user|>", "<|assistant|>"]
-    markers = list(dict.fromkeys(markers))
-    divided = [
-        marker
-        for marker, ids in zip(markers, inventory.tried(markers), strict=True)
-        if marker.encode() not in map(inventory.spellings.get, ids)
-    ]
-    return {"count": len(divided), "examples": divided}
-
-
-def _strings_in(value: Any) -> Iterator[str]:
-    """Several templates may be a list or a mapping."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(each)
 
 
 def auto_tokenizer(

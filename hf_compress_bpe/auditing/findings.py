@@ -42,7 +42,7 @@ def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The most severe first."""
     reader = _Reader(report)
     groups = (reader.text, reader.privacy, reader.prompts, reader.vocabulary, reader.usage)
-    found = [each for group in (*groups, reader.files) for each in group()]
+    found = [each for group in (*groups, reader.chat, reader.files) for each in group()]
     found.sort(key=lambda each: get_args(Severity).index(each.severity))
     return [each._asdict() for each in found]
 
@@ -268,6 +268,55 @@ class _Reader:
                 "documents hold.",
             )
 
+    def chat(self) -> Iterator[Finding]:
+        ours = f"The template of {option('chat', 'chatml')}"
+        yield from self._counted(
+            "template_markers",
+            "serious",
+            "Markers in the chat template that are not tokens",
+            "Each is cut into pieces that can join the text beside it, and generation cannot stop "
+            "at one by its id.",
+            f"Add each as a special token, and resize the model. {option('chat', 'chatml')} trains "
+            "a template with its tokens.",
+        )
+        yield from self._counted(
+            "template_content",
+            "warning",
+            "Parts of a chat that the template drops or garbles",
+            "A model is trained and prompted without them. What is marked 'in TRL' is rendered, "
+            "but left out of the assistant's loss.",
+            f"If your chats have them, mend the template. {ours} renders them all.",
+        )
+        yield from self._counted(
+            "hidden_tags",
+            "warning",
+            "Tags for tools or reasoning that are special tokens",
+            "skip_special_tokens=True removes them, so a parser finds no call and no reasoning.",
+            'In tokenizer.json, set "special": false for each, and take it out of the config. '
+            f"When you train, give it with {option('added_tokens')}.",
+        )
+        yield from self._counted(
+            "forged_turns",
+            "note",
+            "Markers that the template lets through in a user's message",
+            "A message can then end its turn, and go on as the system or the assistant.",
+            f"Remove them from text that you do not trust. {ours} refuses them.",
+        )
+        if (start := self._checks.get("start_tokens")) and start["token"]:
+            twice = start["in_template"]
+            yield Finding(
+                "start_tokens",
+                "warning",
+                "A chat gets two start tokens if it is rendered to text, and that is encoded."
+                if twice
+                else "Any text gets a start token, but a chat gets none.",
+                [start["token"]],
+                "A model meets a beginning that it never saw, and can answer worse.",
+                "Let apply_chat_template tokenize, or encode its text with add_special_tokens=False."
+                if twice
+                else "Begin the template with {{- bos_token }}.",
+            )
+
     def files(self) -> Iterator[Finding]:
         if (roles := self._checks["padding"]) and roles["is_end_token"]:
             yield Finding(
@@ -279,15 +328,6 @@ class _Reader:
                 "In tokenizer_config.json, set pad_token to another of the vocabulary's special "
                 "tokens. Training with the defaults adds one.",
             )
-        yield from self._counted(
-            "template_markers",
-            "serious",
-            "Markers in the chat template that are not tokens",
-            "Each is cut into pieces that can join the text beside it, and generation cannot stop "
-            "at one by its id.",
-            f"Add each as a special token, and resize the model. {option('chat', 'chatml')} trains "
-            "a template with its tokens.",
-        )
         if auto := self._checks["auto_tokenizer"]:
             yield from _auto_tokenizer(auto)
         if (tried := self._checks["llama_cpp"]) and tried["reason"] == NO_UNIGRAM:

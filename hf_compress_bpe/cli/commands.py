@@ -19,6 +19,7 @@ from hf_compress_bpe.hub.options import PushMetricOptions, PushOptions
 from hf_compress_bpe.options import Option
 from hf_compress_bpe.report.options import STDOUT, OverwriteFile, Page
 from hf_compress_bpe.studies.options import PretrainedOptions, ScaleOptions, SizeOptions
+from hf_compress_bpe.token_files.options import EncodeOptions
 from hf_compress_bpe.training.options import CountOptions, TrainOptions
 from hf_compress_bpe.trials.options import TrialOptions
 from hf_compress_bpe.version import __version__
@@ -120,6 +121,14 @@ def _printed_file(paths: dict[str, Any]) -> str | None:
     return names[0] if names else None
 
 
+def encode(options: EncodeOptions) -> Printed:
+    """Write a corpus as token files for nanoGPT, llm.c, Megatron or nanotron."""
+    from hf_compress_bpe.token_files.summary import summarize
+
+    manifest = hcb.encode(**vars(options))
+    return Printed(f"{summarize(manifest)}\nSaved to {options.output}", manifest)
+
+
 def export(options: ExportOptions) -> Printed:
     """Write a tokenizer for tiktoken or llama.cpp, if it gives the same ids there."""
     from hf_compress_bpe.exporting.export import summarize
@@ -184,6 +193,7 @@ for _command in (
     Command(audit, AuditOptions),
     Command(measure, MeasureToFiles),
     Command(trial, TrialOptions),
+    Command(encode, EncodeOptions),
     Command(show, ShowOptions),
     Command(count, CountOptions),
     Command(extend, ExtendOptions, _SAVES),

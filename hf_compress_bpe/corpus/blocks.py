@@ -26,17 +26,38 @@ def cut_at_line_or_word(text: bytes, start: int, stop: int) -> int:
     return next(match.end() for match in matches if match)
 
 
-def cut_blocks(parts: Iterable[Part], find_cut: FindCut = cut_at_line_or_word) -> Iterator[Part]:
+def cut_blocks(
+    parts: Iterable[Part],
+    find_cut: FindCut = cut_at_line_or_word,
+    sizes: tuple[int, int] = (MIN_BLOCK_BYTES, MAX_BLOCK_BYTES),
+) -> Iterator[Part]:
     """Regroup parts into blocks. How a document was divided into parts makes no difference."""
-    rest = b""
+    rest, (least, most) = b"", sizes
     for part, ends_document in parts:
         text = rest + part
         start = 0
-        while len(text) - start > MAX_BLOCK_BYTES + CONTEXT_BYTES:
-            cut = find_cut(text, start + MIN_BLOCK_BYTES, start + MAX_BLOCK_BYTES)
+        while len(text) - start > most + CONTEXT_BYTES:
+            cut = find_cut(text, start + least, start + most)
             yield text[start:cut], False
             start = cut
         rest = text[start:]
         if ends_document and rest:
             yield rest, True
             rest = b""
+
+
+def joined_up_to(start: bytes, parts: Iterator[Part], limit: int) -> Part:
+    """Read on until the document ends or passes the limit."""
+    joined = bytearray(start)
+    for data, ends_document in parts:
+        joined += data
+        if ends_document or len(joined) > limit:
+            return bytes(joined), ends_document
+    return bytes(joined), True
+
+
+def rest_of_document(part: Part, parts: Iterator[Part]) -> Iterator[Part]:
+    yield part
+    while not part[1]:
+        part = next(parts)
+        yield part

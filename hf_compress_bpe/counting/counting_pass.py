@@ -20,7 +20,7 @@ from hf_compress_bpe.counting.held_out import Withheld, is_held_out
 from hf_compress_bpe.counting.holders import EVERYWHERE, hashes_of, parts_of
 from hf_compress_bpe.counting.options import NO_PRIVACY, PRIVACY, CountingOptions, PrivacyOptions
 from hf_compress_bpe.counting.sample import ENTRY_BYTES, Entry, Sample, Shortlist, words_of
-from hf_compress_bpe.counting.shards import Shards, check_shards, read_shard, refuse_counted_markers
+from hf_compress_bpe.counting.shards import Shards, check_counted_markers, check_shards, read_shard
 from hf_compress_bpe.counting.sources import Content, WeightedSource, WordCounts
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
@@ -157,7 +157,7 @@ class CountingPass:
             counted = header["counting"]
             lacks = {name for name in vars(PRIVACY) if counted.get(name, 0) < wanted[name]}
             sample = read_shard(path, partial(self._add_shard_words, counted, lacks, weight))
-            refuse_counted_markers(path, header, wanted, (entry.block for entry in sample))
+            check_counted_markers(path, header, wanted, (entry.block for entry in sample))
             for blocks in words_of(sample).in_chunks():
                 self._filter.kept(Blocks.of(blocks))
             if lacks:

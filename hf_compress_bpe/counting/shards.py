@@ -239,17 +239,19 @@ def check_shards(shards: Shards, wanted: Mapping[str, Any], *, exactly: bool) ->
     _check_parts(shards, may_lack=exactly)
 
 
-def refuse_counted_markers(
+def check_counted_markers(
     path: Path, header: Mapping[str, Any], wanted: Mapping[str, Any], sample: Iterable[bytes]
 ) -> None:
     """A token that an option adds need not be known to `count`, unless the text holds it."""
     if unknown := set(wanted["special_tokens"]) - set(header["counting"]["special_tokens"]):
-        found = (IMPLIED_TOKEN.findall(block.decode()) for block in sample if b"<|" in block)
+        found = (IMPLIED_TOKEN.findall(block.decode()) for block in sample)
         for marker in sorted(unknown.intersection(set().union(*found))):
-            raise UsageError(
-                f"The text of {path} holds {marker}, which was counted as words. "
-                f"Count again, and give it with {option('special_tokens')}."
-            )
+            fault = f"The text of {path} holds {marker}, which was counted as words"
+            fix = f"Count again, and give it with {option('special_tokens')}."
+            # Any large corpus mentions [MASK] or <think>, whose pieces are ordinary words.
+            if marker.startswith("<|"):
+                raise UsageError(f"{fault}. {fix}")
+            warn(f"{fault}, so the tokenizer can differ a little from what the text gives. {fix}")
 
 
 def _check_parts(shards: Shards, *, may_lack: bool) -> None:

@@ -3,9 +3,8 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
-from unicodedata import category
 
 import numpy as np
 from tokenizers import Tokenizer, pre_tokenizers
@@ -86,9 +85,15 @@ class _DigitsFirst(ScannerSplitter):
         parts = []
         for text in map(bytes.decode, blocks.to_list()):
             ends = (blanks.end() for blanks in _BLANKS_BEFORE_NUMBER.finditer(text))
-            cuts = [0, *(at for at in ends if category(text[at])[0] == "N"), len(text)]
+            cuts = [0, *(at for at in ends if _is_digit(text[at])), len(text)]
             parts += [text[start:end].encode() for start, end in pairwise(cuts)]
         return super().count(Words.listed(parts), **options)
+
+
+@cache
+def _is_digit(char: str) -> bool:
+    """By the step's own Unicode tables, which can be newer than Python's."""
+    return len(pre_tokenizers.Digits().pre_tokenize_str(f"a{char}")) > 1
 
 
 def scanner_for(tokenizer: Tokenizer) -> Splitter | None:

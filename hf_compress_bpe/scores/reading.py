@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from hf_compress_bpe.corpus.blocks import Part, cut_blocks
+from hf_compress_bpe.corpus.blocks import Part, cut_blocks, joined_up_to, rest_of_document
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.progress import progress
 from hf_compress_bpe.scores.stats import TextBatch, batched
@@ -34,27 +34,10 @@ def _sections(parts: Iterator[Part]) -> Iterator[Part]:
     """Whole documents, but very long ones in sections."""
     for data, ends_document in parts:
         if not ends_document:
-            data, ends_document = _join(data, parts, MAX_WHOLE_BYTES)
+            data, ends_document = joined_up_to(data, parts, MAX_WHOLE_BYTES)
         if len(data) <= MAX_WHOLE_BYTES:
             yield data, True
             continue
-        blocks = cut_blocks(_rest_of_document((data, ends_document), parts))
+        blocks = cut_blocks(rest_of_document((data, ends_document), parts))
         for block, is_last in blocks:
-            yield (block, True) if is_last else _join(block, blocks, SECTION_BYTES)
-
-
-def _join(start: bytes, parts: Iterator[Part], limit: int) -> Part:
-    """Read on until the document ends or passes the limit."""
-    joined = bytearray(start)
-    for data, ends_document in parts:
-        joined += data
-        if ends_document or len(joined) > limit:
-            return bytes(joined), ends_document
-    return bytes(joined), True
-
-
-def _rest_of_document(part: Part, parts: Iterator[Part]) -> Iterator[Part]:
-    yield part
-    while not part[1]:
-        part = next(parts)
-        yield part
+            yield (block, True) if is_last else joined_up_to(block, blocks, SECTION_BYTES)

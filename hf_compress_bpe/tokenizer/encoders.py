@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -29,6 +29,15 @@ def ids_of(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[list[int]]:
     for batch in _batches(texts):
         for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False):
             yield encoding.ids
+
+
+def tokens_around(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """The ids that the post-processor puts before each text, and those that it puts after it."""
+    # The word goes through the post-processor alone, since the tokenizer may not know it.
+    word = Tokenizer(models.WordLevel({"a": 0})).encode("a")
+    around = tokenizer.post_process(word)
+    at = around.special_tokens_mask.index(0)
+    return around.ids[:at], around.ids[at + 1 :]
 
 
 def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
@@ -150,7 +159,7 @@ def load_encoder(spec: Any, *, revision: str | None = None) -> Encoder:
     try:
         loaded = load_tokenizer(spec, revision=revision)
     except SlowTokenizerError as refusal:
-        return _SlowEncoder(refusal.slow, refusal.name)
+        return SlowEncoder(refusal.slow, refusal.name)
     if _drops(loaded.tokenizer):
         loaded.tokenizer.model.dropout = None
     return FastEncoder(loaded.tokenizer, loaded.name, loaded.origin)
@@ -254,9 +263,10 @@ class _TiktokenEncoder(Encoder):
             return None
 
 
-class _SlowEncoder(Encoder):
+class SlowEncoder(Encoder):
     def __init__(self, tokenizer: Any, name: str) -> None:
         self._tokenizer, self.name, self.origin = tokenizer, name, "slow"
+        self.splits_specials = getattr(tokenizer, "split_special_tokens", False)
         self.vocab_size = max(len(tokenizer), max(tokenizer.get_vocab().values(), default=0) + 1)
         self.added_ids = {*tokenizer.added_tokens_decoder, *tokenizer.all_special_ids}
         # As in ByT5, which spells byte n as the character n.
@@ -266,8 +276,8 @@ class _SlowEncoder(Encoder):
             self.marks = b"##", b""
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
-        tokenizer = self._tokenizer
-        return [tokenizer.convert_tokens_to_ids(tokenizer.tokenize(text)) for text in texts]
+        tokenize = partial(self._tokenizer.tokenize, split_special_tokens=self.splits_specials)
+        return [self._tokenizer.convert_tokens_to_ids(tokenize(text)) for text in texts]
 
     def _decode(self, rows: Sequence[list[int]]) -> list[str]:
         return [self._tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in rows]

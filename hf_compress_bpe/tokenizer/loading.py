@@ -32,6 +32,7 @@ _KEPT_ATTRIBUTES = (
     "model_input_names",
     "model_max_length",
     "padding_side",
+    "response_template",
     "truncation_side",
 )
 
@@ -44,6 +45,7 @@ class LoadedTokenizer(NamedTuple):
     # The folder or Hub repository, and the revision, where it was read from such a one's files.
     home: tuple[str, str | None] | None = None
     loader: type | None = None  # the class, where it came from a transformers object
+    file: Path | None = None  # the tokenizer.json that was read
 
 
 class SlowTokenizerError(UsageError):
@@ -79,6 +81,17 @@ def load_tokenizer(spec: Any, *, revision: str | None = None) -> LoadedTokenizer
     return _from_hub(repo, revision)
 
 
+def load_with_config(spec: Any) -> tuple[LoadedTokenizer | None, dict[str, Any]]:
+    """As much of the two as there is, for whatever `load_encoder` has taken."""
+    with suppress(UsageError):  # tiktoken has no such files, and Python parts cannot be copied.
+        try:
+            loaded = load_tokenizer(spec)
+        except SlowTokenizerError as refusal:
+            return None, config_of(refusal.slow)
+        return loaded, loaded.config
+    return None, {}
+
+
 def local_path(spec: str | os.PathLike[str]) -> Path | None:
     """If `spec` names one that exists. pathlib would raise for `~unknown`, or for a long name."""
     path = os.path.expanduser(spec)  # noqa: PTH111
@@ -108,7 +121,7 @@ def refuse_likely_typo(name: str, kind: str) -> None:
 
 def _from_disk(name: str, path: Path) -> LoadedTokenizer:
     if not path.is_dir() and path.name != TOKENIZER_FILE:
-        return LoadedTokenizer(read_pipeline(path), name, {}, TOKENIZER_FILE)
+        return LoadedTokenizer(read_pipeline(path), name, {}, TOKENIZER_FILE, file=path)
     folder = path if path.is_dir() else path.parent
     finish_save(folder)
     if (folder / TOKENIZER_FILE).is_file():
@@ -154,8 +167,8 @@ def _download(repo: str, revision: str | None) -> Path:
 
 
 def _from_files(name: str, folder: Path, home: tuple[str, str | None]) -> LoadedTokenizer:
-    tokenizer = read_pipeline(folder / TOKENIZER_FILE)
-    return LoadedTokenizer(tokenizer, name, _read_config(folder), TOKENIZER_FILE, home)
+    tokenizer = read_pipeline(file := folder / TOKENIZER_FILE)
+    return LoadedTokenizer(tokenizer, name, _read_config(folder), TOKENIZER_FILE, home, file=file)
 
 
 def _from_auto_tokenizer(name: str, location: str, revision: str | None) -> LoadedTokenizer:

@@ -102,7 +102,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         with explaining_write_errors(path):
-            _sync(temporary)
+            sync_file(temporary)
             temporary.replace(target)
         _sync_folder(target.parent)
     finally:
@@ -198,7 +198,7 @@ def _write_files(folder: Path, files: Files) -> None:
             shutil.move(content, folder / name)
         else:
             (folder / name).write_bytes(content)
-        _sync(folder / name)
+        sync_file(folder / name)
     for changed in (folder / TEMPLATE_FOLDER, folder, *folder.parents[:2]):
         _sync_folder(changed)
 
@@ -265,7 +265,7 @@ def _locked(path: Path, *, if_taken: str | None = None) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _sync(file: Path) -> None:
+def sync_file(file: Path) -> None:
     with file.open("rb+") as opened:
         os.fsync(opened.fileno())
 

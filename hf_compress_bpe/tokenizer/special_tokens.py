@@ -9,12 +9,15 @@ TURN_START, TURN_END = "<|im_start|>", "<|im_end|>"
 # The names by which llama.cpp finds them.
 FIM_TOKENS = ("<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>")
 RESERVED_TOKEN = "<|reserved_{}|>"
-# The tokens that an option adds without the user's naming them.
-IMPLIED_TOKEN = re.compile(
-    "|".join(
-        [*map(re.escape, (PAD_TOKEN, TURN_START, TURN_END, *FIM_TOKENS)), r"<\|reserved_\d+\|>"]
-    )
+# For tools and reasoning. They are not special, since a server parses them in decoded text.
+CHAT_TAGS = (
+    *("<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"),
+    *("<think>", "</think>"),
 )
+MASKED_LM_TOKENS = ("[CLS]", "[SEP]", "[MASK]", "[PAD]")
+_IMPLIED = (PAD_TOKEN, TURN_START, TURN_END, *FIM_TOKENS, *CHAT_TAGS, *MASKED_LM_TOKENS)
+# The tokens that an option adds without the user's naming them.
+IMPLIED_TOKEN = re.compile("|".join([*map(re.escape, _IMPLIED), r"<\|reserved_\d+\|>"]))
 
 # Whatever a GGUF file says of them, llama.cpp ends generation at any of these.
 _ENDS = """

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, processors
+from tokenizers import Tokenizer, decoders, models, processors
 from tokenizers.pre_tokenizers import PreTokenizer
 
 from hf_compress_bpe.counting.counting_pass import Counting
@@ -118,44 +118,50 @@ def word_pre_tokenizer(settings: Settings) -> PreTokenizer:
 
 
 def byte_level_blueprint(settings: Settings) -> Blueprint:
-    specials, config = own_specials(settings)
-    words = word_pre_tokenizer(settings)
+    specials, words = own_specials(settings), word_pre_tokenizer(settings)
     saved = settings.loose_split.pre_tokenizer() if settings.superwords else words
-    splitter = splitter_for(_assemble(words, [], None, {}, []))
-    assemble = partial(
-        _assemble, saved, specials, config["bos_token"] if settings.add_bos else None
-    )
-    return Blueprint(splitter, specials, specials, ALPHABET, assemble, config)
+
+    def assemble(vocab: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
+        tokenizer = _byte_level(models.BPE(vocab, merges), saved)
+        specials.add_to(tokenizer)
+        if settings.add_bos or settings.masked_lm:
+            tokenizer.post_processor = _around_texts(specials.config, vocab)
+        return tokenizer
+
+    splitter, first = splitter_for(_byte_level(models.BPE(), words)), specials.tokens
+    return Blueprint(splitter, first, first, ALPHABET, assemble, specials.config)
 
 
-def _assemble(
-    pre_tokenizer: PreTokenizer,
-    specials: Sequence[str],
-    leading: str | None,
-    vocab: dict[str, int],
-    merges: list[SpelledMerge],
-) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE(vocab, merges))
+def _byte_level(model: models.BPE, pre_tokenizer: PreTokenizer) -> Tokenizer:
+    tokenizer = Tokenizer(model)
     tokenizer.pre_tokenizer = pre_tokenizer
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens([AddedToken(token, special=True) for token in specials])
-    if leading:
-        tokenizer.post_processor = _starting_with(leading, vocab[leading])
     return tokenizer
 
 
-def _starting_with(token: str, index: int) -> processors.TemplateProcessing:
-    """Written as JSON, since the constructor would parse a `:`, `$` or space in the token."""
+def _around_texts(
+    config: Mapping[str, Any], vocab: Mapping[str, int]
+) -> processors.TemplateProcessing:
+    """Written as JSON, since the constructor would parse a `:`, `$` or space in a token."""
 
-    def text(name: str, type_id: int) -> list[dict[str, Any]]:
-        pieces = (("SpecialToken", token), ("Sequence", name))
-        return [{kind: {"id": piece, "type_id": type_id}} for kind, piece in pieces]
+    def piece(kind: str, name: str, type_id: int = 0) -> dict[str, Any]:
+        return {kind: {"id": name, "type_id": type_id}}
 
+    start, sep = config["bos_token"], config.get("sep_token")
+    first = [piece("SpecialToken", start), piece("Sequence", "A")]
+    if sep:
+        first.append(piece("SpecialToken", sep))
+        second = [piece("Sequence", "B"), piece("SpecialToken", sep)]
+    else:
+        second = [piece("SpecialToken", start, 1), piece("Sequence", "B", 1)]
     state = {
         "type": "TemplateProcessing",
-        "single": text("A", 0),
-        "pair": text("A", 0) + text("B", 1),
-        "special_tokens": {token: {"id": token, "ids": [index], "tokens": [token]}},
+        "single": first,
+        "pair": first + second,
+        "special_tokens": {
+            token: {"id": token, "ids": [vocab[token]], "tokens": [token]}
+            for token in filter(None, (start, sep))
+        },
     }
     processor = processors.TemplateProcessing()
     processor.__setstate__(json.dumps(state).encode())

@@ -65,6 +65,9 @@ Span = Annotated[
 SpecialTokens = Annotated[
     Sequence[str], Option("A token that gets one of the first ids.", "T", "texts")
 ]
+AddedTokens = Annotated[
+    Sequence[str], Option("Like a special token, but decoding never skips it.", "T", "texts")
+]
 EosToken = Annotated[str | None, Option("The end token; '' for none.", "T", usual=END_TOKEN)]
 
 
@@ -145,6 +148,7 @@ class SpecialTokenOptions(Options):
     heading = "special tokens and chat"
 
     special_tokens: SpecialTokens = ()
+    added_tokens: AddedTokens = ()
     eos_token: EosToken = OPEN
     bos_token: Annotated[str | None, Option("The start token.", "T", usual="the end token")] = None
     pad_token: Annotated[str | None, Option("The padding token.", "T", usual=PAD_TOKEN)] = None
@@ -155,6 +159,9 @@ class SpecialTokenOptions(Options):
     chat_template: Annotated[
         str | None, Option("A Jinja template to save; in Python, its text.", "FILE", "file text")
     ] = None
+    masked_lm: Annotated[
+        bool, Option("For an encoder: add [CLS], [SEP], [MASK] and [PAD].", recorded=True)
+    ] = False
     fim: Annotated[bool, Option("Add the tokens for filling in the middle.", recorded=True)] = False
     reserved_tokens: Annotated[
         int, Option("Add so many spare special tokens.", low=0, high=100_000, recorded=True)
@@ -231,6 +238,7 @@ class ShardOptions(SplitOptions, PrivacyOptions, ReadOptions):
 
     preset: Preset = None
     special_tokens: SpecialTokens = ()
+    added_tokens: AddedTokens = ()
     eos_token: EosToken = OPEN
     damp: Damp = OPEN
 

@@ -105,7 +105,8 @@ def _prompt_ends(record: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _roles(config: Mapping[str, Any]) -> Iterator[str]:
-    roles = ((role, config.get(f"{role}_token")) for role in ("bos", "eos", "pad"))
+    names = ("cls", "sep", "mask", "pad") if "cls_token" in config else ("bos", "eos", "pad")
+    roles = ((role, config.get(f"{role}_token")) for role in names)
     if named := [f"{role} {token}" for role, token in roles if isinstance(token, str)]:
         yield f"Special tokens: {', '.join(named)}."
 

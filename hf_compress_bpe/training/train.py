@@ -103,7 +103,7 @@ def _settings_and_blueprint(given: TrainOptions, inputs: Inputs) -> tuple[Settin
     if given.like is None:
         return settings, byte_level_blueprint(settings)
     own = ("split", "split_regex", "digits", "bos_token", "pad_token", "chat_template", "add_bos")
-    clashing = [name for name in own if getattr(given, name)]
+    clashing = [name for name in (*own, "masked_lm") if getattr(given, name)]
     if given.eos_token not in (OPEN, END_TOKEN):
         clashing.append("eos_token")
     if settings.superwords:
@@ -134,7 +134,10 @@ def _result(job: Job, draft: Draft, extras: dict[str, Any]) -> TrainResult:
         held_out = record.held_out_record(
             corpus.held_out, corpus.held_out_sources, tokenizer=tokenizer, classic_bpe=classic
         )
-    settings = job.settings.to_record(job.blueprint.markers)
+    added = [t.content for t in tokenizer.get_added_tokens_decoder().values() if not t.special]
+    settings = job.settings.to_record([t for t in job.blueprint.markers if t not in added])
+    if added:
+        settings["added_tokens"] = added
     if draft.split:
         settings["split"] = draft.split.name
     figures = record.TrainingRecord(

@@ -1,0 +1,1 @@
+"""`encode`: a corpus as the files of token ids that pretraining reads."""
