@@ -312,7 +312,7 @@ class _Reader:
                 else "Any text gets a start token, but a chat gets none.",
                 [start["token"]],
                 "A model meets a beginning that it never saw, and can answer worse.",
-                "Let apply_chat_template tokenize, or encode its text with add_special_tokens=False."
+                "Let apply_chat_template tokenize, or encode with add_special_tokens=False."
                 if twice
                 else "Begin the template with {{- bos_token }}.",
             )

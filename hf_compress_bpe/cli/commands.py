@@ -17,7 +17,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.exporting.options import ExportOptions
 from hf_compress_bpe.hub.options import PushMetricOptions, PushOptions
 from hf_compress_bpe.options import Option
-from hf_compress_bpe.report.options import STDOUT, OverwriteFile, Page
+from hf_compress_bpe.report.options import STDOUT, Page
 from hf_compress_bpe.studies.options import PretrainedOptions, ScaleOptions, SizeOptions
 from hf_compress_bpe.token_files.options import EncodeOptions
 from hf_compress_bpe.training.options import CountOptions, TrainOptions
@@ -76,15 +76,16 @@ def audit(options: AuditOptions) -> Printed:
 
 @dataclass(frozen=True, kw_only=True)
 class MeasureToFiles(MeasureOptions):
-    csv: Annotated[Path | None, Option("Write every figure; - for stdout.", "FILE", "path")] = None
+    csv: Annotated[Path | None, Option("Write every number; - for stdout.", "FILE", "path")] = None
     html: Page = None
-    overwrite: OverwriteFile = False
 
 
 def measure(options: MeasureToFiles) -> Printed:
     """Compare tokenizers on data sets."""
+    from hf_compress_bpe.comparing.figures import write_figures
     from hf_compress_bpe.comparing.measure import run_measurement
     from hf_compress_bpe.comparing.summary import comparison_page, comparison_text
+    from hf_compress_bpe.comparing.verdict import verdict
     from hf_compress_bpe.report.page import for_stdout
     from hf_compress_bpe.report.tables import to_csv
     from hf_compress_bpe.scores.stats import FORMAT_VERSION
@@ -93,22 +94,24 @@ def measure(options: MeasureToFiles) -> Printed:
     given = {"html": options.html, "csv": options.csv}
     printed = _printed_file(given)
     files = {name: Path(path) for name, path in given.items() if path and name != printed}
-    result = run_measurement(options, list(files.values()), overwrite=options.overwrite)
+    result = run_measurement(options, list(files.values()))
 
     def write_files() -> None:
         if "csv" in files:
             write_text(files["csv"], to_csv(result.rows))
         if "html" in files:
             write_text(files["html"], comparison_page(result))
+        if options.plots:
+            write_figures(Path(options.plots), result.rows)
 
     if printed == "csv":
         text = to_csv(result.rows).removesuffix("\n")
     elif printed == "html":
         text = for_stdout(comparison_page(result))
     else:
-        text = comparison_text(result.rows)
-    document = {"format_version": FORMAT_VERSION, "results": result.rows}
-    return Printed(text, document, afterwards=write_files)
+        text = comparison_text(result)
+    document = {"format_version": FORMAT_VERSION, "verdict": verdict(result.rows)}
+    return Printed(text, document | {"results": result.rows}, afterwards=write_files)
 
 
 def _printed_file(paths: dict[str, Any]) -> str | None:

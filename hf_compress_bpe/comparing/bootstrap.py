@@ -128,16 +128,18 @@ def _defined(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def keeps_text(row: Row) -> bool:
-    return row.get("reconstruction_error", 0) < MAX_RANKED_LOSS
+def competes(row: Row, rivals: Sequence[Row], figure: str) -> bool:
+    """Normalizing saves few tokens, but it saves every bit that the case of a letter takes."""
+    key = "lost_share" if figure == "bytes_per_token" else "reconstruction_error"
+    return row.get(key, 0) < MAX_RANKED_LOSS or all(r[key] >= MAX_RANKED_LOSS for r in rivals)
 
 
-def rank_by_length(rows: Sequence[Row], units: PairedUnits | None) -> None:
+def rank_by_length(rows: Sequence[Row], resampled: Resampled | None) -> None:
     for row in rows:
-        row["ranked"] = keeps_text(row) or not any(map(keeps_text, rows))
+        row["ranked"] = competes(row, rows, "bytes_per_token")
         row["bytes_per_token_difference"] = row["bytes_per_token_gap"] = None
-    if units and rows[1:]:
-        _add_differences(rows, "bytes_per_token", units.bytes_per_token(), higher_wins=True)
+    if resampled:
+        _add_differences(rows, "bytes_per_token", resampled, higher_wins=True)
 
 
 def rank_by_held_out_bits(
@@ -155,7 +157,8 @@ def _add_differences(
 ) -> None:
     costs = -resampled.values if higher_wins else resampled.values
     # An undefined figure sorts last.
-    best = next(int(at) for at in np.argsort(costs, kind="stable") if rows[at]["ranked"])
+    in_order = np.argsort(costs, kind="stable").tolist()
+    best = next(at for at in in_order if competes(rows[at], rows, figure))
     for key, other in ((f"{figure}_difference", 0), (f"{figure}_gap", best)):
         for index, row in enumerate(rows):
             if index != other:

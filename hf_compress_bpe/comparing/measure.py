@@ -8,8 +8,15 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from hf_compress_bpe.comparing.bootstrap import PairedUnits, rank_by_held_out_bits, rank_by_length
-from hf_compress_bpe.comparing.options import MeasureOptions
+from hf_compress_bpe.comparing.bootstrap import (
+    PairedUnits,
+    Resampled,
+    rank_by_held_out_bits,
+    rank_by_length,
+)
+from hf_compress_bpe.comparing.figures import figure_paths, write_figures
+from hf_compress_bpe.comparing.options import MeasureOptions, ModelSize
+from hf_compress_bpe.comparing.overall import add_overall
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.counting.held_out import NOTABLE_OVERLAP
@@ -26,6 +33,8 @@ from hf_compress_bpe.scores.reading import read_batches
 from hf_compress_bpe.scores.scoring import Scorer, compared_metrics
 from hf_compress_bpe.scores.stats import Row, TextBatch, TokenCounter
 from hf_compress_bpe.tokenizer.encoders import Encoder, load_encoder
+from hf_compress_bpe.tokenizer.saving import output_path
+from hf_compress_bpe.training.mixing.plan import checked_shares
 
 EXCERPT_CHARACTERS = 400
 # A forecast from the start of a corpus must be this far over the budget to be believed.
@@ -36,6 +45,7 @@ class Measurement(NamedTuple):
     rows: list[Row]
     encoders: dict[str, Encoder]
     excerpts: dict[str, str]  # how each data set begins
+    model: ModelSize
 
 
 class _FitText:
@@ -65,17 +75,19 @@ def measure(options: MeasureOptions) -> list[Row]:
 
     `tokenizers` is one tokenizer, a list or `{name: tokenizer}`, and `data` may be `{name: data}`.
     """
-    return run_measurement(options).rows
+    rows = run_measurement(options).rows
+    if options.plots is not None:
+        write_figures(output_path(options.plots), rows)
+    return rows
 
 
-def run_measurement(
-    options: MeasureOptions, outputs: Sequence[Path] = (), *, overwrite: bool = False
-) -> Measurement:
-    """None of the `outputs` may be an input."""
+def run_measurement(options: MeasureOptions, outputs: Sequence[Path] = ()) -> Measurement:
+    """`outputs` and the files of the figures are checked, for the caller to write."""
     metrics, settings = _chosen(options.metrics), options.part(MetricSettings)
     tokenizers, reference = options.tokenizers, options.reference_language
     parse_size(options.max_memory)  # A mistyped size is refused whatever the metrics.
-    sources = named_sources(options.data, options, "data", [reference] if reference else [])
+    shares = options.share or {}
+    sources = named_sources(options.data, options, "data", [*shares, *filter(None, [reference])])
     fitted_on = [] if options.fit_data is None else [one_source(options.fit_data, options)]
     if fitted_on and "conditional_entropy" not in metrics:
         raise UsageError(
@@ -83,22 +95,31 @@ def run_measurement(
             f"{option('metrics')}, or leave {option('fit_data')} out."
         )
     texts = [*sources.values(), *fitted_on]
-    check_outputs(outputs, tokenizers.values() if outputs else (), texts, overwrite=overwrite)
+    if options.plots is not None:
+        outputs = [*outputs, *figure_paths(output_path(options.plots, "plots"), sources)]
+    specs = tokenizers.values() if isinstance(tokenizers, Mapping) else ()
+    check_outputs(outputs, specs, texts, overwrite=options.overwrite)
     if not sources:
         raise UsageError("data is empty; pass at least one data set.")
     if reference is not None:
         checked_reference(sources, reference)
+    for name in shares:
+        require_choice(f"Each name in {option('share')}", name, sources)
+    fixed = checked_shares(shares, {}, list(sources))
     plain, show = named_encoders(tokenizers), options.show_progress
     encoders = {name: compiled_encoder(each, show_progress=show) for name, each in plain.items()}
     fit = _FitText(fitted_on[0], encoders.values(), options) if fitted_on else None
-    result = Measurement([], encoders, {})
+    result, resampled = Measurement([], encoders, {}, options.part(ModelSize)), {}
     for name, source in sources.items():
-        _add_rows(result, name, source, Scorer(metrics, settings, options.threads), fit, options)
+        scorer = Scorer(metrics, settings, options.threads)
+        if lengths := _add_rows(result, name, source, scorer, fit, options):
+            resampled[name] = lengths
     if reference is not None:
         for tokenizer in result.encoders:
             add_parity(
                 {r["data"]: r for r in result.rows if r["tokenizer"] == tokenizer}, reference
             )
+    add_overall(result.rows, resampled, fixed, result.model)
     return result
 
 
@@ -135,8 +156,8 @@ def _add_rows(
     scorer: Scorer,
     fit: _FitText | None,
     options: MeasureOptions,
-) -> None:
-    """One pass over one data set, for all the tokenizers."""
+) -> Resampled | None:
+    """One pass over one data set, for all the tokenizers. Returns their bytes per token."""
     encoders = list(result.encoders.values())
     units = PairedUnits(encoders) if encoders[1:] or scorer.keeps_ids else None
     fitted, shared = fit.counters.values() if fit else (), 0
@@ -155,7 +176,9 @@ def _add_rows(
             f"{share:.0%} of {name} is also in {option('fit_data')}, so its bits per byte would "
             f"not be those of held-out text. Fit on other text, or leave {option('fit_data')} out."
         )
-    result.rows.extend(_scored_rows(name, result.encoders, scorer, units, fit))
+    lengths = units.bytes_per_token() if units and encoders[1:] else None
+    result.rows.extend(_scored_rows(name, result.encoders, scorer, units, lengths, fit))
+    return lengths
 
 
 def _scored_rows(
@@ -163,6 +186,7 @@ def _scored_rows(
     encoders: Mapping[str, Encoder],
     scorer: Scorer,
     units: PairedUnits | None,
+    lengths: Resampled | None,
     fit: _FitText | None,
 ) -> list[Row]:
     rows = []
@@ -174,7 +198,7 @@ def _scored_rows(
             stats = replace(stats, unit_ends=units.token_ends(index, stats.lengths))
             fitting = {"kneser_ney_fit": fit_size(stats)}
         rows.append({"tokenizer": name, "data": data, **scorer.row_of(stats), **fitting})
-    rank_by_length(rows, units)
+    rank_by_length(rows, lengths)
     if units and BITS_BY_UNIT in rows[0]:
         rank_by_held_out_bits(rows, units, [row.pop(BITS_BY_UNIT) for row in rows])
     return rows

@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 
+from hf_compress_bpe.comparing.figures import context_figures, length_figures, work_figure
 from hf_compress_bpe.comparing.measure import Measurement
-from hf_compress_bpe.comparing.verdict import leaders, lost, risks, verdict
-from hf_compress_bpe.display import wrapped
-from hf_compress_bpe.report.page import Alert, Section, Segmentation, render_page
-from hf_compress_bpe.report.plots import Line, Plot, bar_plot, line_plot
+from hf_compress_bpe.comparing.verdict import (
+    explanations,
+    held_out_notes,
+    leaders,
+    marked,
+    percent,
+    risks,
+    verdict,
+)
+from hf_compress_bpe.display import human_bytes, wrapped
+from hf_compress_bpe.report.page import Section, Segmentation, render_page
 from hf_compress_bpe.report.tables import (
     WINNER_MARK,
     Table,
-    distinct,
     grouped,
     number,
     table,
@@ -22,18 +29,10 @@ from hf_compress_bpe.scores.stats import Row
 
 Columns = dict[str, Callable[[Row], str]]
 
-LOSS_MARK = "†"
 WINNERS = "the best on each data set, and any that is level with it"
-# How the three estimates of conditional entropy are drawn.
-CONTEXT_STYLES = {
-    "conditional_entropy": "-",
-    "shuffled_entropy": ":",
-    "kneser_ney_bits_per_token": "--",
-}
 CONTEXT_NOTE = (
-    "Solid lines are counted, dotted ones are counted on shuffled tokens, and dashed ones are "
-    "held out. Shuffled tokens have nothing to predict, so wherever a dotted line falls, the "
-    "sample is too small for counting."
+    "Shuffled tokens have nothing to predict, so wherever their line falls, the sample is too "
+    "small for counting."
 )
 UNDERSAMPLED_NOTE = (
     f"* Undersampled: over {MAX_SINGLETON_SHARE:.0%} of the n-grams occur once, so the counted "
@@ -41,12 +40,54 @@ UNDERSAMPLED_NOTE = (
 )
 
 
-def comparison_text(rows: Sequence[Row]) -> str:
-    sentences = [*verdict(rows), *(f"Warning: {risk}" for risk in risks(rows))]
-    parts = [*map(wrapped, sentences), "", to_text(length_table(rows)), *interval_note(rows)]
+def comparison_text(measurement: Measurement) -> str:
+    rows = measurement.rows
+    parts = [to_text(overall_table(rows)), "", wrapped(verdict(rows)), ""]
+    parts += map(wrapped, [_overall_note(measurement), *explanations(rows)])
+    parts += ["", to_text(length_table(rows)), *interval_note(rows)]
     if leaders(rows, "bytes_per_token"):
         parts.append(f"{WINNER_MARK} marks {WINNERS}.")
-    return "\n".join([*parts, "", to_text(entropy_table(rows)), *undersampled_note(rows)])
+    parts += ["", to_text(entropy_table(rows))]
+    return "\n".join([*parts, *map(wrapped, [*undersampled_note(rows), *held_out_notes(rows)])])
+
+
+def overall_table(rows: Sequence[Row]) -> Table:
+    body, first = [], rows[0]["overall"]
+    for (name,), own in grouped(rows, "tokenizer").items():
+        overall, is_checked = own[0]["overall"], "lossless" in own[0]
+        change = overall["work_change"]
+        found = [*risks(rows, name), *([] if is_checked else ["loss not checked"])]
+        body.append(
+            [
+                marked(name, own),
+                f"{overall['tokens']:,}",
+                f"{overall['tokens'] / first['tokens'] - 1:+.1%}" if change else "",
+                f"{overall['multiply_adds_per_byte'] / 1e6:,.2f}M",
+                f"{change['value']:+.1%}" if change else "",
+                "; ".join(found) or "none found",
+            ]
+        )
+    header = ["tokenizer", "tokens", "change", "work/byte", "change", "risks"]
+    kept = range(len(header)) if body[1:] else (0, 1, 3, 5)
+    return Table([header[at] for at in kept], [[row[at] for at in kept] for row in body])
+
+
+def _overall_note(measurement: Measurement) -> str:
+    rows, model = measurement.rows, measurement.model
+    data_sets = [here[0] for here in grouped(rows, "data").values()]
+    mixture = ", ".join(f"{percent(row['share'])} {row['data']}" for row in data_sets)
+    return (
+        f"Tokens are for {human_bytes(sum(row['bytes'] for row in data_sets))} of text"
+        f"{f': {mixture}' if data_sets[1:] else ''}. Work is the multiply-adds of a transformer "
+        f"{model.model_width:,} wide with {model.model_layers} layers. It weighs cost, not quality."
+    )
+
+
+def damage_columns(rows: Sequence[Row]) -> Columns:
+    columns: Columns = {"text lost": lambda row: percent(row["lost_share"])}
+    if any(row["normalized_share"] for row in rows):
+        columns["normalized"] = lambda row: percent(row["normalized_share"])
+    return columns
 
 
 def length_table(rows: Sequence[Row]) -> Table:
@@ -60,7 +101,7 @@ def length_table(rows: Sequence[Row]) -> Table:
     if "language_parity" in rows[0]:
         columns |= {"parity": cell("language_parity", ".2f"), "Gini": cell("parity_gini")}
     if "lossless" in rows[0]:
-        columns |= {"text lost": lost, "prompt mismatch": cell("prompt_mismatch_rate", ".1%")}
+        columns |= {**damage_columns(rows), "prompt mismatch": cell("prompt_mismatch_rate", ".1%")}
     return _with_winners(table_of(rows, columns), "bytes/token", leaders(rows, "bytes_per_token"))
 
 
@@ -128,10 +169,6 @@ def _bounds(interval: Row, pattern: str) -> str:
     return f"[{interval['low']:{pattern}}, {interval['high']:{pattern}}]"
 
 
-def marked(name: str, rows: Sequence[Row]) -> str:
-    return name if all(row["lossless"] for row in rows) else name + LOSS_MARK
-
-
 def counted_entropy(order: str) -> Callable[[Row], str]:
     def of(row: Row) -> str:
         bits = row["conditional_entropy"][order]
@@ -142,10 +179,12 @@ def counted_entropy(order: str) -> Callable[[Row], str]:
 
 def comparison_page(measurement: Measurement) -> str:
     rows = measurement.rows
-    opening = Section("Verdict", [*verdict(rows), *map(Alert, risks(rows))])
-    sections = [opening, _length(rows), _entropy(rows)]
+    opening = [overall_table(rows), verdict(rows), _overall_note(measurement), *explanations(rows)]
+    plots = [work_figure(rows)] if len(measurement.encoders) > 1 else []
+    sections = [Section("Verdict", [*opening, *plots]), _length(rows), _entropy(rows)]
     if "conditional_entropy" in rows[0]:
-        sections.append(_context(rows))
+        plots = list(context_figures(rows).values())
+        sections.append(Section("How far context helps", [CONTEXT_NOTE, *plots]))
     if "stream_bits_per_byte" in rows[0]:
         sections.append(_compression(rows))
     if "lossless" in rows[0]:
@@ -155,15 +194,7 @@ def comparison_page(measurement: Measurement) -> str:
 
 
 def _length(rows: Sequence[Row]) -> Section:
-    plots = [
-        _bars(rows, "Bytes per token", "more means fewer tokens", lambda r: r["bytes_per_token"])
-    ]
-    if "language_parity" in rows[0]:
-        unit = f"tokens, relative to {rows[0]['reference_language']}"
-        plots.append(_bars(rows, "Language parity", unit, lambda r: r["language_parity"]))
-    else:
-        unit = "unigram entropy / log2(vocabulary size)"
-        plots.append(_bars(rows, "Capacity utilization", unit, lambda r: r["capacity_utilization"]))
+    plots = length_figures(rows).values()
     table, notes = length_table(rows), interval_note(rows)
     notes += [f"Green marks {WINNERS}."] if table.winners else []
     return Section("Length", [table, *([" ".join(notes)] if notes else []), *plots])
@@ -173,20 +204,8 @@ def _entropy(rows: Sequence[Row]) -> Section:
     text = "Hk is the counted entropy, in bits, of a token given the k-1 before it."
     if orders := _orders_with_context(rows):
         text += f" The held-out figure is that of a Kneser-Ney {orders[0]}-gram model."
-    return Section("Entropy", [text, entropy_table(rows), *undersampled_note(rows)])
-
-
-def _context(rows: Sequence[Row]) -> Section:
-    orders = list(map(int, rows[0]["conditional_entropy"]))
-    plots = []
-    for (data,), here in grouped(rows, "data").items():
-        lines = [
-            Line(row["tokenizer"] if style == "-" else "", orders, [*row[key].values()], i, style)
-            for i, row in enumerate(here)
-            for key, style in CONTEXT_STYLES.items()
-        ]
-        plots.append(line_plot(data, lines, "order k", "bits per token", x_ticks=orders))
-    return Section("How far context helps", [CONTEXT_NOTE, *plots])
+    notes = [*undersampled_note(rows), *held_out_notes(rows)]
+    return Section("Entropy", [text, entropy_table(rows), *notes])
 
 
 def _compression(rows: Sequence[Row]) -> Section:
@@ -200,7 +219,7 @@ def _compression(rows: Sequence[Row]) -> Section:
 
 def _fidelity(rows: Sequence[Row]) -> Section:
     columns = {
-        "characters lost": cell("failed_characters", ","),
+        "characters changed": cell("failed_characters", ","),
         "documents changed": cell("failed_documents", ","),
         "unknown tokens": cell("unknown_token_rate", ".2%"),
         "prompt mismatch": cell("prompt_mismatch_rate", ".1%"),
@@ -210,10 +229,8 @@ def _fidelity(rows: Sequence[Row]) -> Section:
 
 
 def _segmentations(measurement: Measurement, data: str) -> Section:
-    items = []
-    for name, encoder in measurement.encoders.items():
-        ids = encoder.encode([measurement.excerpts[data]])[0]
-        items.append(Segmentation(f"{name}: {len(ids):,} tokens", encoder.segments(ids)))
+    text = measurement.excerpts[data]
+    items = [Segmentation.of(name, encoder, text) for name, encoder in measurement.encoders.items()]
     divided = any(len(piece.ids) > 1 for item in items for piece in item.segments)
     notes = ["Underlined pieces are several tokens that divide a character."] if divided else []
     return Section(f"The start of {data}", [*notes, *items])
@@ -230,8 +247,3 @@ def _sample(rows: Sequence[Row]) -> Section:
             Table(["tokenizer", "signature"], list(signatures.items())),
         ],
     )
-
-
-def _bars(rows: Sequence[Row], title: str, unit: str, of: Callable[[Row], float | None]) -> Plot:
-    series = {name: list(map(of, each)) for (name,), each in grouped(rows, "tokenizer").items()}
-    return bar_plot(title, distinct(rows, "data"), series, unit)

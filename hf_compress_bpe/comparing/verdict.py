@@ -1,146 +1,120 @@
-"""The rows of `measure` as a few sentences: who wins, whether it is real, and what is risky."""
+"""What the rows of `measure` come to: the cheapest tokenizer, each one's risks, and the leaders."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from decimal import Decimal
+from operator import itemgetter
 
+from hf_compress_bpe.comparing.bootstrap import competes
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
+from hf_compress_bpe.report.plots import LOSS_MARK
 from hf_compress_bpe.report.tables import grouped
 from hf_compress_bpe.scores.stats import ADVICE_MARGIN, Row
 
 RISKY_MISMATCH = 0.01
+# The total can hide that one data set takes this many times the tokens that it need.
+_RISKY_LENGTH = 1.25
 _MOST_LISTED = 4
-NOTABLY_LARGER = 1.1
 
 
-class Contest(NamedTuple):
-    """On one data set, by one figure."""
-
-    winner: Row
-    second: Row
-    # The share of their cost that the winner saves: against the second, and the baseline.
-    savings: dict[str, float]
-    # None if the text gives no interval.
-    is_real: bool | None
-
-
-def verdict(rows: Sequence[Row]) -> list[str]:
-    by_data = list(grouped(rows, "data").values())
-    if len(by_data[0]) == 1:
-        return [*_alone(rows), *_all_clear(rows)]
-    lengths = [contest for each in by_data if (contest := _contest(each, "bytes_per_token"))]
-    sentences = [
-        " ".join([*_outcomes(lengths, "takes the fewest tokens", "fewer"), *_edges(lengths)])
+def verdict(rows: Sequence[Row]) -> str:
+    """One sentence."""
+    overall = {row["tokenizer"]: row["overall"] for row in rows}
+    ranked = [name for name, each in overall.items() if each["ranked"]]
+    best, *others = sorted(ranked, key=lambda name: overall[name]["multiply_adds_per_byte"])
+    if not overall[best]["tokens"]:
+        return f"{best} gives no token for this text."
+    if not others:
+        alone = (
+            ", and the others lose too much text to be ranked" if overall.keys() - {best} else ""
+        )
+        return f"{best} takes {overall[best]['bytes_per_token']:.2f} bytes per token{alone}."
+    gaps = {name: overall[name]["work_gap"] for name in others}
+    if level := [name for name in others if _is_level(gaps[name])]:
+        return f"{listed([best, *level])} cost this model the least, and cannot be told apart."
+    # The runner-up, and the baseline.
+    compared = dict.fromkeys([others[0], *gaps.keys() & {rows[0]["tokenizer"]}])
+    savings = [
+        f"{percent(1 - 1 / (1 + gaps[name]['value']))} less than {name}" for name in compared
     ]
-    if "kneser_ney_fit" in rows[0]:
-        sentences.append(" ".join(_held_out(by_data, lengths)))
-    return [*filter(None, sentences), *_all_clear(rows)]
+    shortest = min([best, *others], key=lambda name: overall[name]["tokens"])
+    doubt = ""
+    if gaps[others[0]]["low"] is None:
+        doubt = ", but there is too little text to tell whether that is real"
+    elif any(row.get("lossless") is False for row in rows if row["tokenizer"] == best):
+        doubt = ", but it changes the text, which saves tokens"
+    elif shortest != best:
+        doubt = f", though {shortest}'s larger vocabulary gives fewer tokens"
+    return f"{best} costs this model the least work: {listed(savings)}{doubt}."
 
 
-def risks(rows: Sequence[Row]) -> list[str]:
-    return [*_losses(rows), *_mismatches(rows)]
+def risks(rows: Sequence[Row], tokenizer: str) -> list[str]:
+    """A few words for each, on the data set where it is worst."""
+    own = [row for row in rows if row["tokenizer"] == tokenizer]
+    found = damage(own)
+    worst = max(own, key=lambda row: row.get("prompt_mismatch_rate") or 0)
+    if (rate := worst.get("prompt_mismatch_rate") or 0) >= RISKY_MISMATCH:
+        found.append(f"{rate:.0%} of prompts mismatch on {worst['data']}")
+    fewest = {
+        data: min((row for row in each if row["ranked"]), key=itemgetter("tokens"))
+        for (data,), each in grouped(rows, "data").items()
+    }
+    times, data = max((r["tokens"] / (fewest[r["data"]]["tokens"] or 1), r["data"]) for r in own)
+    if own[1:] and times >= _RISKY_LENGTH:
+        found.append(f"{times:.1f}× {fewest[data]['tokenizer']}'s tokens on {data}")
+    return found
+
+
+def damage(rows: Sequence[Row]) -> list[str]:
+    """What one tokenizer does to the text, at its worst."""
+    found = []
+    for verb, key in (("loses", "lost_share"), ("normalizes", "normalized_share")):
+        if key in rows[0] and (worst := max(rows, key=itemgetter(key)))[key]:
+            found.append(f"{verb} {percent(worst[key])} of {worst['data']}")
+    return found
+
+
+def explanations(rows: Sequence[Row]) -> Iterator[str]:
+    """What the risks that were found mean."""
+    if "lossless" not in rows[0]:
+        yield (
+            "Dropping text also saves tokens. To check for that, and for unstable prompts, add "
+            f"{option('metrics', 'reconstruction_error')}."
+        )
+    elif not all(row["lossless"] for row in rows):
+        unranked = list({row["tokenizer"]: 0 for row in rows if not row["overall"]["ranked"]})
+        yield (
+            f"{LOSS_MARK} does not give the text back, which flatters its figures. Normalizing "
+            "changes case, accents or spacing; lost characters are dropped or unknown."
+            + (f" For what is lost, {listed(unranked)} cannot be ranked." if unranked else "")
+        )
+    if any((row.get("prompt_mismatch_rate") or 0) >= RISKY_MISMATCH for row in rows):
+        yield (
+            "A prompt mismatches if, cut before a space or a newline, it ends inside a token. "
+            "Evaluation and fine-tuning cut it wrongly. An audit shows where prompts can end."
+        )
 
 
 def leaders(rows: Sequence[Row], figure: str) -> set[int]:
     """The positions of each data set's best row, and of those that cannot be told from it."""
-    ranked = {
-        data
-        for (data,), each in grouped(rows, "data").items()
-        if _contest(each, figure) and (figure == "bytes_per_token" or _is_fitted_enough(each))
-    }
-    gaps = {
-        at: row[f"{figure}_gap"]
-        for at, row in enumerate(rows)
-        if row["data"] in ranked and row["ranked"]
-    }
-    return {at for at, gap in gaps.items() if gap is None or _is_level(gap)}
+    found = set()
+    for (data,), here in grouped(rows, "data").items():
+        gaps = {
+            row["tokenizer"]: row[f"{figure}_gap"] for row in here if competes(row, here, figure)
+        }
+        is_contest = any(gap and gap["value"] is not None for gap in gaps.values())
+        if is_contest and (figure == "bytes_per_token" or _is_fitted_enough(here)):
+            found |= {(data, name) for name, gap in gaps.items() if gap is None or _is_level(gap)}
+    return {at for at, row in enumerate(rows) if (row["data"], row["tokenizer"]) in found}
 
 
-def lost(row: Row) -> str:
-    percent = 100 * row["reconstruction_error"]
-    if row["lossless"]:
-        return "0"
-    return f"{percent:.1f}%" if percent >= 1 else f"{percent:.2g}%"
-
-
-def _is_level(gap: Row) -> bool:
-    return gap["value"] == 0 or (gap["low"] is not None and gap["low"] <= 0 <= gap["high"])
-
-
-def _is_fitted_enough(rows: Sequence[Row]) -> bool:
-    return all(row["kneser_ney_fit"]["enough"] for row in rows)
-
-
-def _contest(rows: Sequence[Row], figure: str) -> Contest | None:
-    key = f"{figure}_gap"
-    behind = [
-        row for row in rows if row["ranked"] and row.get(key) and row[key]["value"] is not None
-    ]
-    if not behind:
-        return None
-    winner = next(row for row in rows if row[key] is None)
-    second = min(behind, key=lambda row: abs(row[key]["value"]))
-    gap = second[key]
-
-    def cost(row: Row) -> float:
-        return row["tokens"] if figure == "bytes_per_token" else row["kneser_ney_interval"]["value"]
-
-    others = [second, behind[0]] if behind[0] is rows[0] else [second]
-    savings = {row["tokenizer"]: 1 - cost(winner) / cost(row) for row in others}
-    is_real = False if _is_level(gap) else None if gap["low"] is None else True
-    return Contest(winner, second, savings, is_real)
-
-
-def _outcomes(contests: Sequence[Contest], wins: str, better: str) -> Iterator[str]:
-    ahead = [each for each in contests if each.is_real is not False]
-    for name in dict.fromkeys(each.winner["tokenizer"] for each in ahead):
-        leads = [_lead(each, better) for each in ahead if each.winner["tokenizer"] == name]
-        yield f"{name} {wins} on {listed(leads)}."
-    if unsure := [each.winner["data"] for each in ahead if each.is_real is None]:
-        yield f"There is too little text to tell whether that is real on {listed(unsure)}."
-        yield from ["Elsewhere it is."] if len(unsure) < len(ahead) else []
-    elif ahead:
-        yield "These leads are real." if ahead[1:] else "That lead is real."
-    if level := [each for each in contests if each.is_real is False]:
-        pairs = [_tie(each, better) for each in level]
-        figure = "tokens" if better == "fewer" else "held-out bits per byte"
-        yield f"By {figure}, there is no real difference between {listed(pairs)}."
-
-
-def _lead(contest: Contest, better: str) -> str:
-    savings = [f"{_percent(share)} {better} than {name}" for name, share in contest.savings.items()]
-    return f"{contest.winner['data']} ({', '.join(savings)})"
-
-
-def _tie(contest: Contest, better: str) -> str:
-    winner, (second, *others) = contest.winner["tokenizer"], contest.savings.items()
-    remarks = [f"{_percent(second[1])} apart"]
-    remarks += [f"{winner} has {_percent(share)} {better} than {name}" for name, share in others]
-    return f"{winner} and {second[0]} on {contest.winner['data']} ({'; '.join(remarks)})"
-
-
-def _edges(contests: Sequence[Contest]) -> Iterator[str]:
-    """What may explain a win, besides a better choice of tokens."""
-    edges = {}
-    for winner, second, _, is_real in contests:
-        name = winner["tokenizer"]
-        if is_real is False:
-            continue
-        if not winner.get("lossless", True):
-            edges[name] = f"But {name} loses text, which can save tokens."
-        elif "lossless" in winner and winner["vocab_size"] > NOTABLY_LARGER * second["vocab_size"]:
-            edges.setdefault(name, f"{name} has a larger vocabulary than {second['tokenizer']}.")
-    yield from edges.values()
-
-
-def _held_out(by_data: Sequence[Sequence[Row]], lengths: Sequence[Contest]) -> Iterator[str]:
-    fitted = [each for each in by_data if _is_fitted_enough(each)]
-    contests = [contest for each in fitted if (contest := _contest(each, "kneser_ney"))]
-    yield from _outcomes(contests, "has the lowest held-out bits per byte", "lower")
-    shortest = {each.winner["data"]: each.winner for each in lengths if each.is_real}
-    if any(
-        e.is_real and shortest.get(e.winner["data"], e.winner) is not e.winner for e in contests
-    ):
+def held_out_notes(rows: Sequence[Row]) -> Iterator[str]:
+    """On the ranking by held-out bits per byte."""
+    by_data = list(grouped(rows, "data").values())
+    if "kneser_ney_fit" not in rows[0] or not by_data[0][1:]:
+        return
+    by_bits, by_length = leaders(rows, "kneser_ney"), leaders(rows, "bytes_per_token")
+    if {rows[at]["data"] for at in by_bits} - {rows[at]["data"] for at in by_bits & by_length}:
         yield (
             "The two rankings differ because longer tokens are rarer, and so harder to learn from "
             "the same text. Tokens are what you pay for; bits hint at how well a model learns."
@@ -159,51 +133,23 @@ def _held_out(by_data: Sequence[Sequence[Row]], lengths: Sequence[Contest]) -> I
         )
 
 
-def _alone(rows: Sequence[Row]) -> Iterator[str]:
-    figures = [f"{r['bytes_per_token']:.2f} on {r['data']}" for r in rows if r["bytes_per_token"]]
-    if figures:
-        yield f"In bytes per token, {rows[0]['tokenizer']} gives {listed(figures)}."
+def _is_level(gap: Row) -> bool:
+    return gap["value"] == 0 or (gap["low"] is not None and gap["low"] <= 0 <= gap["high"])
 
 
-def _all_clear(rows: Sequence[Row]) -> Iterator[str]:
-    if "lossless" not in rows[0]:
-        yield (
-            "Dropping text also saves tokens. To check for that, and for unstable prompts, add "
-            f"{option('metrics', 'reconstruction_error')}."
-        )
-    elif not risks(rows):
-        is_tried = any(row["prompt_cuts"] for row in rows)
-        prompts = f", and under {RISKY_MISMATCH:.0%} of prompts mismatch" if is_tried else ""
-        yield f"No text is lost{prompts}."
+def _is_fitted_enough(rows: Sequence[Row]) -> bool:
+    return all(row["kneser_ney_fit"]["enough"] for row in rows)
 
 
-def _losses(rows: Sequence[Row]) -> Iterator[str]:
-    lossy = grouped((row for row in rows if not row.get("lossless", True)), "tokenizer")
-    for (name,), each in lossy.items():
-        shares = ", ".join(f"{lost(row)} of {row['data']}" for row in each)
-        unranked = [row["data"] for row in each if not row["ranked"]]
-        left_out = f" It is not ranked on {listed(unranked)}." if unranked else ""
-        yield f"{name} loses text ({shares}), which can flatter its other figures.{left_out}"
+def marked(name: str, rows: Sequence[Row]) -> str:
+    return name if all(row.get("lossless", True) for row in rows) else name + LOSS_MARK
 
 
-def _mismatches(rows: Sequence[Row]) -> Iterator[str]:
-    risky = (row for row in rows if (row.get("prompt_mismatch_rate") or 0) >= RISKY_MISMATCH)
-    worst = [
-        max(each, key=lambda row: row["prompt_mismatch_rate"])
-        for each in grouped(risky, "tokenizer").values()
-    ]
-    worst.sort(key=lambda row: -row["prompt_mismatch_rate"])
-    rates = [f"{r['prompt_mismatch_rate']:.0%} with {r['tokenizer']} on {r['data']}" for r in worst]
-    if rates:
-        yield (
-            "Prompts that stop before a space or a newline can end inside a token: "
-            f"{listed(rates)}. Evaluation and fine-tuning then cut them wrongly. An audit tells "
-            "the two apart, and shows where prompts can safely end."
-        )
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.01 else f"{share:.2%}"
+def percent(share: float) -> str:
+    """With enough digits that only nothing shows as 0."""
+    if share >= 0.01:
+        return f"{share:.1%}"
+    return f"{Decimal(f'{100 * share:.2g}'):f}%" if share else "0"
 
 
 def listed(items: Sequence[str]) -> str:

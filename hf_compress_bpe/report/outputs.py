@@ -7,6 +7,7 @@ from typing import Any
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.report.page import TEMPLATE
+from hf_compress_bpe.report.plots import SIGNATURE
 from hf_compress_bpe.tokenizer.saving import check_output_file, files_of, how_to_replace
 
 # How the CSV of `measure` begins, and every page.
@@ -41,4 +42,4 @@ def _is_replaceable(path: Path) -> bool:
     """An empty file is, since `mktemp` makes one."""
     with path.open("rb") as file:
         start = file.read(_START_BYTES).replace(b"\r\n", b"\n")
-    return not start or start.startswith(_REPORT_STARTS)
+    return not start or start.startswith(_REPORT_STARTS) or SIGNATURE.encode() in start

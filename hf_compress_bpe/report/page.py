@@ -1,6 +1,7 @@
 """One self-contained HTML page: a title, and sections of text, tables, plots and segmentations."""
 
 import base64
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from hf_compress_bpe.display import printable, visible
 from hf_compress_bpe.report.plots import Plot
 from hf_compress_bpe.report.tables import Table
-from hf_compress_bpe.tokenizer.encoders import Segment
+from hf_compress_bpe.tokenizer.encoders import Encoder, Segment
 
 TEMPLATE = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
 
@@ -29,6 +30,17 @@ class Advice(NamedTuple):
 class Segmentation(NamedTuple):
     label: str
     segments: Sequence[Segment]
+
+    @classmethod
+    def of(cls, name: str, encoder: Encoder, text: str) -> "Segmentation":
+        """Where the tokens do not hold the spaces between words, those are put back, with no id."""
+        ids, spaced = encoder.encode([text, "a a"])
+        segments = encoder.segments(ids)
+        if not any(" " in piece.text for piece in encoder.segments(spaced)):
+            segments = []
+            for blank, word in re.findall(r"(\s*)(\S+)", text):
+                segments += [Segment(blank, []), *encoder.segments(encoder.encode([word])[0])]
+        return cls(f"{name}: {len(ids):,} tokens", segments)
 
 
 class Section(NamedTuple):

@@ -1,14 +1,26 @@
-"""Plots as SVG. Their text stays text, so that the browser's fonts draw any script."""
+"""Plots as SVG or PNG. In SVG their text stays text, so that a browser's fonts draw any script."""
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from hf_compress_bpe.display import printable
+from hf_compress_bpe.errors import warn
 
+FILE_FORMATS = ("svg", "png")
+# Near the start of each file, by which a later run knows that it may replace it.
+SIGNATURE = "Drawn by hf-compress-bpe"
+# After the name of a tokenizer that does not give the text back.
+LOSS_MARK = "†"
+_METADATA = {
+    "svg": {"Title": SIGNATURE, **dict.fromkeys(("Creator", "Date", "Format", "Type"))},
+    "png": {"Software": SIGNATURE},
+}
+_MISSING_GLYPH = "Glyph .* missing|Matplotlib currently does not support"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#f0e442")
 _HATCHES = ("", "///", "...")
@@ -33,11 +45,26 @@ _STYLE: Any = {
 
 class Plot(NamedTuple):
     title: str
-    svg: str
+    figure: Any
+
+    @property
+    def svg(self) -> str:
+        return self.drawn_as("svg").decode()
+
+    def drawn_as(self, format: str) -> bytes:
+        import matplotlib
+
+        out = io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as met:
+            warnings.simplefilter("always")
+            self.figure.savefig(out, format=format, dpi=300, metadata=_METADATA[format])
+        if format == "png" and any(re.match(_MISSING_GLYPH, str(each.message)) for each in met):
+            warn("The font lacks letters of a name, so a PNG has boxes. Use the SVG, or rename it.")
+        return out.getvalue()
 
 
 class Line(NamedTuple):
-    label: str  # an empty one is left out of the legend
+    label: str  # the legend shows the first line of each
     x: Sequence[float]
     y: Sequence[float | None]
     colour: int | None = None  # an index, to give several lines the same one
@@ -78,13 +105,15 @@ def line_plot(
     *,
     log_x: bool = False,
     x_ticks: Sequence[float] | None = None,
+    styles: Mapping[str, str] = {},
 ) -> Plot:
-    labels = [line.label for line in lines if line.label]
+    """`styles` says what each line style means, where lines of one label have several."""
+    labels = [*dict.fromkeys(line.label for line in lines), *styles.values()]
     with _axes(title, 3.1 + _legend_height(labels)) as axes:
-        handles: list[Any] = []
+        first: dict[str, Any] = {}
         for index, line in enumerate(lines):
             colour = index if line.colour is None else line.colour
-            drawn = axes.plot(
+            [drawn] = axes.plot(
                 line.x,
                 [math.nan if value is None else value for value in line.y],
                 color=COLOURS[colour % len(COLOURS)],
@@ -92,7 +121,8 @@ def line_plot(
                 marker=_MARKERS[colour // len(COLOURS) % len(_MARKERS)],
                 markersize=3.5,
             )
-            handles += drawn if line.label else []
+            first.setdefault(line.label, drawn)
+        keys = [axes.plot([], [], color="black", linestyle=style)[0] for style in styles]
         if log_x:
             axes.set_xscale("log")
         if x_ticks is not None:
@@ -100,7 +130,7 @@ def line_plot(
             axes.minorticks_off()
         axes.set(xlabel=_label(x_label), ylabel=_label(y_label))
         axes.grid()
-        return _finish(title, axes, handles, labels)
+        return _finish(title, axes, [*first.values(), *keys], labels)
 
 
 @contextmanager
@@ -108,8 +138,7 @@ def _axes(title: str, height: float) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with matplotlib.rc_context(_STYLE):
         axes = Figure(figsize=(5.6, height), layout="constrained").subplots()
         axes.set_title(_label(title, 60))
         yield axes
@@ -120,21 +149,24 @@ def _legend_columns(labels: Sequence[str]) -> int:
 
 
 def _legend_height(labels: Sequence[str]) -> float:
+    labels = _with_loss_note(labels)
     return 0.2 * math.ceil(len(labels) / _legend_columns(labels))
 
 
+def _with_loss_note(labels: Sequence[str]) -> list[str]:
+    is_needed = any(LOSS_MARK in label for label in labels)
+    return [*labels, *[f"{LOSS_MARK} changes the text"] * is_needed]
+
+
 def _finish(title: str, axes: Any, handles: list, labels: Sequence[str]) -> Plot:
-    if handles:
+    if labels := _with_loss_note(labels):
         axes.figure.legend(
-            handles,
+            [*handles, *axes.plot([], [], linestyle="none")][: len(labels)],
             list(map(_label, labels)),
             loc="outside lower center",
             ncols=_legend_columns(labels),
         )
-    out = io.StringIO()
-    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    axes.figure.savefig(out, format="svg", metadata=metadata)
-    return Plot(title, out.getvalue())
+    return Plot(title, axes.figure)
 
 
 def _label(text: str, most: int = _MAX_LABEL) -> str:

@@ -1,6 +1,7 @@
 """What encoding and decoding does to a text, and cutting it after a word to its tokens."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ SEED = 0
 _WORD = re.compile(r"\S+")
 EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
 WINDOW = 4096
+_ACCENTS_AND_BLANKS = re.compile(r"[\u0300-\u036f\s]+")
 _UNKNOWN_MARK = "\ud800"  # a lone surrogate, which no text holds
 
 
@@ -57,6 +59,8 @@ class PromptCuts:
 @dataclass
 class _Failures:
     characters: int = 0
+    # Those of them that normalizing does not explain.
+    lost: int = 0
     documents: int = 0
     in_this_document: bool = False
 
@@ -77,7 +81,9 @@ class RoundTrips(Accumulator):
         failed, decoded = self._failures[encoder], encoder.decode_batch(encoded)
         for text, back, ends in zip(batch.texts, decoded, batch.ends, strict=True):
             if text != back:
-                failed.characters += min(_edits(encoder, text, back), len(text))
+                changed, lost = _edits(encoder, text, back)
+                failed.characters += min(changed, len(text))
+                failed.lost += min(lost, changed, len(text))
                 failed.in_this_document = True
             if ends:
                 failed.documents += failed.in_this_document
@@ -90,6 +96,8 @@ class RoundTrips(Accumulator):
         unknown = 0 if encoder.unknown_id is None else int(stats.counts[encoder.unknown_id])
         return {
             "reconstruction_error": ratio(failed.characters, stats.characters),
+            "lost_share": ratio(failed.lost, stats.characters),
+            "normalized_share": ratio(failed.characters - failed.lost, stats.characters),
             "lossless": not failed.documents,
             "failed_characters": failed.characters,
             "failed_documents": failed.documents,
@@ -101,11 +109,18 @@ class RoundTrips(Accumulator):
         return {"prompt_cuts": f"{MAX_CUTS},seed={SEED}"} if self._cuts else {}
 
 
-def _edits(encoder: Encoder, text: str, back: str) -> int:
+def _edits(encoder: Encoder, text: str, back: str) -> tuple[int, int]:
+    """All of them, and those that are left once both texts are normalized."""
     # One character turned into `[UNK]` is one edit, not five.
     if encoder.unknown_id is not None and (unknown := encoder.token_bytes(encoder.unknown_id)):
         text, back = (each.replace(unknown.decode(), _UNKNOWN_MARK) for each in (text, back))
-    return edit_distance(text, back)
+    return edit_distance(text, back), edit_distance(_normalized(text), _normalized(back))
+
+
+def _normalized(text: str) -> str:
+    """The same for every tokenizer, so that no normalizer can pass off dropping text as its job."""
+    bare = _ACCENTS_AND_BLANKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare)
 
 
 def edit_distance(source: str, target: str) -> int:

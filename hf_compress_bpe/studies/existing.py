@@ -6,7 +6,8 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from hf_compress_bpe.comparing.summary import cell, entropy_table, marked, undersampled_note
+from hf_compress_bpe.comparing.summary import cell, entropy_table, undersampled_note
+from hf_compress_bpe.comparing.verdict import marked
 from hf_compress_bpe.corpus.named import named_sources
 from hf_compress_bpe.corpus.source import Source
 from hf_compress_bpe.errors import UsageError

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal, get_args
 
+from hf_compress_bpe.comparing.options import ModelSize
 from hf_compress_bpe.corpus.options import Data, NamedData, ReadOptions
 from hf_compress_bpe.counting.options import EvalData, PrivacyOptions, Weights
 from hf_compress_bpe.options import OPEN, Option, Output
@@ -41,7 +42,7 @@ class StudyOptions(ReadOptions):
 
 
 @dataclass(frozen=True)
-class SizeOptions(StudyOptions, SplitOptions, PrivacyOptions):
+class SizeOptions(StudyOptions, ModelSize, SplitOptions, PrivacyOptions):
     common = (
         *("output", "vocab_sizes", "preset", "model_width", "model_layers"),
         *("target_bytes_per_token", "text_column", "overwrite"),
@@ -54,8 +55,6 @@ class SizeOptions(StudyOptions, SplitOptions, PrivacyOptions):
         float | Iterable[float] | None,
         Option("The shares of superwords to try.", "FRACTION,...", "numbers", usual="the preset's"),
     ] = None
-    model_width: Annotated[int, Option("The model's hidden size.", low=1, high=1_000_000)] = 768
-    model_layers: Annotated[int, Option("The model's depth.", low=1, high=10_000)] = 12
     target_bytes_per_token: Annotated[
         float | None, Option("Recommend the smallest size that reaches this.", "X", low=1)
     ] = None

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hf_compress_bpe.comparing.summary import LOSS_MARK
-from hf_compress_bpe.comparing.verdict import lost
+from hf_compress_bpe.comparing.verdict import damage
 from hf_compress_bpe.display import printable
 from hf_compress_bpe.report.page import Alert, Section, render_page
+from hf_compress_bpe.report.plots import LOSS_MARK
 from hf_compress_bpe.report.tables import Table, flatten, grouped, to_text
 from hf_compress_bpe.scores.stats import Row
 
@@ -66,12 +66,10 @@ def _as_text(item: str | Alert | Table) -> str:
 
 
 def losses(rows: Iterable[Row], key: str) -> dict[str, Alert]:
-    """A warning for each tokenizer that loses text, by its name under `key`."""
+    """A warning for each tokenizer that changes the text, by its name under `key`."""
     alerts = {}
     for (name,), lossy in grouped((row for row in rows if not row["lossless"]), key).items():
-        worst = max(lossy, key=lambda row: row["reconstruction_error"])
         alerts[name] = Alert(
-            f"{LOSS_MARK} {name} loses text, up to {lost(worst)} (of {worst['data']}), "
-            "which flatters its figures."
+            f"{LOSS_MARK} {name} {' and '.join(damage(lossy))}, which flatters its figures."
         )
     return alerts

@@ -7,8 +7,9 @@ from typing import Any
 import tokenizers
 
 from hf_compress_bpe.comparing import summary as comparison
-from hf_compress_bpe.comparing.summary import cell, counted_entropy, marked
-from hf_compress_bpe.comparing.verdict import lost
+from hf_compress_bpe.comparing.figures import CONTEXT_STYLES
+from hf_compress_bpe.comparing.summary import cell, counted_entropy, damage_columns
+from hf_compress_bpe.comparing.verdict import marked
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
 from hf_compress_bpe.errors import UsageError, as_list, option, require_choice, warn
@@ -248,7 +249,7 @@ def _verdicts(rows: list[Row]) -> Table:
         "vocabulary": cell("requested_vocab_size", ","),
         "most characters": cell("training_characters", ","),
         "bytes/token": cell("bytes_per_token"),
-        "text lost": lost,
+        **damage_columns(rows),
         "stops paying": cell("verdict", ""),
     }
     return table(map(last_point, _curves(rows)), _LABELS | columns, len(_LABELS))
@@ -284,10 +285,11 @@ def _context(rows: list[Row]) -> Section:
     for order in rows[0]["conditional_entropy"]:
         lines = []
         for (family,), curve in curves.items():
-            for key, style in comparison.CONTEXT_STYLES.items():
-                label = marked(family, curve) if style == "-" else ""
-                lines.append(_line(label, curve, [row[key][order] for row in curve], style))
-        plots.append(line_plot(f"H{order}", lines, _X_LABEL, "bits per token", log_x=True))
+            for key, (style, _) in CONTEXT_STYLES.items():
+                values = [row[key][order] for row in curve]
+                lines.append(_line(marked(family, curve), curve, values, style))
+        axes, styles = (_X_LABEL, "bits per token"), dict(CONTEXT_STYLES.values())
+        plots.append(line_plot(f"H{order}", lines, *axes, log_x=True, styles=styles))
     text = f"In domain, at {size:,} tokens. Hk is the entropy of a token given the k-1 before it."
     return Section("Conditional entropy", [f"{text} {comparison.CONTEXT_NOTE}", *plots])
 
@@ -297,7 +299,7 @@ def _every_point(rows: list[Row]) -> Table:
         "characters": cell("training_characters", ","),
         "size reached": cell("vocab_size", ","),
         "bytes/token": cell("bytes_per_token"),
-        "text lost": lost,
+        **damage_columns(rows),
         "utilization": cell("capacity_utilization"),
         "H1": cell("unigram_entropy", ".2f"),
         **{f"H{order}": counted_entropy(order) for order in rows[0]["conditional_entropy"]},

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
+from hf_compress_bpe.comparing.options import ModelSize
+from hf_compress_bpe.comparing.overall import MATRICES_PER_LAYER, multiply_adds_per_token
 from hf_compress_bpe.comparing.summary import cell
 from hf_compress_bpe.counting.counting_pass import Counting
 from hf_compress_bpe.counting.gather import Corpus, Intake
@@ -31,8 +33,8 @@ from hf_compress_bpe.training.stages import Job
 
 _TARGET_STEP = 128
 _MAX_RARE_SHARE = 0.25
-# Attention has 4 matrices of width by width, and a feed-forward block 4 times as wide has 8.
-_MATRICES_PER_LAYER = 12
+# The tokens that are not rare grow as this power of the text, as measured on 3 to 180 MB of English.
+_GROWTH, _GROWTH_MARGIN = 0.6, 1.5
 # Of the options that the study shares with `train`, these do not make the tokenizer what it is.
 _OF_THE_STUDY = (
     *("data", "output", "overwrite", "superwords", "holdout", "eval_data"),
@@ -51,8 +53,7 @@ _MEASURES = [
 class SizeRule:
     """What a vocabulary costs a model, and which size to recommend."""
 
-    width: int
-    layers: int
+    model: ModelSize
     target: float | None
 
     @property
@@ -62,17 +63,17 @@ class SizeRule:
                 f"the smallest size that reaches {self.target:g} held-out bytes per token, "
                 f"found to within {_TARGET_STEP} tokens"
             )
+        width, layers = self.model.model_width, self.model.model_layers
         return (
-            f"the size at which a transformer {self.width:,} wide with {self.layers} layers does "
-            f"the least work per byte of text, ({_MATRICES_PER_LAYER} × layers × width² + size × "
+            f"the size at which a transformer {width:,} wide with {layers} layers does "
+            f"the least work per byte of text, ({MATRICES_PER_LAYER} × layers × width² + size × "
             f"width) / (bytes per token), among the sizes with at most {_MAX_RARE_SHARE:.0%} rare "
             "tokens"
         )
 
     def costs(self, row: Row) -> Row:
-        """One embedding matrix. A lookup is free, but the output layer multiplies by all of it."""
-        embedding = row["vocab_size"] * self.width
-        total = embedding + _MATRICES_PER_LAYER * self.layers * self.width**2
+        embedding = row["vocab_size"] * self.model.model_width
+        total = multiply_adds_per_token(row["vocab_size"], self.model)
         return {
             "embedding_parameters": embedding,
             "embedding_share": embedding / total,
@@ -86,11 +87,25 @@ class SizeRule:
         allowed = [row for row in curve if row["rare_share"] <= _MAX_RARE_SHARE]
         return min(allowed, key=lambda row: row["multiply_adds_per_byte"], default=None)
 
+    def text_needed(self, curve: Sequence[Row]) -> float | None:
+        """How many times the text it takes to decide, if the text and not the rule sets the limit."""
+        least = min(curve, key=lambda row: row["multiply_adds_per_byte"])
+        is_cut_off = least["vocab_size"] == curve[-1]["vocab_size"]
+        wanted = curve[-1] if is_cut_off else least
+        is_filled = wanted["vocab_size"] == wanted["requested_vocab_size"]
+        if self.choose(curve) and self.target is not None:
+            return None
+        if is_filled and (self.target is not None or wanted["rare_share"] <= _MAX_RARE_SHARE):
+            return None
+        common = max(row["vocab_size"] - row["rare_tokens"] for row in curve)
+        growth = wanted["requested_vocab_size"] * (1 - _MAX_RARE_SHARE) / common
+        return _GROWTH_MARGIN * max(growth, 1) ** (1 / _GROWTH)
+
 
 @takes(SizeOptions)
 def size(options: SizeOptions) -> StudyResult:
     """Score the tokenizer that `train` gives at each size and share, and recommend a size."""
-    rule = SizeRule(options.model_width, options.model_layers, options.target_bytes_per_token)
+    rule = SizeRule(options.part(ModelSize), options.target_bytes_per_token)
     holdout = options.holdout
     if holdout is None:
         holdout = SIZE_HOLDOUT if options.eval_data is None else 0.0
@@ -131,7 +146,7 @@ def size(options: SizeOptions) -> StudyResult:
             for name, value in options.values_of(TrainOptions).items()
             if name not in _OF_THE_STUDY and value != getattr(SizeOptions, name)
         }
-        return journal.publish(_result(rows, rule, sizes, named))
+        return journal.publish(_result(rows, rule, sizes, named, corpus.stats["bytes"]))
 
 
 def _corpus(inputs: Inputs, counting: Counting) -> Corpus:
@@ -193,7 +208,9 @@ def _narrow_down(sweep: Sweep, curve: list[Row], target: float, least: int) -> l
     return added
 
 
-def _result(scores: list[Row], rule: SizeRule, sizes: Sequence[int], named: Row) -> StudyResult:
+def _result(
+    scores: list[Row], rule: SizeRule, sizes: Sequence[int], named: Row, text_bytes: int
+) -> StudyResult:
     rows = [{**row, **rule.costs(row), "recommended": False} for row in scores]
     chosen = [best for each in grouped(rows, "superwords").values() if (best := rule.choose(each))]
     for row in chosen:
@@ -205,32 +222,44 @@ def _result(scores: list[Row], rule: SizeRule, sizes: Sequence[int], named: Row)
         "superwords": best["superwords"],
         "bytes_per_token": best["bytes_per_token"],
     }
+    share = (best or rows[0])["superwords"]
+    times = rule.text_needed([row for row in rows if row["superwords"] == share])
+    needed = round(times * text_bytes) if times else None
     asked = (row for row in rows if row["requested_vocab_size"] in sizes or row["recommended"])
     # The sizes that the text cannot fill all end at the same vocabulary.
     shown = [same[0] for same in grouped(asked, "superwords", "vocab_size", "tokens").values()]
     headline: Headline = [
-        _verdict(best, rows, rule, named),
+        _verdict(best, rows, rule, named, needed),
         *_alerts(best, rows, rule, sizes),
         _table(shown),
         f"The arrow marks {rule.wording}. A rare token is used fewer than {RARE_BELOW} times in "
         f"the training text. Scored on {rows[0]['bytes']:,} held-out bytes.",
         *_by_source(shown),
     ]
-    findings = {"rule": f"Take {rule.wording}.", "recommended": recommended}
+    findings = {"rule": f"Take {rule.wording}.", "recommended": recommended, "needed_bytes": needed}
     return StudyResult(rows, findings, "Vocabulary size", headline, partial(_plots, shown, sizes))
 
 
-def _verdict(best: Row | None, rows: list[Row], rule: SizeRule, named: Row) -> str:
+def _verdict(
+    best: Row | None, rows: list[Row], rule: SizeRule, named: Row, needed: int | None
+) -> str:
+    undecided = (
+        "This sample cannot decide: a larger vocabulary may be better, but the text is too short "
+        f"to train it. About {human_bytes(needed or 0)} would tell."
+    )
     if best:
         point = {"vocab_size": best["requested_vocab_size"], "superwords": best["superwords"] or 0}
-        verdict = f"Recommended: {options(named | point)}, at {best['bytes_per_token']:.3f} bytes"
+        lead = f"{undecided} If the model will see no more, take" if needed else "Recommended:"
+        verdict = f"{lead} {options(named | point)}, at {best['bytes_per_token']:.3f} bytes"
         return f"{verdict} per token. Its split is {best['split'] or 'your own'}."
     if rule.target is None:
-        return "No size is recommended: all have too many rare tokens. Try smaller, or more text."
+        fault = "No size is recommended: all have too many rare tokens."
+        return f"{fault} {undecided if needed else 'Try smaller ones.'}"
     most = max(rows, key=lambda row: row["bytes_per_token"])
     return (
         f"No size reaches {rule.target:g} bytes per token. The most is "
         f"{most['bytes_per_token']:.3f}, at {most['vocab_size']:,} tokens."
+        + (f" {undecided}" if needed else "")
     )
 
 

@@ -155,6 +155,8 @@ def _held_out(held_out: Mapping[str, Any]) -> Iterator[str]:
     title = f"Held-out text ({human_bytes(held_out['bytes'])})"
     yield from change_table([title, "classic BPE", "this"], rows)
     yield from source_lines(held_out, "classic_bpe", "classic BPE", "this")
+    if "weights" in classic:
+        yield "Classic BPE has the weights as given, so the changes include what the search did."
     if classic["vocab_size"] < ours["vocab_size"]:
         yield (
             f"Classic BPE ran out of pairs at {classic['vocab_size']:,} tokens, "

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.like import blueprint_like
 from hf_compress_bpe.counting.document_rule import DocumentRule
-from hf_compress_bpe.counting.gather import gather
+from hf_compress_bpe.counting.gather import Corpus, gather
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, option
@@ -68,9 +68,9 @@ def train(given: TrainOptions) -> TrainResult:
     with checkpoint_in(folder, given, needed=settings.uses_compressor) as checkpoint:
         extras = sources_record(settings.like)
         if plan:
-            corpus, extras["mixture"] = mixed_corpus(plan, inputs, blueprint, settings)
+            corpus, extras["mixture"], as_given = mixed_corpus(plan, inputs, blueprint, settings)
         else:
-            corpus = gather(inputs, blueprint.counting(settings))
+            corpus = as_given = gather(inputs, blueprint.counting(settings))
         if blueprint.morphemes:
             extras["morphemes"] = blueprint.morphemes.coverage(corpus.selection.words)
         if settings.split_regex is not None:
@@ -88,7 +88,7 @@ def train(given: TrainOptions) -> TrainResult:
         learned = draft.vocabulary.tokens[draft.vocabulary.first_merged_id :]
         if settings.preset != "classic" and not settings.superwords:
             warn_of_joined_words(map(blueprint.text_of, learned))
-        result = _result(job, draft, extras)
+        result = _result(job, draft, extras, as_given)
         if folder:
             save_to_checked_folder(result, folder, overwrite=settings.overwrite)
     if settings.push_to_hub:
@@ -126,14 +126,16 @@ def _settings_and_blueprint(given: TrainOptions, inputs: Inputs) -> tuple[Settin
     return settings, blueprint
 
 
-def _result(job: Job, draft: Draft, extras: dict[str, Any]) -> TrainResult:
+def _result(job: Job, draft: Draft, extras: dict[str, Any], as_given: Corpus) -> TrainResult:
     corpus, tokenizer, size = job.corpus, job.blueprint.build(draft), len(draft.vocabulary.tokens)
     held_out, tokenized = None, record.Tokenized(tokenizer)
     if corpus.held_out:
-        classic = _classic_bpe(job, size, draft.split)
+        classic = _classic_bpe(replace(job, corpus=as_given), size, draft.split)
         held_out = record.held_out_record(
             corpus.held_out, corpus.held_out_sources, tokenizer=tokenizer, classic_bpe=classic
         )
+        if as_given is not corpus:
+            held_out["classic_bpe"]["weights"] = "as given"
     added = [t.content for t in tokenizer.get_added_tokens_decoder().values() if not t.special]
     settings = job.settings.to_record([t for t in job.blueprint.markers if t not in added])
     if added:

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from hf_compress_bpe.comparing.bootstrap import keeps_text
-from hf_compress_bpe.comparing.summary import LOSS_MARK, cell
-from hf_compress_bpe.comparing.verdict import NOTABLY_LARGER, listed, lost
+from hf_compress_bpe.comparing.bootstrap import MAX_RANKED_LOSS
+from hf_compress_bpe.comparing.summary import cell
+from hf_compress_bpe.comparing.verdict import listed, percent
 from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.page import Alert, Section
-from hf_compress_bpe.report.plots import Line, line_plot
+from hf_compress_bpe.report.plots import LOSS_MARK, Line, line_plot
 from hf_compress_bpe.report.tables import Table, table
 from hf_compress_bpe.scores.stats import Row
 from hf_compress_bpe.studies.result import Headline, StudyResult
@@ -23,6 +23,7 @@ from hf_compress_bpe.trials.sizes import LEAST_STEPS
 
 # Beyond this, one halving says little about what compute would gain.
 _FURTHEST_WORTH = 4
+_NOTABLY_LARGER = 1.1
 
 
 def described(plan: Plan, entrants: Sequence[Entrant], seeds: int) -> str:
@@ -56,7 +57,7 @@ def result_of(
         doubling = float(by_seed(scored([plan.half_run(entrants)]))[0] - baseline[0])
     rows = [_row(own[0], each, scores[0]) for own, each in zip(runs, scores, strict=True)]
     for row in rows:
-        row["ranked"] = keeps_text(row) and row["steps"] >= LEAST_STEPS
+        row["ranked"] = _keeps_text(row) and row["steps"] >= LEAST_STEPS
         saved = rows[0]["bits_per_byte"] - row["bits_per_byte"]
         row["compute_worth"] = compute_worth(saved, doubling)
     curves = {own[0].entrant.name: _curve([journal[run.key] for run in own]) for own in runs}
@@ -138,9 +139,10 @@ def _alerts(rows: Sequence[Row]) -> Iterator[Alert]:
     for row in rows:
         if not row["lossless"]:
             yield Alert(
-                f"{LOSS_MARK} {row['tokenizer']} loses text ({lost(row)} of the characters). Its "
+                f"{LOSS_MARK} {row['tokenizer']} loses or normalizes text "
+                f"({percent(row['reconstruction_error'])} of the characters). Its "
                 "model need not predict that, which flatters its bits per byte."
-                + ("" if keeps_text(row) else " It is not ranked.")
+                + ("" if _keeps_text(row) else " It is not ranked.")
             )
         if row["steps"] < LEAST_STEPS:
             yield Alert(
@@ -148,7 +150,7 @@ def _alerts(rows: Sequence[Row]) -> Iterator[Alert]:
                 "steps. Give the trial more time or text."
             )
     sizes = [row["vocab_size"] for row in rows]
-    if max(sizes) > NOTABLY_LARGER * min(sizes):
+    if max(sizes) > _NOTABLY_LARGER * min(sizes):
         yield Alert(
             "The vocabularies differ in size, and a small model favours a small vocabulary: the "
             "output layer is most of its compute, and it meets rare tokens too seldom. A large "
@@ -210,6 +212,10 @@ def _method(plan: Plan, entrants: Sequence[Entrant], rows: Sequence[Row]) -> str
         f"{human_bytes(rows[0]['held_out_bytes'])} of held-out text. Fewer bits are better."
         + (comparing if rows[1:] else "")
     )
+
+
+def _keeps_text(row: Row) -> bool:
+    return row["reconstruction_error"] < MAX_RANKED_LOSS
 
 
 def _plots(curves: Mapping[str, Row]) -> list[Section]:

@@ -13,6 +13,7 @@ Args:
     revision: of a tokenizer on the Hub.
 Returns:
     reconstruction_error: edits between the texts and their round trips, per character.
+    normalized_share, lost_share: its parts; the first is case, accents, spacing and Unicode form.
     lossless, failed_characters, failed_documents, unknown_token_rate.
     prompt_mismatch_rate, prompt_cuts: how often a prompt cut after a word tokenizes differently.
     documents, bytes, characters, tokens, vocab_size, signature: the sample and the settings.

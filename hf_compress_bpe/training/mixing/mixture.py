@@ -1,5 +1,6 @@
 """From a plan to the corpus at the weights that it calls for. The text is read once."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -42,8 +43,11 @@ _ROUGH_BYTES = 20_000
 
 def mixed_corpus(
     plan: Plan, inputs: Inputs, blueprint: Blueprint, settings: Settings
-) -> tuple[Corpus, MixtureRecord]:
-    """The corpus is the one that the record's weights give without a plan."""
+) -> tuple[Corpus, MixtureRecord, Corpus]:
+    """The first corpus is the one that the record's weights give without a plan.
+
+    The second is to compare with on held-out text. It has the weights that a search began from.
+    """
     counting = blueprint.counting(settings)
     intake, aligned = Intake(inputs, counting), judging.read_aligned(inputs.aligned, counting)
     judging.refuse_if_scored_on(aligned, intake.withheld.unseen)
@@ -63,8 +67,12 @@ def mixed_corpus(
         else:
             before = shared if plan.fixed_shares else given
             outcome = _levelled(plan, sources, before, aligned, blueprint, settings)
-        corpus = intake.corpus(weighted(counted, outcome.after))
-    return corpus, mixture_record(plan, outcome, {name: sizes[name] for name in counted})
+        corpus = as_given = intake.corpus(weighted(counted, outcome.after))
+        if corpus.held_out and plan.method != "share" and outcome.after != outcome.before:
+            with warnings.catch_warnings(action="ignore"):  # They have just been given.
+                as_given = intake.corpus(weighted(counted, outcome.before))
+    record = mixture_record(plan, outcome, {name: sizes[name] for name in counted})
+    return corpus, record, as_given
 
 
 def _levelled(

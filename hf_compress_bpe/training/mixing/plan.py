@@ -38,7 +38,7 @@ class Plan:
     def of(cls, options: CountingOptions, inputs: Inputs) -> "Plan | None":
         """None if the weights are simply those given. No text is read."""
         weights, names = options.weights or {}, [each.name for each in inputs.sources]
-        shares = _checked_shares(options.share or {}, weights, names)
+        shares = checked_shares(options.share or {}, weights, names)
         if options.balance and inputs.aligned:
             raise UsageError(f"Give {option('balance')} or {option('parity')}, not both.")
         if inputs.aligned:
@@ -51,7 +51,7 @@ class Plan:
         return cls("share", shares, []) if shares else None
 
 
-def _checked_shares(given: BySource, weights: BySource, names: list[Name]) -> dict[Name, float]:
+def checked_shares(given: BySource, weights: BySource, names: list[Name]) -> dict[Name, float]:
     shares = {}
     for name, share in given.items():
         if name in weights:
