@@ -109,7 +109,7 @@ def measure(options: MeasureToFiles) -> Printed:
     elif printed == "html":
         text = for_stdout(comparison_page(result))
     else:
-        text = comparison_text(result)
+        text = comparison_text(result.rows)
     document = {"format_version": FORMAT_VERSION, "verdict": verdict(result.rows)}
     return Printed(text, document | {"results": result.rows}, afterwards=write_files)
 

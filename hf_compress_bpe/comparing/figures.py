@@ -30,8 +30,9 @@ def work_figure(rows: Sequence[Row]) -> Plot:
         name: [own[0]["overall"]["multiply_adds_per_byte"] / 1e6]
         for name, own in _by_tokenizer(rows).items()
     }
-    title = "The model's work over the mixture"
-    return bar_plot(title, [""], series, "million multiply-adds per byte")
+    title = "Work of a model {model_width:,} wide with {model_layers} layers"
+    unit = "million multiply-adds per byte"
+    return bar_plot(title.format(**rows[0]["overall"]), ["mixture"], series, unit)
 
 
 def length_figures(rows: Sequence[Row]) -> dict[str, Plot]:

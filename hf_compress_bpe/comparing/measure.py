@@ -15,7 +15,7 @@ from hf_compress_bpe.comparing.bootstrap import (
     rank_by_length,
 )
 from hf_compress_bpe.comparing.figures import figure_paths, write_figures
-from hf_compress_bpe.comparing.options import MeasureOptions, ModelSize
+from hf_compress_bpe.comparing.options import MeasureOptions
 from hf_compress_bpe.comparing.overall import add_overall
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.corpus.source import Source
@@ -45,7 +45,6 @@ class Measurement(NamedTuple):
     rows: list[Row]
     encoders: dict[str, Encoder]
     excerpts: dict[str, str]  # how each data set begins
-    model: ModelSize
 
 
 class _FitText:
@@ -109,7 +108,7 @@ def run_measurement(options: MeasureOptions, outputs: Sequence[Path] = ()) -> Me
     plain, show = named_encoders(tokenizers), options.show_progress
     encoders = {name: compiled_encoder(each, show_progress=show) for name, each in plain.items()}
     fit = _FitText(fitted_on[0], encoders.values(), options) if fitted_on else None
-    result, resampled = Measurement([], encoders, {}, options.part(ModelSize)), {}
+    result, resampled = Measurement([], encoders, {}), {}
     for name, source in sources.items():
         scorer = Scorer(metrics, settings, options.threads)
         if lengths := _add_rows(result, name, source, scorer, fit, options):
@@ -119,7 +118,7 @@ def run_measurement(options: MeasureOptions, outputs: Sequence[Path] = ()) -> Me
             add_parity(
                 {r["data"]: r for r in result.rows if r["tokenizer"] == tokenizer}, reference
             )
-    add_overall(result.rows, resampled, fixed, result.model)
+    add_overall(result.rows, resampled, fixed, options)
     return result
 
 

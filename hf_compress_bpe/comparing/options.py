@@ -36,7 +36,7 @@ class MeasureOptions(ModelSize, EntropyOptions, ReadOptions):
     data: Annotated[Any, Option("A data set to score on.", "[NAME=]INPUT", "data sets")]
     _: KW_ONLY
     share: Annotated[
-        Mapping[str, float] | None,
+        Mapping[Any, float] | None,
         Option(
             "A data set's part of the mixture's bytes.", "NAME=FRACTION", "by name", usual="by size"
         ),

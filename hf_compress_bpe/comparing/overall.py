@@ -56,6 +56,7 @@ def add_overall(
             "tokens": round(per_byte[at] * sum(sizes.values())),
             "bytes_per_token": ratio(1, float(per_byte[at])),
             "multiply_adds_per_byte": float(work[at]),
+            **model.values_of(ModelSize),
             "ranked": bool(ranked[at]),
             "work_change": change(at, 0),
             "work_gap": change(at, best),

@@ -40,10 +40,9 @@ UNDERSAMPLED_NOTE = (
 )
 
 
-def comparison_text(measurement: Measurement) -> str:
-    rows = measurement.rows
+def comparison_text(rows: Sequence[Row]) -> str:
     parts = [to_text(overall_table(rows)), "", wrapped(verdict(rows)), ""]
-    parts += map(wrapped, [_overall_note(measurement), *explanations(rows)])
+    parts += map(wrapped, [_overall_note(rows), *explanations(rows)])
     parts += ["", to_text(length_table(rows)), *interval_note(rows)]
     if leaders(rows, "bytes_per_token"):
         parts.append(f"{WINNER_MARK} marks {WINNERS}.")
@@ -72,14 +71,14 @@ def overall_table(rows: Sequence[Row]) -> Table:
     return Table([header[at] for at in kept], [[row[at] for at in kept] for row in body])
 
 
-def _overall_note(measurement: Measurement) -> str:
-    rows, model = measurement.rows, measurement.model
+def _overall_note(rows: Sequence[Row]) -> str:
+    width, layers = itemgetter("model_width", "model_layers")(rows[0]["overall"])
     data_sets = [here[0] for here in grouped(rows, "data").values()]
     mixture = ", ".join(f"{percent(row['share'])} {row['data']}" for row in data_sets)
     return (
         f"Tokens are for {human_bytes(sum(row['bytes'] for row in data_sets))} of text"
         f"{f': {mixture}' if data_sets[1:] else ''}. Work is the multiply-adds of a transformer "
-        f"{model.model_width:,} wide with {model.model_layers} layers. It weighs cost, not quality."
+        f"{width:,} wide with {layers} layers. It weighs cost, not quality."
     )
 
 
@@ -179,9 +178,9 @@ def counted_entropy(order: str) -> Callable[[Row], str]:
 
 def comparison_page(measurement: Measurement) -> str:
     rows = measurement.rows
-    opening = [overall_table(rows), verdict(rows), _overall_note(measurement), *explanations(rows)]
-    plots = [work_figure(rows)] if len(measurement.encoders) > 1 else []
-    sections = [Section("Verdict", [*opening, *plots]), _length(rows), _entropy(rows)]
+    notes = [_overall_note(rows), *explanations(rows)]
+    opening = Section("Verdict", [overall_table(rows), verdict(rows), *notes, work_figure(rows)])
+    sections = [opening, _length(rows), _entropy(rows)]
     if "conditional_entropy" in rows[0]:
         plots = list(context_figures(rows).values())
         sections.append(Section("How far context helps", [CONTEXT_NOTE, *plots]))

@@ -33,7 +33,7 @@ from hf_compress_bpe.training.stages import Job
 
 _TARGET_STEP = 128
 _MAX_RARE_SHARE = 0.25
-# The tokens that are not rare grow as this power of the text, as measured on 3 to 180 MB of English.
+# On 3 to 180 MB of English, the tokens that are not rare grew as this power of the text.
 _GROWTH, _GROWTH_MARGIN = 0.6, 1.5
 # Of the options that the study shares with `train`, these do not make the tokenizer what it is.
 _OF_THE_STUDY = (
@@ -88,7 +88,7 @@ class SizeRule:
         return min(allowed, key=lambda row: row["multiply_adds_per_byte"], default=None)
 
     def text_needed(self, curve: Sequence[Row]) -> float | None:
-        """How many times the text it takes to decide, if the text and not the rule sets the limit."""
+        """How many times the text it takes to decide, if its length is what limits the size."""
         least = min(curve, key=lambda row: row["multiply_adds_per_byte"])
         is_cut_off = least["vocab_size"] == curve[-1]["vocab_size"]
         wanted = curve[-1] if is_cut_off else least

@@ -60,9 +60,11 @@ def encode(options: EncodeOptions) -> dict[str, Any]:
                 say(f"The work so far is kept. To continue it, repeat the command{without}.")
             raise
     for token, count in manifest["special_text"].items():
+        times = "once" if count == 1 else f"{count:,} times"
         warn(
-            f"The text holds {token} {count:,} times, which was encoded as plain text. If it is "
-            f"meant as the token, pass {option('parse_special', True)}."
+            f"The text holds {token} {times}, which was encoded as plain text. If it is meant as "
+            f"the token, pass {option('parse_special', True)}.",
+            depth=-1,
         )
     return manifest
 

@@ -48,6 +48,7 @@ def earlier_run(folder: Path, *, overwrite: bool) -> dict[str, Any] | None:
             for path in _moves(folder, earlier):
                 if not path.exists():
                     raise UsageError(f"{folder} holds a result without {path}. {how_to_replace()}")
+            clear_stage(folder)
         if earlier:
             return earlier
     clear_stage(folder)

@@ -44,8 +44,8 @@ class PartWriter:
     def go_on_from(self, shards: list[Shard]) -> None:
         self.shards = shards
         for at, shard in enumerate(shards):
-            sizes = {_IDS: self._offset(shard.tokens), _ENDS: shard.ends * _END.itemsize}
-            for path, size in ((self._path(at, file), size) for file, size in sizes.items()):
+            ids, ends = self._path(at, _IDS), self._path(at, _ENDS)
+            for path, size in (ids, self._offset(shard.tokens)), (ends, shard.ends * _END.itemsize):
                 if not path.exists() or path.stat().st_size < size:
                     raise UsageError(f"The unfinished run has lost {path}. {how_to_replace()}")
 

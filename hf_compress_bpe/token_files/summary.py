@@ -39,7 +39,8 @@ def _remarks(manifest: Mapping[str, Any]) -> Iterator[str]:
         < manifest["corpus"]["documents"]
     ):
         yield "The texts of a row were joined by blank lines, with no chat template."
-    yield f"The ids are {dtype}, and a model needs {manifest['tokenizer']['vocab_size']:,} embeddings."
+    size = manifest["tokenizer"]["vocab_size"]
+    yield f"The ids are {dtype}, and a model needs {size:,} embeddings."
     if dtype != "uint16" and settings["format"] == "bin":
         yield "nanoGPT reads uint16, so change that type in its train.py."
     elif dtype != "uint16" and settings["format"] == "llm.c":

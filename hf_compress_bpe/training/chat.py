@@ -15,7 +15,8 @@ _REPLY = {
     "start_anchor": f"{TURN_START}assistant\n",
     "defaults": {"role": "assistant"},
     "fields": {
-        "content": {"close": TURN_END},
+        # Text can stand before, between and after the other parts.
+        "content": {"close": TURN_END, "repeats": True, "join": ""},
         "reasoning_content": {"open": "<think>", "close": "</think>"},
         "tool_calls": {
             "open": "<tool_call>",

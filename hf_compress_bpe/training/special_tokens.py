@@ -86,7 +86,7 @@ def _masked_lm_roles(given: SpecialTokenOptions) -> dict[str, str | None]:
         other = option("chat" if given.chat else "chat_template")
         raise UsageError(f"A masked model does not chat. Give {option('masked_lm')} or {other}.")
     cls, sep, mask, pad = MASKED_LM_TOKENS
-    cls, sep = given.bos_token or cls, sep if given.eos_token is OPEN else given.eos_token
+    cls, sep = given.bos_token or cls, sep if given.eos_token is OPEN else given.eos_token or ""
     if not sep:
         raise UsageError(f"{option('masked_lm')} needs an end token, to put after each text.")
     roles = {"cls_token": cls, "sep_token": sep, "mask_token": mask}

@@ -99,6 +99,8 @@ def test_a_clean_tokenizer_passes_every_check(tmp_path):
     template = "{# <|not_used|> #}{% for m in messages %}<b>{{ m.content }}</b></s>{% endfor %}"
     template += "{% if '<think>' in x %}{{ x.split('</think>')[-1] }}{% endif %}"
     report = audit(saved(tmp_path, clean(), chat_template=template), TEXTS)
+    assert report.checks["template_markers"]["count"] == 0
+    report = audit(saved(tmp_path, clean()), TEXTS)
     assert (report.findings, report["skipped"], report.passed) == ([], {}, True)
     assert report.checks["prompt_ends"] == {"word": 0, "colon": 0, "sentence": 0, "line": 0}
 
@@ -185,7 +187,8 @@ def test_digit_grouping(split, rule):
     ],
 )
 def test_a_fault_in_the_config_is_found(tmp_path, config, check, severity, examples):
-    [finding] = audit(saved(tmp_path, clean(), **config)).findings
+    findings = audit(saved(tmp_path, clean(), **config)).findings
+    [finding] = [each for each in findings if each["check"] != "template_content"]
     assert (finding["check"], finding["severity"]) == (check, severity)
     assert finding["examples"] == examples
 

@@ -89,7 +89,7 @@ def test_smollm2_loses_two_control_bytes(download, cli, tmp_path):
     download(name, "tokenizer.json")
     assert row_of(f"{name}@main", ["one\x04 two\x06."])["reconstruction_error"] == 0.2
     (tmp_path / "rows.jsonl").write_text(json.dumps({"text": "one\x04 two\x06."}))
-    assert "loses text" in cli("measure", name, "--data", tmp_path / "rows.jsonl").stdout
+    assert "loses 20.0% of" in cli("measure", name, "--data", tmp_path / "rows.jsonl").stdout
 
 
 def test_loading_gives_a_copy_and_the_config(tmp_path):

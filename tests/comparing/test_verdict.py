@@ -6,11 +6,17 @@ import re
 
 import numpy as np
 import pytest
+from tokenizers import Regex, Tokenizer, normalizers
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.comparing import bootstrap
-from hf_compress_bpe.comparing.summary import comparison_text, entropy_table, length_table
-from hf_compress_bpe.comparing.verdict import risks, verdict
+from hf_compress_bpe.comparing.summary import (
+    comparison_text,
+    entropy_table,
+    length_table,
+    overall_table,
+)
+from hf_compress_bpe.comparing.verdict import held_out_notes, risks, verdict
 from hf_compress_bpe.counting import held_out
 from hf_compress_bpe.hub.card import render_card
 from tests.support import reference_metrics as reference
@@ -100,33 +106,76 @@ def test_fit_data_is_checked(three, texts, tmp_path, cli):
     assert "also an input" in cli(*arguments, "--csv", tmp_path / "b").stderr
 
 
-def test_the_verdict_names_the_winner_on_each_data_set(three, texts):
+def test_it_opens_with_a_table_and_one_sentence(three, texts):
     tokenizers = {**three, "rivers": reference.trained_tokenizer(RIVERS, 400)}
-    rows = measure(tokenizers, {"code": iter(texts[:40]), "uk": iter(RIVERS[:30])}, metrics=None)
-    tokens = {row["tokenizer"]: row["tokens"] for row in rows[:4]}
-    lengths, bits, all_clear = verdict(rows)
-    saved = [
-        f"{1 - tokens['large'] / tokens[name]:.1%} fewer than {name}"
-        for name in ("middle", "small")
+    data = {"code": texts[:40], "uk": RIVERS[:30]}
+    sizes = {name: len("".join(each).encode()) for name, each in data.items()}
+    model = {"model_width": 64, "model_layers": 2}
+    for share, winner in (({"uk": 0.05}, "large"), ({"code": 0.2}, "rivers"), (None, "rivers")):
+        sources = {name: iter(each) for name, each in data.items()}
+        rows = measure(tokenizers, sources, metrics="reconstruction_error", share=share, **model)
+        uk = {"large": 0.05, "rivers": 0.8 if share else sizes["uk"] / sum(sizes.values())}[winner]
+        for row, tokenizer in zip(rows, tokenizers.values(), strict=False):
+            per_byte = sum(
+                part * sum(len(ids_of(tokenizer, text)) for text in data[name]) / sizes[name]
+                for name, part in (("code", 1 - uk), ("uk", uk))
+            )
+            work = (12 * 2 * 64**2 + 64 * tokenizer.get_vocab_size()) * per_byte
+            assert row["overall"]["multiply_adds_per_byte"] == pytest.approx(work)
+            assert row["overall"]["tokens"] == round(per_byte * sum(sizes.values()))
+        assert verdict(rows).startswith(f"{winner} costs this model the least work")
+    assert rows[0]["overall"]["tokens"] == rows[0]["tokens"] + rows[4]["tokens"]
+    assert f"{-rows[3]['overall']['work_change']['value']:.1%} less than small" in verdict(rows)
+    assert risks(rows, "large") == [
+        f"{rows[5]['tokens'] / rows[7]['tokens']:.1f}× rivers's tokens on uk"
     ]
-    assert lengths.startswith(f"large takes the fewest tokens on code ({', '.join(saved)}).")
-    assert "These leads are real." in lengths and "rivers takes the fewest tokens on uk" in lengths
-    assert "large has a larger vocabulary than middle" in lengths
-    assert "too small to rank by held-out bits per byte on code and uk" in bits
-    assert all_clear.startswith("No text is lost")
+    table, sentence, *_ = comparison_text(rows).split("\n\n")
+    assert [line.split()[0] for line in table.splitlines()[2:]] == list(tokenizers)
+    assert " ".join(sentence.split()) == verdict(rows) and ". " not in verdict(rows)
     assert {row for row, _ in length_table(rows).winners} == {1, 7}
-    assert not entropy_table(rows).winners
-    lines = comparison_text(rows).splitlines()
-    assert lines[0].startswith("large takes") and "prompt mismatch" in comparison_text(rows)
-    marked = [line.split()[:2] for line in lines if " ←" in line]
-    assert marked == [["code", "large"], ["uk", "rivers"]]
+
+
+def test_the_interval_over_a_mixture_is_that_of_resampling_each_data_set(three, texts):
+    data, shares = {"a": texts[:40], "b": texts[40:100]}, {"a": 0.7, "b": 0.3}
+    rows = measure(
+        three, {n: iter(each) for n, each in data.items()}, metrics="basic", share=shares
+    )
+    random, per_byte = np.random.default_rng(1), 0
+    for name, each in data.items():
+        lengths = [[len(ids_of(three[size], text)) for text in each] for size in ("small", "large")]
+        drawn = np.array([[len(text.encode()) for text in each], *lengths])
+        size, *tokens = drawn[:, random.integers(len(each), size=(4000, len(each)))].sum(axis=2)
+        per_byte += shares[name] * np.array(tokens) / size
+    small, large = per_byte * (12 * 12 * 768 + np.array([[300], [600]]))
+    expected, found = (
+        np.percentile(large / small - 1, [2.5, 97.5]),
+        rows[1]["overall"]["work_change"],
+    )
+    assert (found["low"], found["high"]) == pytest.approx(expected, abs=np.ptp(expected) / 10)
+
+
+def test_a_larger_vocabulary_can_cost_a_small_model_more(three, texts):
+    rows = measure(three, iter(texts), metrics="basic", model_width=1, model_layers=1)
+    assert re.fullmatch("small costs .* though large's larger vocabulary gives .*", verdict(rows))
+    assert overall_table(rows).rows[0][-1] == "loss not checked"
+
+
+@pytest.mark.parametrize(
+    ("share", "message"),
+    [({"c": 0.5}, "must be one of a, b"), ({"a": 60}, "add up to 60"), ({"a": "1"}, "a number")],
+)
+def test_bad_shares_are_refused(three, share, message):
+    with pytest.raises(hcb.UsageError, match=message):
+        measure(three, {"a": iter("a"), "b": iter("b")}, share=share)
 
 
 def test_the_verdict_does_not_call_chance_a_win(three, texts):
     rows = measure({"a": three["large"], "b": three["large"], "c": three["small"]}, iter(texts))
-    assert verdict(rows)[0].startswith("By tokens, there is no real difference between a and b")
+    assert verdict(rows) == "a and b cost this model the least, and cannot be told apart."
     assert {row for row, _ in length_table(rows).winners} == {0, 1}
-    assert "too little text to tell" in verdict(measure(three, iter(texts[:2])))[0]
+    assert not entropy_table(rows).winners
+    assert "too small to rank by held-out bits per byte on data" in next(held_out_notes(rows))
+    assert "too little text to tell" in verdict(measure(three, iter(texts[:2])))
 
 
 def test_the_verdict_explains_rankings_that_differ():
@@ -138,24 +187,49 @@ def test_the_verdict_explains_rankings_that_differ():
         "long": reference.trained_tokenizer(noise[:50], 500, split=False),
     }
     rows = measure(tokenizers, iter(noise[-40:]), fit_data=iter(noise[:-40]), metrics=None)
-    lengths, bits = verdict(rows)
-    assert lengths.startswith("long takes") and bits.startswith("bytes has the lowest held-out")
-    assert "The two rankings differ" in bits
+    assert verdict(rows).startswith("long costs")
+    assert "The two rankings differ" in next(held_out_notes(rows))
     assert {row for row, _ in entropy_table(rows).winners} == {0}
-    [risk] = risks(rows)
-    assert f"{rows[1]['prompt_mismatch_rate']:.0%} with long on data." in risk
+    assert risks(rows, "long") == [
+        f"{rows[1]['prompt_mismatch_rate']:.0%} of prompts mismatch on data"
+    ]
 
 
 def test_a_tokenizer_that_loses_text_cannot_win(three):
     rows = measure(
         {"letters": reference.letter_tokenizer(None), **three}, iter(RIVERS[:10]), metrics=None
     )
-    assert rows[0]["tokens"] < rows[1]["tokens"] and "letters" not in verdict(rows)[0]
+    assert rows[0]["tokens"] < rows[1]["tokens"] and "letters" not in verdict(rows)
     assert 0 not in {row for row, _ in length_table(rows).winners}
-    assert re.match("letters loses text .* not ranked on data", risks(rows)[0])
-    assert "held-out" not in " ".join(verdict(measure(three, iter(RIVERS[:2]), orders=1)))
+    assert risks(rows, "letters")[0].startswith("loses ")
+    assert "letters cannot be ranked" in " ".join(comparison_text(rows).split())
+    assert not list(held_out_notes(measure(three, iter(RIVERS[:2]), orders=1)))
     silent = measure([reference.letter_tokenizer(None)] * 2, iter(["日本"] * 6), metrics=None)
-    assert "loses text" in comparison_text(silent)
+    assert "loses 100.0%" in comparison_text(silent)
+
+
+def test_normalizing_is_told_from_loss(three, texts):
+    def normalized(normalizer):
+        tokenizer = Tokenizer.from_str(three["large"].to_str())
+        tokenizer.normalizer = normalizer
+        return tokenizer
+
+    tokenizers = {
+        "plain": three["small"],
+        "uncased": normalized(normalizers.BertNormalizer()),
+        "dropping": normalized(normalizers.Replace(Regex("[xyz]"), "")),
+    }
+    [_, uncased, dropping] = measure(tokenizers, iter(["Éa\nxb cd ﬁ"]), metrics=None)
+    assert (uncased["normalized_share"], uncased["lost_share"]) == (0.2, 0)
+    assert (dropping["normalized_share"], dropping["lost_share"]) == (0, 0.1)
+    assert uncased["ranked"] and not dropping["ranked"]
+
+    del tokenizers["dropping"]
+    rows = measure(tokenizers, iter(texts), metrics=["reconstruction_error", "conditional_entropy"])
+    assert re.fullmatch("uncased costs .* but it changes the text, .*", verdict(rows))
+    assert risks(rows, "uncased")[0] == f"normalizes {rows[1]['reconstruction_error']:.1%} of data"
+    # Its bits are lower, but they are not those of the same text.
+    assert rows[1]["kneser_ney_difference"]["value"] < 0 and rows[0]["kneser_ney_gap"] is None
 
 
 def test_the_page_opens_with_the_verdict(three, texts, tmp_path, cli):
@@ -174,10 +248,7 @@ def test_the_page_opens_with_the_verdict(three, texts, tmp_path, cli):
         tmp_path / "p",
     )
     page = (tmp_path / "p").read_text(encoding="utf-8")
-    assert re.search(r"<h2>(.*)</h2>\s*<p>(.{30})", page).groups() == (
-        "Verdict",
-        "large takes the fewest tokens ",
-    )
+    assert re.search(r"(?s)<h2>Verdict</h2>\s*<div.*?</table></div>\s*<p>large costs this", page)
     assert page.count(' winner">') == 1
 
 

@@ -4,6 +4,7 @@ To run another checkout's examples against this code, name its folder in `MANUAL
 """
 
 import json
+import math
 import os
 import re
 import shlex
@@ -13,6 +14,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer
 
@@ -81,7 +84,7 @@ class Reader:
         assert outcome.code in allowed, f"{command}\n{outcome.stderr}"
         self.printed[command] = outcome.stdout
 
-        for output in re.findall(r"--(?:output|html|csv) (\S+)", command):
+        for output in re.findall(r"--(?:output|html|csv|plots) (\S+)", command):
             assert Path(output).exists(), command
             if (saved := Path(output, "tokenizer.json")).exists():
                 tokenizer, text = Tokenizer.from_file(str(saved)), "Zoë's 1234 日本\n\tend"
@@ -111,6 +114,10 @@ def runs():
             if example.language != "console" and not example.source.startswith(NOT_RUN)
         ]
         marks = [] if page.name == "README.md" else [pytest.mark.slow]
+        if page.stem == "pretraining":  # Each of its steps builds on the one before.
+            name = f"{page.stem}-torch"
+            yield pytest.param(name, runnable, id=name, marks=[*marks, pytest.mark.torch])
+            continue
         if plain := [example for example in runnable if not example.needs_torch]:
             yield pytest.param(page.stem, plain, id=page.stem, marks=marks)
         if with_torch := [example for example in runnable if example.needs_torch]:
@@ -161,6 +168,30 @@ def mixing_claims(reader):
     assert shares[2]["after"]["share"] == pytest.approx(0.2, abs=0.001)
 
 
+def pretraining_claims(reader):
+    trainer, masked = reader.names["trainer"], reader.names["masked"]
+    for each, scores in (
+        (trainer, reader.names["scores"]),
+        (masked, masked.evaluate(masked.train_dataset)),
+    ):
+        assert scores["eval_loss"] < math.log(each.model.config.vocab_size) - 0.3
+    assert trainer.model.config.eos_token_id == [0, 1]
+    assert Path("figures/bytes-per-token.png").exists()
+
+
+def token_files_claims(reader):
+    """With text that spells a special token, too."""
+    texts = ["a <|endoftext|> b", *pq.read_table("corpus/0.parquet")["text"].to_pylist()]
+    pq.write_table(pa.table({"text": texts}), "corpus/0.parquet")
+    shutil.rmtree("logs")
+    subprocess.run([sys.executable, "script.py"], check=True)
+    with pytest.warns(hcb.TokenizerWarning, match="encoded as plain text"):
+        hcb.encode("my-tokenizer", "corpus", "ours", format="datatrove")
+    for suffix in ("ds", "ds.index"):
+        theirs = Path(f"datatrove-tokens/00000_unshuffled.{suffix}").read_bytes()
+        assert Path(f"ours/train.{suffix}").read_bytes() == theirs
+
+
 def objective_claims(reader):
     assert saved_record("lz")["merges"]["chosen_by_compressor"] > 0
 
@@ -178,6 +209,8 @@ CLAIMS = {
     "how-training-works": objective_claims,
     "mixing": mixing_claims,
     "other-tools": other_tools_claims,
+    "pretraining-torch": pretraining_claims,
+    "token-files": token_files_claims,
 }
 
 

@@ -1,8 +1,11 @@
 """The presets in lm-evaluation-harness and TRL themselves."""
 
+import json
+
 import pytest
 
 import hf_compress_bpe as hcb
+from tests.support import chats
 from tests.support.corpora import prose
 
 pytestmark = pytest.mark.torch
@@ -94,3 +97,15 @@ def test_trl_learns_the_assistants_turns_alone(preset, options, tmp_path):
         rows.append({"messages": turns})
         expected.append("".join(turn["content"] + "<|im_end|>" for turn in turns[2::2]))
     assert learned_texts(tokenizer, model, rows, tmp_path, assistant_only_loss=True) == expected
+
+
+@each_preset
+def test_trl_learns_the_calls_and_not_their_results(preset, tmp_path):
+    tokenizer, model = tokenizer_and_model(tmp_path / "t", **preset, chat="chatml")
+    # A column of a data set has one type.
+    chat = [turn | {"content": turn["content"] and str(turn["content"])} for turn in chats.CHAT]
+    rows = [{"messages": chat, "tools": json.dumps(chats.TOOLS)}]
+    learned = learned_texts(tokenizer, model, rows, tmp_path, assistant_only_loss=True)
+    assert learned == [chats.REPLY + "Yes.<|im_end|>"]
+    assert trl.chat_template_utils.supports_tool_calling(tokenizer)
+    assert trl.chat_template_utils.is_chat_template_prefix_preserving(tokenizer)

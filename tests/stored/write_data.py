@@ -67,6 +67,8 @@ STUDIES = {
     ),
 }
 
+TOKEN_FILES = {"format": "megatron", "holdout": 0.3, "shard_tokens": 3000}
+
 
 def gzip_size():
     """Tells builds of zlib-ng apart. A checkpoint suits only one that compresses alike."""
@@ -83,6 +85,21 @@ def write_checkpoint(folder, keywords, rounds):
 
     with suppress(KeyboardInterrupt), mock.patch.object(zlib_ng, "compress", interrupting):
         hcb.train(**keywords, output=folder)
+
+
+def write_unfinished_tokens(folder):
+    from hf_compress_bpe.token_files import encode
+
+    batches, ids_of = iter(range(2)), encode.ids_of_sections
+
+    def interrupting(*arguments):
+        if next(batches, None) is None:
+            raise KeyboardInterrupt
+        return ids_of(*arguments)
+
+    eager = {"BATCH_BYTES": 3000, "SECONDS_BETWEEN_CHECKPOINTS": 0, "ids_of_sections": interrupting}
+    with suppress(KeyboardInterrupt), mock.patch.multiple(encode, **eager):
+        hcb.encode(BASE, HELD_OUT, folder, **TOKEN_FILES)
 
 
 def write_adapt_record():
@@ -113,6 +130,8 @@ def write_all():
         for report in ("results.csv", "report.html"):
             Path("studies", name, report).unlink()
     write_adapt_record()
+    hcb.encode(BASE, HELD_OUT, "tokens/finished", **TOKEN_FILES)
+    write_unfinished_tokens("tokens/unfinished")
     calls = {
         "folders": list(FOLDERS),
         "shards": SHARDS,

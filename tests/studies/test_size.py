@@ -1,5 +1,6 @@
 import csv
 import json
+import random
 import shlex
 import threading
 from collections import Counter
@@ -8,7 +9,9 @@ import pytest
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe import studies
+from hf_compress_bpe.comparing.options import ModelSize
 from hf_compress_bpe.counting import gather
+from hf_compress_bpe.display import human_bytes
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.studies import sweep as size_sweep
 from hf_compress_bpe.studies.result import StudyResult
@@ -185,7 +188,7 @@ def test_a_token_is_not_rare_only_because_a_small_sample_lacks_it(texts, monkeyp
 
 
 def test_the_rule_takes_the_least_work_per_byte_without_too_many_rare_tokens():
-    rule = SizeRule(width=10, layers=1, target=None)
+    rule = SizeRule(ModelSize(model_width=10, model_layers=1), target=None)
     points = [(100, 2.0, 0.0), (200, 4.0, 0.1), (400, 4.4, 0.2), (800, 20.0, 0.3)]
     rows = [{"vocab_size": v, "bytes_per_token": b, "rare_share": r} for v, b, r in points]
     rows = [row | rule.costs(row) for row in rows]
@@ -201,6 +204,26 @@ def test_a_wider_model_is_recommended_a_larger_vocabulary(texts):
     assert wide.findings["recommended"]["vocab_size"] > 300
     assert wide.findings["recommended"]["superwords"] == 0
     assert "an end of the sizes tried" in narrow.summary()
+
+
+def test_a_sample_too_small_to_decide_says_how_much_text_would(real_text):
+    text = "".join(real_text)
+    texts = [text[at : at + 2000] for at in range(0, len(text), 2000)]
+    random.Random(0).shuffle(texts)
+
+    def study(size, width=4096):
+        return sweep((texts[: size // 2000 + 1], texts[-9:]), model_width=width)
+
+    small = study(30_000)
+    needed = small.findings["needed_bytes"]
+    assert small.summary().startswith("This sample cannot decide")
+    assert "Recommended" not in small.summary() and human_bytes(needed) in small.summary()
+    assert needed < len(text) - 20_000
+    enough = study(needed)
+    assert enough.findings["needed_bytes"] is None and enough.summary().startswith("Recommended")
+    assert enough.findings["recommended"]["vocab_size"] == 1500
+    # A narrow model wants few tokens, however much text there is.
+    assert study(30_000, width=4).findings["needed_bytes"] is None
 
 
 def test_a_target_gives_the_smallest_size_that_reaches_it(texts):

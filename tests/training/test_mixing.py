@@ -120,6 +120,17 @@ def test_balance_levels_the_extra_costs_of_text_that_it_never_saw(sources, unsee
     assert spread(column(balanced, "after", "extra_cost").values()) <= 0.01
 
 
+def test_the_closing_table_compares_with_the_weights_as_given(sources, unseen):
+    result = train(sources, balance=True, eval_data=unseen, **CLASSIC)
+    as_given, changes = train(sources, **CLASSIC), {}
+    for source in result.record["held_out"]["sources"]:
+        assert source["classic_bpe"]["tokens"] == tokens(as_given, unseen[source["name"]])
+        changes[source["name"]] = source["tokenizer"]["tokens"] - source["classic_bpe"]["tokens"]
+    assert changes["latin"] > 0 > changes["han"]
+    assert "weights as given" in result.summary()
+    assert "weights as given" in render_card("me/t", SIZE, result.record)
+
+
 def tenth_with_smallest_hashes(texts):
     chosen, left = [], sorted(set(texts), key=lambda text: xxh3_128_intdigest(text.encode()))
     wanted = size_of(left) / 10

@@ -79,6 +79,7 @@ def test_like_takes_further_tokens(loaded, real_text, tmp_path_factory):
     assert tokenizer("<tool>").input_ids == [1, 3]
     assert tokenizer.apply_chat_template(CHAT, tokenize=False) == "<s>" + RENDERED
     assert tokenizer.eos_token_id != tokenizer.pad_token_id
+    assert tokenizer.decode(tokenizer("<think>").input_ids, skip_special_tokens=True) == "<think>"
     assert loaded(like=folder).pad_token == "<|pad|>"
     assert loaded(like=bases.byte_level(real_text[:3]), fim=True)("<|fim_middle|>").input_ids == [4]
 
@@ -101,6 +102,12 @@ def test_another_end_token_than_chatmls_gets_a_warning(loaded):
         ({"chat": "llama"}, "chat must be chatml"),
         ({"reserved_tokens": -1}, "reserved_tokens must be"),
         ({"reserved_tokens": 400}, "Ask for at least 658"),
+        ({"added_tokens": "<a>"}, "added_tokens must be a list"),
+        ({"added_tokens": ["<é>"]}, "would be garbled"),
+        ({"added_tokens": ["<|pad|>"]}, "is a special token"),
+        ({"masked_lm": True, "chat": "chatml"}, "does not chat"),
+        ({"masked_lm": True, "eos_token": ""}, "needs an end token"),
+        ({"masked_lm": True, "like": "gpt2"}, "Leave out masked_lm"),
         ({"model_max_length": 0}, "model_max_length must be"),
         ({"add_bos": True, "eos_token": None}, "needs a start token"),
         ({"like": "gpt2", "preset": "compact"}, "Use preset='standard'"),
@@ -109,3 +116,46 @@ def test_another_end_token_than_chatmls_gets_a_warning(loaded):
 def test_refusals(loaded, options, message):
     with pytest.raises(hcb.UsageError, match=message):
         loaded(**options)
+
+
+@pytest.mark.parametrize("preset", ["standard", "unigram"])
+def test_masked_lm(loaded, preset):
+    tokenizer = loaded(masked_lm=True, preset=preset)
+    pair = tokenizer(["a [MASK]", "a"], ["b", "b"], padding=True, return_special_tokens_mask=True)
+    assert list(map(tokenizer.convert_ids_to_tokens, pair.input_ids)) == [
+        ["[CLS]", "a", "[MASK]", "[SEP]", "b", "[SEP]"],
+        ["[CLS]", "a", "[SEP]", "b", "[SEP]", "[PAD]"],
+    ]
+    assert pair.keys() == {"input_ids", "attention_mask", "special_tokens_mask"}
+    assert pair.special_tokens_mask[1] == [1, 0, 1, 0, 1, 1]
+    roles = [getattr(tokenizer, f"{role}_token") for role in ("cls", "sep", "mask", "pad")]
+    assert roles == ["[CLS]", "[SEP]", "[MASK]", "[PAD]"]
+    assert tokenizer.decode(tokenizer("a b").input_ids, skip_special_tokens=True) == "a b"
+
+
+def test_masked_lm_with_other_spellings(loaded):
+    tokenizer = loaded(masked_lm=True, bos_token="<s>", eos_token="</s>")
+    assert tokenizer.decode(tokenizer("a", "b").input_ids) == "<s>a</s>b</s>"
+
+
+@pytest.mark.filterwarnings("default:.*which was counted as words")
+def test_shards_serve_chat_and_masked_models(real_text, tmp_path):
+    texts, added = real_text[:6], {"added_tokens": ["logging"]}
+    hcb.count(texts, tmp_path / "a.parquet", **added)
+    for options in ({"masked_lm": True, **added}, {"chat": "chatml", **added}):
+        both = [hcb.train(data, 500, **options) for data in (texts, tmp_path / "a.parquet")]
+        assert both[0].tokenizer.to_str() == both[1].tokenizer.to_str()
+    hcb.count([*texts, "<think>"], tmp_path / "b.parquet")
+    with pytest.warns(hcb.TokenizerWarning, match="holds <think>, which was counted as words"):
+        hcb.train(tmp_path / "b.parquet", 500, chat="chatml")
+
+
+@pytest.mark.parametrize("tag", ["{%- generation%}", "{%generation -%}", "{%+\n\tgeneration %}"])
+def test_a_template_may_mark_the_assistant_as_transformers_allows(loaded, tag):
+    tokenizer = loaded(chat_template=tag + "{{ 'a generation ' }}{%endgeneration%}")
+    assert tokenizer.apply_chat_template(CHAT, tokenize=False) == "a generation "
+
+
+def test_a_template_of_ones_own_gets_only_the_tags_that_it_uses(loaded):
+    tokenizer = loaded(chat="chatml", chat_template="{{ '<|im_start|><think>' }}")
+    assert tokenizer.get_added_vocab().keys() & {"<think>", "<tool_call>"} == {"<think>"}
