@@ -140,7 +140,7 @@ def test_two_stages_with_any_merges_after_the_first_superword(seed):
 
 def test_digits_cut_out_first_and_a_byte_without_a_token():
     texts = [telling_text(seed, 300) for seed in range(200)]
-    texts += ["a  1\n\n2 3   ½\u00a0\u00a0٣  é \x1c4  ", *["a   \U00011f50"] * 9, "a\x00b"]
+    texts += ["a  1\n\n2 3   ½\u00a0\u00a0٣  é \x1c4  ", *["a   \U00011f50   "] * 99, "a\x00b"]
     whole = bases.byte_level([text.replace("\0", "") for text in texts], 600)
     tokenizer = bases.edited(whole, lambda document: document["model"]["vocab"].pop("Ā"))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import hf_compress_bpe as hcb
+from tests.support import chats
 
 ROOT = Path(__file__).parents[2]
 TEXTS = ["def main():\n    return 1234567  # Zoë 日本 .\n", " a <|endoftext|><tool> b ", "नमस्ते"]
@@ -21,9 +22,10 @@ LOAD = """
 import importlib.util, json, sys
 assert importlib.util.find_spec("hf_compress_bpe") is None
 import transformers
+texts, chat = json.loads(sys.argv[1])
 for folder in sys.argv[2:]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    encoded = tokenizer(json.loads(sys.argv[1]))
+    encoded = tokenizer(texts)
     print(json.dumps({
         "version": transformers.__version__,
         "keys": sorted(encoded),
@@ -32,7 +34,7 @@ for folder in sys.argv[2:]:
         "roles": [tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token],
         "specials": sorted(tokenizer.all_special_tokens),
         "size": len(tokenizer),
-        "chat": tokenizer.apply_chat_template([{"role": "user", "content": "hi"}], tokenize=False),
+        "chat": tokenizer.chat_template and tokenizer.apply_chat_template(chat, tokenize=False),
     }))
 """
 
@@ -76,7 +78,7 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
         digits="right",
         special_tokens=["<tool>"],
         pad_token="<pad>",
-        chat_template="{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}",
+        chat_template="{{ messages[0].content }}{{ eos_token }}",
         output=tmp_path / "tokenizer",
     )
     presets = {
@@ -90,10 +92,13 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
         )
         for preset, add_bos in itertools.product(["standard", "unigram", "compact"], [False, True])
     }
-    texts = [*TEXTS, real_text[-1][:20_000]]
-    folders = ["tokenizer", *(f"{preset}-{add_bos}" for preset, add_bos in presets)]
-    printed = run(python, "-c", LOAD, json.dumps(texts), *folders, cwd=tmp_path)
-    loaded, *others = map(json.loads, printed.splitlines())
+    masked = hcb.train(real_text, 1500, masked_lm=True, output=tmp_path / "masked")
+    texts = [*TEXTS, real_text[-1][:20_000], "a [MASK] <think>"]
+    chat = [{"role": "user", "content": "hi"}, chats.CALLING]
+    folders = ["tokenizer", "masked", *(f"{preset}-{add_bos}" for preset, add_bos in presets)]
+    printed = run(python, "-c", LOAD, json.dumps([texts, chat]), *folders, cwd=tmp_path)
+    loaded, encoder, *others = map(json.loads, printed.splitlines())
+    assert encoder["ids"] == [encoding.ids for encoding in masked.tokenizer.encode_batch(texts)]
     ids = [encoding.ids for encoding in result.tokenizer.encode_batch(texts)]
     assert loaded.pop("version").startswith(version)
     assert loaded == {
@@ -110,7 +115,8 @@ def test_auto_tokenizer_loads_the_folder_without_this_package(version, real_text
     for ((_, add_bos), result), loaded in zip(presets.items(), others, strict=True):
         assert loaded["ids"] == [encoding.ids for encoding in result.tokenizer.encode_batch(texts)]
         assert loaded["roles"] == ["<|endoftext|>", "<|im_end|>", "<|pad|>"]
-        assert loaded["chat"] == "<|endoftext|>" * add_bos + "<|im_start|>user\nhi<|im_end|>\n"
+        turns = f"<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\n{chats.REPLY}\n"
+        assert loaded["chat"] == "<|endoftext|>" * add_bos + turns
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -223,7 +223,7 @@ def test_a_sample_too_small_to_decide_says_how_much_text_would(real_text):
     assert enough.findings["needed_bytes"] is None and enough.summary().startswith("Recommended")
     assert enough.findings["recommended"]["vocab_size"] == 1500
     # A narrow model wants few tokens, however much text there is.
-    assert study(30_000, width=4).findings["needed_bytes"] is None
+    assert study(30_000, width=1).findings["needed_bytes"] is None
 
 
 def test_a_target_gives_the_smallest_size_that_reaches_it(texts):

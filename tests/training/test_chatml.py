@@ -101,6 +101,7 @@ def test_the_record_repeats_the_tokenizer(real_text, folder):
         ({"content": None}, ""),
         ({"content": [{"type": "text", "text": "a"}, "b"]}, "ab"),
         ({"content": "a", "reasoning": "b", "tool_calls": None}, "<think>\nb\n</think>\n\na"),
+        ({"content": "\n\na", "reasoning_content": "\nb\n"}, "<think>\nb\n</think>\n\na"),
         ({"content": "<think>b</think>a"}, "<think>b</think>a"),
         (
             {"function_call": {"name": "f"}},
