@@ -15,13 +15,12 @@ from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, folder_files
-from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.trained_pipeline import (
-    GENERIC_CLASSES,
     load_as_trained,
-    warn_of_changed_pipeline,
+    through_own_class,
+    warn_if_changed,
 )
-from hf_compress_bpe.tokenizer.verify import find_difference, loading_fault
+from hf_compress_bpe.tokenizer.verify import loading_fault
 
 # These describe the old vocabulary, where it was kept, or a class that rebuilds the pipeline.
 _STALE_KEYS = frozenset(
@@ -71,10 +70,9 @@ def load_base(spec: Any, action: str, resources: Resources, kept_tokens: int) ->
     config = _portable(loaded.config)
     _add_configured_tokens(tokenizer, loaded.config.get("added_tokens_decoder") or {}, config)
     release_free_memory()
-    if (auto := _through_own_class(loaded)) is not None:
+    if (auto := through_own_class(loaded)) is not None:
         _copy_defaults(auto, tokenizer, config)
-        if difference := find_difference(auto, tokenizer):
-            warn_of_changed_pipeline(loaded.name, difference)
+        warn_if_changed(auto, loaded)
     loader = loaded.loader if auto is None else type(auto)
     del auto
     release_free_memory()
@@ -107,18 +105,6 @@ def fault_once_saved(
         for name, content in folder_files(tokenizer, config, {}).items():
             Path(folder, name).write_bytes(content)
         return loading_fault(Path(folder), tokenizer)
-
-
-def _through_own_class(loaded: LoadedTokenizer) -> Any:
-    if not loaded.home or loaded.config.get("tokenizer_class") in GENERIC_CLASSES:
-        return None
-    from transformers import AutoTokenizer
-
-    location, revision = loaded.home
-    try:
-        return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
-    except Exception:  # custom code, or a bare tokenizer.json: the files are all there is
-        return None
 
 
 def _copy_defaults(auto: Any, tokenizer: Tokenizer, config: dict[str, Any]) -> None:

@@ -131,7 +131,9 @@ def _defined(value: float) -> float | None:
 def competes(row: Row, rivals: Sequence[Row], figure: str) -> bool:
     """Normalizing saves few tokens, but it saves every bit that the case of a letter takes."""
     key = "lost_share" if figure == "bytes_per_token" else "reconstruction_error"
-    return row.get(key, 0) < MAX_RANKED_LOSS or all(r[key] >= MAX_RANKED_LOSS for r in rivals)
+    key = key if key in row else "unknown_token_rate"
+    keeping = [each for each in rivals if (each[key] or 0) < MAX_RANKED_LOSS]
+    return not keeping or any(each is row for each in keeping)
 
 
 def rank_by_length(rows: Sequence[Row], resampled: Resampled | None) -> None:

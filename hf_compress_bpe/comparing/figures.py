@@ -32,7 +32,7 @@ def work_figure(rows: Sequence[Row]) -> Plot:
     }
     title = "Work of a model {model_width:,} wide with {model_layers} layers"
     unit = "million multiply-adds per byte"
-    return bar_plot(title.format(**rows[0]["overall"]), ["mixture"], series, unit)
+    return bar_plot(title.format(**rows[0]["overall"]), None, series, unit)
 
 
 def length_figures(rows: Sequence[Row]) -> dict[str, Plot]:

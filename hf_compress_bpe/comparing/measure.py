@@ -196,7 +196,9 @@ def _scored_rows(
         if units and scorer.keeps_ids and max(scorer.settings.orders) > 1:
             stats = replace(stats, unit_ends=units.token_ends(index, stats.lengths))
             fitting = {"kneser_ney_fit": fit_size(stats)}
-        rows.append({"tokenizer": name, "data": data, **scorer.row_of(stats), **fitting})
+        row = {"tokenizer": name, "data": data, **scorer.row_of(stats), **fitting}
+        # This much of a loss shows whatever the metrics.
+        rows.append(row | {"unknown_token_rate": stats.unknown_token_rate()})
     rank_by_length(rows, lengths)
     if units and BITS_BY_UNIT in rows[0]:
         rank_by_held_out_bits(rows, units, [row.pop(BITS_BY_UNIT) for row in rows])

@@ -60,9 +60,9 @@ def overall_table(rows: Sequence[Row]) -> Table:
             [
                 marked(name, own),
                 f"{overall['tokens']:,}",
-                f"{overall['tokens'] / first['tokens'] - 1:+.1%}" if change else "",
+                f"{overall['tokens'] / first['tokens'] - 1:+z.1%}" if change else "",
                 f"{overall['multiply_adds_per_byte'] / 1e6:,.2f}M",
-                f"{change['value']:+.1%}" if change else "",
+                f"{change['value']:+z.1%}" if change else "",
                 "; ".join(found) or "none found",
             ]
         )

@@ -42,7 +42,10 @@ def verdict(rows: Sequence[Row]) -> str:
     if gaps[others[0]]["low"] is None:
         doubt = ", but there is too little text to tell whether that is real"
     elif any(row.get("lossless") is False for row in rows if row["tokenizer"] == best):
+        changing = {row["tokenizer"] for row in rows if not row["lossless"]}
         doubt = ", but it changes the text, which saves tokens"
+        for name in [name for name in others if name not in changing][:1]:
+            doubt += f"; of those that keep it, {name} costs the least"
     elif shortest != best:
         doubt = f", though {shortest}'s larger vocabulary gives fewer tokens"
     return f"{best} costs this model the least work: {listed(savings)}{doubt}."
@@ -52,6 +55,9 @@ def risks(rows: Sequence[Row], tokenizer: str) -> list[str]:
     """A few words for each, on the data set where it is worst."""
     own = [row for row in rows if row["tokenizer"] == tokenizer]
     found = damage(own)
+    worst = max(own, key=lambda row: row["unknown_token_rate"] or 0)
+    if "lossless" not in worst and (rate := worst["unknown_token_rate"]):
+        found.append(f"{percent(rate)} unknown tokens on {worst['data']}")
     worst = max(own, key=lambda row: row.get("prompt_mismatch_rate") or 0)
     if (rate := worst.get("prompt_mismatch_rate") or 0) >= RISKY_MISMATCH:
         found.append(f"{rate:.0%} of prompts mismatch on {worst['data']}")

@@ -72,15 +72,22 @@ class Line(NamedTuple):
 
 
 def bar_plot(
-    title: str, groups: Sequence[str], series: Mapping[str, Sequence[float | None]], unit: str
+    title: str,
+    groups: Sequence[str] | None,
+    series: Mapping[str, Sequence[float | None]],
+    unit: str,
 ) -> Plot:
-    """A cluster of horizontal bars for each group, with one bar of each series."""
-    height = 1.0 + 0.2 * len(groups) * (len(series) + 0.6) + _legend_height(list(series))
+    """A cluster of horizontal bars for each group, with one bar of each series.
+
+    Without groups, each series has one bar, with its name beside it.
+    """
+    names, clusters = list(series), len(groups or [""])
+    height = 1.0 + 0.2 * clusters * (len(series) + 0.6) + _legend_height(names if groups else [""])
     with _axes(title, height) as axes:
         step, handles = 1 / (len(series) + 0.6), []
         for index, values in enumerate(series.values()):
             bars = axes.barh(
-                [group + step * (index - (len(series) - 1) / 2) for group in range(len(groups))],
+                [group + step * (index - (len(series) - 1) / 2) for group in range(clusters)],
                 [value or 0 for value in values],
                 height=step * 0.92,
                 color=COLOURS[index % len(COLOURS)],
@@ -89,12 +96,13 @@ def bar_plot(
             labels = ["-" if value is None else f"{value:.2f}" for value in values]
             axes.bar_label(bars, labels, padding=3, fontsize=8.5)
             handles.append(bars)
-        axes.set_yticks(range(len(groups)), [_label(group, 24) for group in groups])
+        ticks = range(clusters) if groups else [each[0].get_center()[1] for each in handles]
+        axes.set_yticks(ticks, [_label(name, 24) for name in groups or names])
         axes.invert_yaxis()
         axes.margins(x=0.1, y=0.03)
         axes.set_xlabel(_label(unit))
         axes.grid(axis="x")
-        return _finish(title, axes, handles, list(series))
+        return _finish(title, axes, handles if groups else [], names)
 
 
 def line_plot(
@@ -159,7 +167,8 @@ def _with_loss_note(labels: Sequence[str]) -> list[str]:
 
 
 def _finish(title: str, axes: Any, handles: list, labels: Sequence[str]) -> Plot:
-    if labels := _with_loss_note(labels):
+    """Labels without handles stand elsewhere in the figure."""
+    if labels := _with_loss_note(labels)[len(labels) - len(handles) :]:
         axes.figure.legend(
             [*handles, *axes.plot([], [], linestyle="none")][: len(labels)],
             list(map(_label, labels)),

@@ -93,7 +93,6 @@ class RoundTrips(Accumulator):
         encoder = stats.encoder
         assert encoder, "texts come with a tokenizer"
         failed = self._failures.pop(encoder)
-        unknown = 0 if encoder.unknown_id is None else int(stats.counts[encoder.unknown_id])
         return {
             "reconstruction_error": ratio(failed.characters, stats.characters),
             "lost_share": ratio(failed.lost, stats.characters),
@@ -101,7 +100,7 @@ class RoundTrips(Accumulator):
             "lossless": not failed.documents,
             "failed_characters": failed.characters,
             "failed_documents": failed.documents,
-            "unknown_token_rate": ratio(unknown, stats.tokens),
+            "unknown_token_rate": stats.unknown_token_rate(),
             **(self._cuts.scores(encoder) if self._cuts else {}),
         }
 

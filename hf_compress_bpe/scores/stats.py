@@ -52,6 +52,10 @@ class TokenStats:
     def per_character(self, per_token: float | None) -> float | None:
         return None if per_token is None else ratio(per_token * self.tokens, self.characters)
 
+    def unknown_token_rate(self) -> float | None:
+        unknown = self.encoder.unknown_id if self.encoder else None
+        return ratio(0 if unknown is None else int(self.counts[unknown]), self.tokens)
+
     def length_scores(self) -> Row:
         return {
             "bytes_per_token": ratio(self.bytes, self.tokens),

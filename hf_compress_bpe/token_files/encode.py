@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.corpus.log import log_record
 from hf_compress_bpe.corpus.named import one_source
 from hf_compress_bpe.corpus.source import Source, refuse_inputs_among
@@ -35,6 +35,7 @@ from hf_compress_bpe.version import __version__
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
 _BATCH_SECTIONS = 100_000
+_NOTABLE_UNKNOWN = 0.001
 
 
 @takes(EncodeOptions)
@@ -48,17 +49,21 @@ def encode(options: EncodeOptions) -> dict[str, Any]:
     refuse_inputs_among(files.results_in(folder), [source])
     tokenizer = prepared(options)
     with working_on(folder / files.MANIFEST_FILE):
-        with explaining_write_errors(folder):
-            earlier = files.earlier_run(folder, overwrite=options.overwrite)
         try:
-            manifest = _Run(options, tokenizer, source, folder).completed(earlier)
+            manifest = _completed(options, tokenizer, source, folder)
         except BaseException:
-            if not files.has_checkpoint(folder):
+            if not files.can_go_on(folder):
                 files.clear_stage(folder)
             elif options.show_progress:
-                without = f" without {option('overwrite', True)}" if options.overwrite else ""
-                say(f"The work so far is kept. To continue it, repeat the command{without}.")
+                say("The work so far is kept. To continue it, repeat the command.")
             raise
+    tokens = sum(part["tokens"] for part in manifest["parts"].values())
+    if (unknown := manifest["unknown_tokens"]) >= _NOTABLE_UNKNOWN * tokens:
+        warn(
+            f"{unknown / tokens:.1%} of the ids are the unknown token, so that much of the text is "
+            "lost. `audit` lists the characters that the tokenizer lacks.",
+            depth=-1,
+        )
     for token, count in manifest["special_text"].items():
         times = "once" if count == 1 else f"{count:,} times"
         warn(
@@ -69,13 +74,34 @@ def encode(options: EncodeOptions) -> dict[str, Any]:
     return manifest
 
 
+class _OtherRun(UsageError):
+    """The folder holds the work of another tokenizer, text or setting."""
+
+
+def _completed(
+    options: EncodeOptions, tokenizer: Prepared, source: Source, folder: Path
+) -> dict[str, Any]:
+    """A requeued job repeats `overwrite` too. So that goes on if it can, and else starts again."""
+    with explaining_write_errors(folder):
+        earlier = files.earlier_run(folder, overwrite=options.overwrite)
+    if not options.overwrite:
+        return _Run(options, tokenizer, source, folder).completed(earlier)
+    # A stream could not be read once more, should it turn out to be other text.
+    if earlier and len(source.files) == len(source.inputs):
+        with suppress(_OtherRun):
+            return _Run(options, tokenizer, source, folder).completed(earlier)
+    with explaining_write_errors(folder):
+        files.new_stage(folder)
+    return _Run(options, tokenizer, source, folder).completed(None)
+
+
 class _Text:
     """What has been read so far. How it was batched makes no difference."""
 
     def __init__(self, watched: Iterable[str], advance: Advance) -> None:
         self._watched, self._advance = list(watched), advance
         self._sections, self._content, self._shape = 0, xxh3_128(), xxh3_128()
-        self.bytes, self.documents = np.zeros(2, np.int64), np.zeros(2, np.int64)
+        self.bytes = np.zeros(len(files.PARTS), np.int64)
         self.special = Counter[str]()
 
     def batches(self, sections: Iterator[Section]) -> Iterator[list[Section]]:
@@ -101,8 +127,7 @@ class _Text:
         self._sections += len(batch)
         self._content.update(content := b"".join(texts))
         self._shape.update(shape.tobytes())
-        for totals, amounts in zip((self.bytes, self.documents), shape.T, strict=True):
-            totals += np.bincount(held, amounts, 2).astype(np.int64)
+        self.bytes += np.bincount(held, shape[:, 0], len(self.bytes)).astype(np.int64)
         self.special += Counter({token: content.count(token.encode()) for token in self._watched})
 
 
@@ -111,7 +136,7 @@ class _Run:
         self, options: EncodeOptions, tokenizer: Prepared, source: Source, folder: Path
     ) -> None:
         self._options, self._tokenizer, self._source = options, tokenizer, source
-        self._folder, self._replaces = folder, options.overwrite
+        self._folder, self._replaces, self._unknown = folder, options.overwrite, 0
         self._format, self._dtype = FORMATS[options.format], id_type(tokenizer.encoder.vocab_size)
         limit = int(options.shard_tokens or self._format.usual_tokens)
         names = files.PARTS if options.holdout else files.PARTS[:1]
@@ -145,36 +170,37 @@ class _Run:
         is_finished, now = "parts" in earlier, self._header(text)
         what = f"{self._folder} holds {'the token files' if is_finished else 'an unfinished run'}"
         if earlier["tokenizer"]["sha256"] != now["tokenizer"]["sha256"]:
-            raise UsageError(f"{what} of another tokenizer. {how_to_replace()}")
+            raise _OtherRun(f"{what} of another tokenizer. {how_to_replace()}")
         for name, value in now["settings"].items():
             if earlier["settings"][name] != value:
                 before = f"{option(name)} {earlier['settings'][name]}"
-                raise UsageError(f"{what} with {before}, and not {value}. {how_to_replace()}")
+                raise _OtherRun(f"{what} with {before}, and not {value}. {how_to_replace()}")
         if self._options.show_progress:
             say(f"{what} of this tokenizer. Checking that the text is the same.")
         # One more section shows that the text of a finished run has grown.
         for _ in text.batches(islice(sections, earlier["text"]["sections"] + is_finished)):
             pass
         if text.identity() != earlier["text"]:
-            raise UsageError(f"{what} of other text. {how_to_replace()}")
+            raise _OtherRun(f"{what} of other text. {how_to_replace()}")
         for part in () if is_finished else self._parts:
-            part.go_on_from([Shard(**shard) for shard in earlier["shards"][part.name]])
-        self._replaces = bool(earlier.get("replaces"))
+            part.shards = [Shard(**shard) for shard in earlier["shards"][part.name]]
+            for path in part.damaged_files():
+                raise _OtherRun(f"{what} that has lost {path.name}. {how_to_replace()}")
+        self._replaces |= bool(earlier.get("replaces"))
+        self._unknown = earlier["unknown_tokens"]
 
     def _write(self, batch: list[Section]) -> None:
-        start, end = self._tokenizer.start, self._tokenizer.end
-        ids, lengths = ids_of_sections(batch, self._tokenizer.encoder, self._options.threads)
+        tokenizer, parses = self._tokenizer, self._options.parse_special
+        encoded = ids_of_sections(batch, tokenizer.encoder, self._options.threads)
+        self._unknown += int(np.count_nonzero(encoded.ids == tokenizer.encoder.unknown_id))
         held, firsts, lasts = map(np.array, list(zip(*batch, strict=True))[1:4])
-        lengths = lengths + len(start) * firsts + len(end) * lasts
-        bounds = bounds_of(lengths)
-        framed, is_text = np.empty(bounds[-1], self._dtype), np.ones(bounds[-1], np.bool_)
-        for places, tokens in ((bounds[:-1][firsts], start), (bounds[1:][lasts] - len(end), end)):
-            at = places[:, None] + np.arange(len(tokens))
-            framed[at], is_text[at] = tokens, False
-        framed[is_text] = ids
+        ids, lengths = tokenizer.framed(encoded, firsts, lasts, self._dtype)
         with explaining_write_errors(self._folder):
             for part, own in zip(self._parts, (~held, held), strict=False):
-                part.add(framed[np.repeat(own, lengths)], np.cumsum(lengths[own])[lasts[own]])
+                own_ids, ends = ids[np.repeat(own, lengths)], np.cumsum(lengths[own])[lasts[own]]
+                if parses and tokenizer.end:  # The text can then end documents of its own.
+                    ends = np.flatnonzero(own_ids == tokenizer.end[-1]) + 1
+                part.add(own_ids, ends)
 
     def _refuse_empty_part(self) -> None:
         if all(part.shards for part in self._parts):
@@ -188,7 +214,7 @@ class _Run:
         )
 
     def _header(self, text: _Text) -> dict[str, Any]:
-        """All that decides the files."""
+        """What a checkpoint and a manifest share."""
         options, tokenizer = self._options, self._tokenizer
         return {
             "format_version": files.FORMAT_VERSION,
@@ -208,6 +234,7 @@ class _Run:
                 "parse_special": options.parse_special,
             },
             "text": text.identity(),
+            "unknown_tokens": self._unknown,
         }
 
     def _save_checkpoint(self, text: _Text) -> None:
@@ -223,7 +250,7 @@ class _Run:
         for at, part in enumerate(self._parts):
             shards = part.finish(f"{part.name}/" if apart else "", self._tokenizer.name)
             parts[part.name] = {
-                "documents": int(text.documents[at]),
+                "documents": sum(shard.ends for shard in part.shards),
                 "bytes": int(text.bytes[at]),
                 "tokens": sum(shard["tokens"] for shard in shards),
                 "shards": shards,

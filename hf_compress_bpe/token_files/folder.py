@@ -40,24 +40,27 @@ def earlier_run(folder: Path, *, overwrite: bool) -> dict[str, Any] | None:
     stage = folder / _STAGE
     if manifest := _read(stage / MANIFEST_FILE):
         _move_in(folder, manifest)
-    if not overwrite:
-        earlier = _read(stage / _CHECKPOINT_FILE)
-        if not (earlier and earlier["replaces"]) and (found := results_in(folder)):
-            if not (earlier := _read(folder / MANIFEST_FILE)):
-                raise UsageError(f"{folder} already holds {found[0].name}. {how_to_replace()}")
-            for path in _moves(folder, earlier):
-                if not path.exists():
-                    raise UsageError(f"{folder} holds a result without {path}. {how_to_replace()}")
-            clear_stage(folder)
-        if earlier:
-            return earlier
+    earlier = _read(stage / _CHECKPOINT_FILE)
+    may_replace = overwrite or (earlier and earlier["replaces"])
+    if not may_replace and (found := results_in(folder)):
+        if not (earlier := _read(folder / MANIFEST_FILE)):
+            raise UsageError(f"{folder} already holds {found[0].name}. {how_to_replace()}")
+        for path in _moves(folder, earlier):
+            if not path.exists():
+                raise UsageError(f"{folder} holds a result without {path}. {how_to_replace()}")
+        clear_stage(folder)
+    elif not earlier:
+        new_stage(folder)
+    return earlier
+
+
+def new_stage(folder: Path) -> None:
     clear_stage(folder)
-    stage.mkdir()
-    return None
+    (folder / _STAGE).mkdir()
 
 
-def has_checkpoint(folder: Path) -> bool:
-    return (folder / _STAGE / _CHECKPOINT_FILE).exists()
+def can_go_on(folder: Path) -> bool:
+    return any((folder / _STAGE / name).exists() for name in (_CHECKPOINT_FILE, MANIFEST_FILE))
 
 
 def save_checkpoint(folder: Path, checkpoint: Mapping[str, Any]) -> None:

@@ -49,6 +49,4 @@ class EncodeOptions(ReadOptions):
     parse_special: Annotated[
         bool, Option("Take a special token's text for that token, as in rendered chats.")
     ] = False
-    overwrite: Annotated[
-        bool, Option("Start again, and replace the token files that are in the output folder.")
-    ] = False
+    overwrite: Annotated[bool, Option("Replace other token files in the output folder.")] = False

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.token_files.folder import staged
 from hf_compress_bpe.token_files.formats import Contents, Format
-from hf_compress_bpe.tokenizer.saving import how_to_replace, sync_file
+from hf_compress_bpe.tokenizer.saving import sync_file
 
 _CHUNK = 1 << 20
 # A shard's first file has its ids. Beside it in the stage are the ends of its documents.
@@ -41,13 +40,13 @@ class PartWriter:
         self.shards: list[Shard] = []
         self._unsynced: set[Path] = set()
 
-    def go_on_from(self, shards: list[Shard]) -> None:
-        self.shards = shards
-        for at, shard in enumerate(shards):
+    def damaged_files(self) -> Iterator[Path]:
+        """Those that hold less than the counts say."""
+        for at, shard in enumerate(self.shards):
             ids, ends = self._path(at, _IDS), self._path(at, _ENDS)
             for path, size in (ids, self._offset(shard.tokens)), (ends, shard.ends * _END.itemsize):
                 if not path.exists() or path.stat().st_size < size:
-                    raise UsageError(f"The unfinished run has lost {path}. {how_to_replace()}")
+                    yield path
 
     def add(self, ids: np.ndarray, ends: np.ndarray) -> None:
         """`ends` are the places in `ids` at which a document ends."""

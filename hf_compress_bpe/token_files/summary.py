@@ -41,7 +41,8 @@ def _remarks(manifest: Mapping[str, Any]) -> Iterator[str]:
         yield "The texts of a row were joined by blank lines, with no chat template."
     size = manifest["tokenizer"]["vocab_size"]
     yield f"The ids are {dtype}, and a model needs {size:,} embeddings."
-    if dtype != "uint16" and settings["format"] == "bin":
-        yield "nanoGPT reads uint16, so change that type in its train.py."
+    files = [shard["files"][0] for part in manifest["parts"].values() for shard in part["shards"]]
+    if settings["format"] == "bin" and (dtype, files) != ("uint16", ["train.bin", "val.bin"]):
+        yield "As it stands, nanoGPT reads only one train.bin and one val.bin, of uint16."
     elif dtype != "uint16" and settings["format"] == "llm.c":
         yield "In llm.c, only train_llama3.py reads ids of that width."

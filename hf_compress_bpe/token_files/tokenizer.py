@@ -6,12 +6,15 @@ import secrets
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from tokenizers import Tokenizer
 
+from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.encoding.encoder import compiled_encoder
 from hf_compress_bpe.errors import UsageError, option
 from hf_compress_bpe.token_files.options import EncodeOptions
 from hf_compress_bpe.tokenizer.encoders import (
+    Encoded,
     Encoder,
     FastEncoder,
     SlowEncoder,
@@ -21,6 +24,7 @@ from hf_compress_bpe.tokenizer.encoders import (
 from hf_compress_bpe.tokenizer.folder import token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer, load_with_config
 from hf_compress_bpe.tokenizer.special_tokens import END_TOKEN, TURN_END
+from hf_compress_bpe.tokenizer.trained_pipeline import through_own_class, warn_if_changed
 
 # A chat model names one of these as its end token, but was pretrained with one of the others.
 _TURN_ENDS = (
@@ -52,12 +56,33 @@ class Prepared(NamedTuple):
         ends = {*map(self.spellings.get, self.end), *_TURN_ENDS, END_TOKEN}
         return [token for token in self.spellings.values() if token in ends]
 
+    def framed(
+        self, encoded: Encoded, firsts: np.ndarray, lasts: np.ndarray, dtype: Any
+    ) -> Encoded:
+        """Start and end the sections that start or end a document, unless their text does so."""
+        start, end, bounds = self.start, self.end, bounds_of(encoded.lengths)
+        if len(encoded.ids):
+            head, tail = (encoded.ids.take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1))
+            is_empty = encoded.lengths == 0
+            firsts = firsts & (is_empty | ~np.isin(head, start[:1]))
+            lasts = lasts & (is_empty | ~np.isin(tail, end[-1:]))
+        lengths = encoded.lengths + len(start) * firsts + len(end) * lasts
+        bounds = bounds_of(lengths)
+        ids, is_text = np.empty(bounds[-1], dtype), np.ones(bounds[-1], np.bool_)
+        for places, tokens in ((bounds[:-1][firsts], start), (bounds[1:][lasts] - len(end), end)):
+            at = places[:, None] + np.arange(len(tokens))
+            ids[at], is_text[at] = tokens, False
+        ids[is_text] = encoded.ids
+        return Encoded(ids, lengths)
+
 
 def prepared(options: EncodeOptions) -> Prepared:
     encoder = load_encoder(options.tokenizer)
     loaded, config = load_with_config(options.tokenizer)
     if loaded is None and isinstance(encoder, FastEncoder):
         raise UsageError("This tokenizer cannot be saved. Replace its custom Python parts.")
+    if loaded and config and (auto := through_own_class(loaded)) is not None:
+        warn_if_changed(auto, loaded)
     start, end = tokens_around(loaded.tokenizer) if loaded else ([], [])
     spellings = {
         at: loaded.tokenizer.id_to_token(at)

@@ -16,7 +16,7 @@ from hf_compress_bpe.errors import warn
 from hf_compress_bpe.tokenizer.anatomy import steps
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer, load_tokenizer
-from hf_compress_bpe.tokenizer.verify import PROBES
+from hf_compress_bpe.tokenizer.verify import PROBES, find_difference
 
 GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _PARTS = ("normalizer", "pre_tokenizer", "decoder")
@@ -38,12 +38,30 @@ def load_as_trained(spec: Any, *, warn: bool = True) -> LoadedTokenizer:
         if not _restore(loaded.tokenizer, stored, type(spec), folder):
             break
         if warn:
-            warn_of_changed_pipeline(loaded.name, f"{type(spec).__name__} divides text otherwise")
+            _warn_of_changed_pipeline(loaded.name, f"{type(spec).__name__} divides text otherwise")
         return loaded._replace(origin=TOKENIZER_FILE)
     return loaded
 
 
-def warn_of_changed_pipeline(name: str, difference: str) -> None:
+def through_own_class(loaded: LoadedTokenizer) -> Any:
+    """As AutoTokenizer loads its files, if they name a class that could change them."""
+    if not loaded.home or loaded.config.get("tokenizer_class") in GENERIC_CLASSES:
+        return None
+    from transformers import AutoTokenizer
+
+    location, revision = loaded.home
+    try:
+        return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+    except Exception:  # custom code: the files are all there is
+        return None
+
+
+def warn_if_changed(auto: Any, loaded: LoadedTokenizer) -> None:
+    if difference := find_difference(auto, loaded.tokenizer):
+        _warn_of_changed_pipeline(loaded.name, difference)
+
+
+def _warn_of_changed_pipeline(name: str, difference: str) -> None:
     warn(
         f"AutoTokenizer does not load {name} as its {TOKENIZER_FILE} says: {difference}. The "
         f"result follows {TOKENIZER_FILE}, which the model was most likely trained with.",

@@ -208,6 +208,13 @@ def test_a_tokenizer_that_loses_text_cannot_win(three):
     assert "loses 100.0%" in comparison_text(silent)
 
 
+def test_unknown_tokens_count_against_a_tokenizer_whatever_the_metrics(three):
+    tokenizers = {"letters": reference.letter_tokenizer(), "small": three["small"]}
+    rows = measure(tokenizers, iter(RIVERS[:10]), metrics="basic")
+    assert rows[0]["tokens"] < rows[1]["tokens"] and verdict(rows).startswith("small takes")
+    assert "unknown tokens on data" in risks(rows, "letters")[0]
+
+
 def test_normalizing_is_told_from_loss(three, texts):
     def normalized(normalizer):
         tokenizer = Tokenizer.from_str(three["large"].to_str())
@@ -226,7 +233,10 @@ def test_normalizing_is_told_from_loss(three, texts):
 
     del tokenizers["dropping"]
     rows = measure(tokenizers, iter(texts), metrics=["reconstruction_error", "conditional_entropy"])
-    assert re.fullmatch("uncased costs .* but it changes the text, .*", verdict(rows))
+    assert re.fullmatch(
+        "uncased costs .* but it changes the text, .* keep it, plain costs the least.",
+        verdict(rows),
+    )
     assert risks(rows, "uncased")[0] == f"normalizes {rows[1]['reconstruction_error']:.1%} of data"
     # Its bits are lower, but they are not those of the same text.
     assert rows[1]["kneser_ney_difference"]["value"] < 0 and rows[0]["kneser_ney_gap"] is None

@@ -84,10 +84,11 @@ def test_what_stands_between_documents(trained, given, expected, tmp_path):
         ("google-t5/t5-small", [], "</s>"),
     ],
 )
-def test_published_tokenizers(name, start, end, download, tmp_path):
+def test_published_tokenizers(name, start, end, download, tmp_path, recwarn):
     tokenizer = Tokenizer.from_file(str(download(name, "tokenizer.json") / "tokenizer.json"))
     text = "one two " * 150_000
     encode(name, [text, f"a {end} b"], tmp_path)
+    assert any("AutoTokenizer does not load" in str(w.message) for w in recwarn) == ("Smol" in name)
     tokens = list(map(tokenizer.id_to_token, ids_in(tmp_path)))
     tokenizer.no_truncation()
     first = [*start, *tokenizer.encode(text, add_special_tokens=False).tokens, end]
@@ -130,6 +131,18 @@ def test_a_special_tokens_text_stays_text_even_if_the_model_knows_it(made, tmp_p
     assert "</s>" == end not in text and "".join(text).endswith("a</s>b")
     encode(tokenizer, ["a</s>b"], tmp_path, parse_special=True, overwrite=True)
     assert ids_in(tmp_path).count(tokenizer.token_to_id("</s>")) == 2
+
+
+def test_parsed_tokens_divide_documents_and_are_not_doubled(tmp_path):
+    result = hcb.train(prose(0, 3), 280, add_bos=True, bos_token="<s>", eos_token="<e>")
+    manifest = encode(result, ["<s>a<e>", "b<e><s>c"], tmp_path, parse_special=True)
+    assert result.tokenizer.decode(ids_in(tmp_path), False) == "<s>a<e><s>b<e><s>c<e>"
+    assert manifest["parts"]["train"]["documents"] == 3
+
+
+def test_unknown_tokens_are_counted(tmp_path):
+    with pytest.warns(hcb.TokenizerWarning, match="25.0% of the ids are the unknown token"):
+        assert encode(unigram_with_reachable_specials(), ["a日"], tmp_path)["unknown_tokens"] == 1
 
 
 def test_tiktoken_and_slow_tokenizers(tmp_path):

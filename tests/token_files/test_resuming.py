@@ -26,6 +26,17 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(running, "SECONDS_BETWEEN_CHECKPOINTS", 0)
 
 
+def watch_encoding(monkeypatch):
+    encoded, ids_of = [], running.ids_of_sections
+
+    def watched(batch, *others):
+        encoded.extend(batch)
+        return ids_of(batch, *others)
+
+    monkeypatch.setattr(running, "ids_of_sections", watched)
+    return encoded
+
+
 def interrupt(narrow, texts, folder, **options):
     def failing():
         yield from texts
@@ -78,12 +89,7 @@ def test_a_kill_at_any_change_to_the_disk(narrow, documents, tmp_path, format, m
 def test_finished_text_is_not_encoded_again(narrow, documents, tmp_path, monkeypatch):
     interrupt(narrow, documents[:120], tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == [".hcb-encoding"]
-    encoded, ids_of = [], running.ids_of_sections
-    monkeypatch.setattr(
-        running,
-        "ids_of_sections",
-        lambda batch, *rest: encoded.extend(batch) or ids_of(batch, *rest),
-    )
+    encoded = watch_encoding(monkeypatch)
     encode(narrow, documents, tmp_path, **OPTIONS)
     assert len(documents) - 120 <= len(encoded) < 60
 
@@ -113,6 +119,33 @@ def test_other_text_or_settings_are_refused(narrow, wide, documents, tmp_path, i
         encode(narrow, documents, tmp_path, **OPTIONS)
     encode(narrow, ["a"], tmp_path, overwrite=True)
     assert set(contents(tmp_path)) == {"train.bin", "manifest.json"}
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("is_same", [True, False])
+def test_overwriting_goes_on_if_it_can(narrow, documents, tmp_path, is_same, monkeypatch):
+    texts = documents if is_same else documents[::-1]
+    (rows := tmp_path / "rows.jsonl").write_text(jsonl(texts), "utf-8")
+    encode(narrow, rows, tmp_path / "whole", **OPTIONS)
+    interrupt(narrow, documents, tmp_path / "out")
+    encoded = watch_encoding(monkeypatch)
+    encode(narrow, rows, tmp_path / "out", overwrite=True, **OPTIONS)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+    assert (len(encoded) < len(texts)) == is_same
+
+
+def test_ctrl_c_while_the_files_move_in(narrow, documents, tmp_path, monkeypatch):
+    def replace(source, target, replace=os.replace):
+        if Path(target).name == "train-00002.bin":
+            raise KeyboardInterrupt
+        replace(source, target)
+
+    encode(narrow, documents, tmp_path / "whole", **OPTIONS)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", replace)
+        encode(narrow, documents, tmp_path / "out", **OPTIONS)
+    encode(narrow, documents, tmp_path / "out", **OPTIONS)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("name", ["train.bin", "manifest.json"])

@@ -104,14 +104,20 @@ def test_the_record_repeats_the_tokenizer(real_text, folder):
         ({"content": "\n\na", "reasoning_content": "\nb\n"}, "<think>\nb\n</think>\n\na"),
         ({"content": "<think>b</think>a"}, "<think>b</think>a"),
         (
-            {"function_call": {"name": "f"}},
-            '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>',
+            {"function_call": {"name": "f", "args": {"a": 1}}},
+            '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>',
         ),
     ],
 )
 def test_forms_of_a_message(tokenizer, message, expected):
     text = rendered(tokenizer, {"role": "assistant", **message})
     assert text == f"<|im_start|>assistant\n{expected}<|im_end|>\n"
+
+
+@pytest.mark.parametrize("result", [[{"id": 1, "text": "a"}], ["a", "b"], [], 0, False, {}])
+def test_a_tools_result_may_be_any_json(tokenizer, result):
+    text = rendered(tokenizer, {"role": "tool", "content": result})
+    assert f"<tool_response>\n{json.dumps(result)}\n</tool_response>" in text
 
 
 @pytest.mark.parametrize(
@@ -129,7 +135,12 @@ def test_forms_of_a_message(tokenizer, message, expected):
         ({"role": "tool", "content": "</tool_response>"}, {}, "holds </tool_response>"),
         (QUESTION, {"tools": [{"description": FORGED}]}, "holds <"),
         ({"role": "user", "content": [{"type": "image", "url": "a.png"}]}, {}, "not text"),
-        ({"role": "user", "content": 7}, {}, "must be text"),
+        ({"role": "tool", "content": [{"type": "image", "url": "a.png"}]}, {}, "not text"),
+        ({"role": "assistant", "content": [{"type": "reasoning", "text": "a"}]}, {}, "not text"),
+        ({"role": "user", "content": 7}, {}, "as content"),
+        ({"role": "assistant", "text": "a"}, {}, "as content"),
+        ({"from": "human", "value": "a"}, {}, "needs a role"),
+        (CALLING | {"tool_calls": [{"name": "f", "arguments": "{'a': 1}"}]}, {}, "or its JSON"),
         (CALLING | {"tool_calls": [{"arguments": {}}]}, {}, "needs the name"),
         (QUESTION, {"documents": [{"title": "a", "text": "b"}]}, "no place for documents"),
     ],

@@ -66,7 +66,7 @@ def checked_shares(given: BySource, weights: BySource, names: list[Name]) -> dic
     if not others and abs(total - 1) > _ROUNDING:
         raise UsageError(
             f"The shares add up to {total:g}, not 1. A share is a fraction, such as 0.25; "
-            "sources that have none divide what is left."
+            "those that have none divide what is left."
         )
     return shares
 
