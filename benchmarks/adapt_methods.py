@@ -21,9 +21,9 @@ import hf_compress_bpe as hcb
 from benchmarks.harness import argument_parser, print_table, read_corpus
 from benchmarks.model_scores import PYTHIA, SMOLLM2, bits_per_byte, excerpts
 from hf_compress_bpe.adapting.model import fitting
-from hf_compress_bpe.adapting.model.embeddings import old_pieces
 from hf_compress_bpe.adapting.model.plan import Plan
 from hf_compress_bpe.adapting.model.reader import Reader, mixed_windows
+from hf_compress_bpe.adapting.model.rows import old_pieces
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.loading import load_tokenizer
 

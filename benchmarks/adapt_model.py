@@ -3,10 +3,11 @@
 It adds 1,000 tokens, without --keep-data. Tokens are counted on all the test text. Bits per byte
 are from 1,000 bytes in the middle of each of 40 test documents. For the speed, the two models take
 turns to sample 64 tokens after each of 8 passages, in float32. The published figures are from
---cases distilgpt2-tr distilgpt2-code smollm2-tr, on two cores of a 2.6 GHz Intel Xeon.
+all cases but Pythia's, on two cores of a 2.6 GHz Intel Xeon.
 """
 
 import json
+import lzma
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,16 +19,27 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.harness import COMMAND, argument_parser, print_table, read_corpus, run_process
+from benchmarks.harness import (
+    COMMAND,
+    argument_parser,
+    print_table,
+    read_corpus,
+    read_parallel,
+    run_process,
+)
 from benchmarks.model_scores import DISTILGPT2, PYTHIA, SMOLLM2, bits_per_byte, excerpts, ids_of
 
-NEW_TOKENS = 1000
+NEW_TOKENS, HINDI_LINES = 1000, 1600
 EXCERPTS, LONG_EXCERPTS, LONG_BYTES = 40, 8, 4000
 CASES = {
     "distilgpt2-tr": (DISTILGPT2, "tr", ["web"]),
     "distilgpt2-code": (DISTILGPT2, "code", ["web"]),
     "smollm2-tr": (SMOLLM2, "tr", ["web", "math"]),
     "pythia-tr": (PYTHIA, "tr", ["web"]),
+    "distilgpt2-hi": (DISTILGPT2, "hi", ["web"]),
+    "distilgpt2-hi-kept": (DISTILGPT2, "hi", ["web"], "--keep-split"),
+    "distilgpt2-news": (DISTILGPT2, "news", ["web"], "--phrases"),
+    "distilgpt2-math": (DISTILGPT2, "math", ["web"], "--phrases"),
 }
 QUESTIONS = [
     "What is the capital of France?",
@@ -106,10 +118,11 @@ def compared(label: str, before: float, after: float, style: str) -> list[object
     return [label, f"{before:{style}}", f"{after:{style}}", f"{after / before - 1:+.1%}"]
 
 
-def rows(corpora: Path, name: str, corpus: str, general: list[str], output: Path):
+def rows(corpora: Path, output: Path, name: str, corpus: str, general: list[str], *flags: str):
     base = load(name)  # first, so that no download is timed
     text = corpora / f"{corpus}.train.jsonl.xz"
     options = ["--new-tokens", NEW_TOKENS, "--output", output, "--device", "cpu", "--quiet"]
+    options += flags
     run = run_process([*COMMAND, "adapt", name, text, *options])
     if not run.succeeded:
         raise SystemExit(run.output)
@@ -134,17 +147,29 @@ def rows(corpora: Path, name: str, corpus: str, general: list[str], output: Path
         yield from chat_rows(*models)
 
 
+def with_hindi(corpora: Path, folder: Path) -> Path:
+    """`hi` is the first 1,600 parallel sentences. The others make test documents of four each."""
+    folder.mkdir()
+    for path in corpora.glob("*.xz"):
+        (folder / path.name).symlink_to(path.absolute())
+    lines = read_parallel(corpora, "hi")
+    joined = [" ".join(lines[at : at + 4]) for at in range(HINDI_LINES, len(lines), 4)]
+    for part, texts in (("train", lines[:HINDI_LINES]), ("test", joined)):
+        with lzma.open(folder / f"hi.{part}.jsonl.xz", "xt", encoding="utf-8") as file:
+            file.writelines(json.dumps({"text": text}) + "\n" for text in texts)
+    return folder
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--keep", type=Path, help="a folder to leave the adapted models in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        corpora = with_hindi(arguments.corpora, Path(scratch, "corpora"))
         for case in arguments.cases:
             output = Path(arguments.keep or scratch, case)
-            print_table(
-                [case, "Base", "Adapted", "Change"], rows(arguments.corpora, *CASES[case], output)
-            )
+            print_table([case, "Base", "Adapted", "Change"], rows(corpora, output, *CASES[case]))
 
 
 if __name__ == "__main__":

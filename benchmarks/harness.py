@@ -57,6 +57,11 @@ def read_corpus(corpora: Path, name: str, part: str, max_bytes: int | None = Non
     return documents
 
 
+def read_parallel(corpora: Path, language: str) -> list[str]:
+    with lzma.open(corpora / "parallel" / f"{language}.jsonl.xz", "rt", encoding="utf-8") as lines:
+        return [json.loads(line)["text"] for line in lines]
+
+
 def joined_file(corpora: Path, folder: Path, names: Sequence[str] = ENGLISH) -> Path:
     documents = (text for name in names for text in read_corpus(corpora, name, "train"))
     (path := folder / "text.txt").write_bytes("\n".join(documents).encode())

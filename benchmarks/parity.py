@@ -8,30 +8,22 @@ turns. Each language trains on under 0.5 MB, and nearly all of either trainer's 
 difference between one set of articles and another.
 """
 
-import json
-import lzma
 import statistics
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 from tokenizers import Tokenizer, models, trainers
 
 import hf_compress_bpe as hcb
 from benchmarks.balance import token_count
-from benchmarks.harness import argument_parser, print_table
+from benchmarks.harness import argument_parser, print_table, read_parallel
 from hf_compress_bpe.scores.parity import gini
 from hf_compress_bpe.tokenizer.splits import ALPHABET, Split
 
 LANGUAGES = ("ar", "de", "en", "es", "hi", "ja", "ru", "th", "tr", "zh")
 TURNS = 5
 SPLIT = "gpt4-marks"
-
-
-def read_lines(corpora: Path, language: str) -> list[str]:
-    with lzma.open(corpora / "parallel" / f"{language}.jsonl.xz", "rt", encoding="utf-8") as rows:
-        return [json.loads(row)["text"] for row in rows]
 
 
 def theirs(training: dict, tuning: dict, size: int, variant: str) -> Tokenizer:
@@ -98,7 +90,7 @@ def main() -> None:
     parser.add_argument("--trainers", nargs="*", default=list(WAYS), choices=WAYS)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", hcb.TokenizerWarning)
-    lines = {language: read_lines(arguments.corpora, language) for language in LANGUAGES}
+    lines = {language: read_parallel(arguments.corpora, language) for language in LANGUAGES}
     for label in arguments.trainers:  # Loads the compiled code.
         WAYS[label](*turn(lines, 0)[:2], 300)
     found = (row(lines, size, label) for size in arguments.sizes for label in arguments.trainers)

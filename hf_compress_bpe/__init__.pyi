@@ -4,6 +4,7 @@ from .adapting.model.adapt import adapt as adapt
 from .adapting.model.embeddings import resize_embeddings as resize_embeddings
 from .adapting.model.healing import heal_prompt as heal_prompt
 from .adapting.model.result import AdaptedModel as AdaptedModel
+from .adapting.model.trim import trim as trim
 from .adapting.result import AdaptedResult as AdaptedResult
 from .adapting.shrink import shrink as shrink
 from .auditing.audit import AuditResult as AuditResult

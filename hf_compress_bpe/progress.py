@@ -59,6 +59,19 @@ def without_transformers_bars() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@contextmanager
+def without_transformers_warnings() -> Iterator[None]:
+    """It reports each weight that it does not load, though our files keep them all."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
 def say(message: str) -> None:
     print(printable(message, keep="\n"), file=ForgivingStream(sys.stderr), flush=True)
 

@@ -4,18 +4,21 @@ import inspect
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
-from hf_compress_bpe.errors import warn
+from hf_compress_bpe.errors import option, warn
 from hf_compress_bpe.hub.sources import sources_record
 from hf_compress_bpe.memory import Resources, release_free_memory
-from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_plain_bpe
+from hf_compress_bpe.tokenizer.anatomy import Anatomy, require_known_kind, require_plain_bpe
+from hf_compress_bpe.tokenizer.chat_template import ChatTemplate, strings_in
 from hf_compress_bpe.tokenizer.folder import TOKENIZER_FILE, folder_files
 from hf_compress_bpe.tokenizer.trained_pipeline import (
+    GENERIC_CLASSES,
     load_as_trained,
     through_own_class,
     warn_if_changed,
@@ -39,6 +42,7 @@ _STALE_KEYS = frozenset(
         "vocab_size",
     )
 )
+_NEWEST = 8000
 _EXTRA_SPECIALS = "additional_special_tokens"
 
 # What the budget's reserve lacks for transformers, which imports torch if it is installed.
@@ -52,19 +56,76 @@ _LANGUAGE_OPTIONS = ("src_lang", "tgt_lang", "language", "task", "predict_timest
 _WORD_OPTIONS = ("add_prefix_space", "trim_offsets")
 
 
+_NOT_BPE = {
+    "extended": "To make it smaller, use shrink or trim. `train` makes a new one.",
+    "imitated": "Train without a base. For an encoder's special tokens, there is {masked_lm}.",
+}
+
+
 class Base(NamedTuple):
-    bpe: Anatomy
+    anatomy: Anatomy
     config: dict[str, Any]
     name: str | None  # a Hub name or a bare folder name, safe to publish
     origin: str  # of the pipeline
     resources: Resources  # what it leaves of the budget
     sources: dict[str, Any]  # for the result's record
+    loader: type | None  # its class in transformers, if it has one of its own
+    home: tuple[str, str | None] | None  # where its model may be, and the revision
+
+    def config_for(self, tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, Any]:
+        """With the base's class, if that has options to offer and loads `tokenizer` unchanged."""
+        if self.loader and self._loading_options():
+            config = {**self.config, "tokenizer_class": self.loader.__name__}
+            if not fault_once_saved(tokenizer, config, texts=texts):
+                return config
+        self.warn_of_lost_options()
+        return self.config
+
+    def warn_of_lost_options(self) -> None:
+        if self.loader and (lost := self._loading_options()):
+            example = "add_prefix_space=True" if "add_prefix_space" in lost else f"{lost[0]}=..."
+            warn(
+                f"The result is saved without the base's class, {self.loader.__name__}, so "
+                f"AutoTokenizer may ignore these options when loading it: {', '.join(lost)}. If "
+                f"you need one, build it in by passing AutoTokenizer.from_pretrained(BASE, "
+                f"{example}) as the base.",
+                depth=1,
+            )
+
+    def _loading_options(self) -> list[str]:
+        """Those that the base's class acts on while loading, and that the plain class ignores."""
+        labels_words = self.config.keys() & {"cls_token", "mask_token"}
+        undecided = labels_words and not self.config.get("add_prefix_space")
+        taken = inspect.signature(self.loader).parameters if self.loader else {}
+        options = (*_LANGUAGE_OPTIONS, *(_WORD_OPTIONS if undecided else ()))
+        return [name for name in options if name in taken]
+
+    def template_texts(self) -> list[str]:
+        """What its chat template writes, such as the roles and a default system prompt."""
+        sources = list(strings_in(self.config.get("chat_template")))
+        if not sources:
+            return []
+        template = ChatTemplate(self.config)
+        turns = [{"role": role, "content": ""} for role in ("system", "user", "assistant")]
+        return [*sources, *(template.text(turns[start:]) or "" for start in (0, 1))]
+
+    def model_config(self) -> Any:
+        """That of the model which it came with, if there is one."""
+        from transformers import AutoConfig
+
+        with suppress(Exception):  # no model, or custom code
+            location, revision = self.home or ()  # type: ignore[misc]
+            return AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
+        return None
 
 
 def load_base(spec: Any, action: str, resources: Resources, kept_tokens: int) -> Base:
     """`kept_tokens` is the most of its tokens that the result keeps, for the memory budget."""
     loaded = load_as_trained(spec)
-    require_plain_bpe(loaded.tokenizer, loaded.name, action)
+    if advice := _NOT_BPE.get(action):
+        advice = advice.format(masked_lm=option("masked_lm", True))
+        require_plain_bpe(loaded.tokenizer, loaded.name, action, advice)
+    require_known_kind(loaded.tokenizer, loaded.name, action)
     tokenizer = loaded.tokenizer
     resources = resources.beside(_memory_for(tokenizer, kept_tokens), loaded.name)
     config = _portable(loaded.config)
@@ -74,16 +135,16 @@ def load_base(spec: Any, action: str, resources: Resources, kept_tokens: int) ->
         _copy_defaults(auto, tokenizer, config)
         warn_if_changed(auto, loaded)
     loader = loaded.loader if auto is None else type(auto)
+    loader = None if loader is None or loader.__name__ in GENERIC_CLASSES else loader
     del auto
     release_free_memory()
-    bpe = Anatomy(tokenizer)
-    if (bpe.document["pre_tokenizer"] or {}).get("add_prefix_space"):
+    anatomy = Anatomy(tokenizer)
+    if (anatomy.document["pre_tokenizer"] or {}).get("add_prefix_space"):
         config["add_prefix_space"] = True  # or transformers 4 turns it off
-    if loader:
-        _warn_of_lost_options(loader, config)
-    is_named = isinstance(spec, str | os.PathLike) or getattr(spec, "name_or_path", None)
-    name = public_name(loaded.name) if is_named else None
-    return Base(bpe, config, name, loaded.origin, resources, sources_record(spec))
+    named = getattr(spec, "name_or_path", None)
+    name = public_name(loaded.name) if isinstance(spec, str | os.PathLike) or named else None
+    home = loaded.home or ((named, None) if named else None)
+    return Base(anatomy, config, name, loaded.origin, resources, sources_record(spec), loader, home)
 
 
 def public_name(source: str) -> str:
@@ -96,15 +157,22 @@ def public_name(source: str) -> str:
 
 
 def fault_once_saved(
-    tokenizer: Tokenizer, config: Mapping[str, Any], model_config: Any = None
+    tokenizer: Tokenizer,
+    config: Mapping[str, Any],
+    model_config: Any = None,
+    texts: Sequence[str] = (),
 ) -> str | None:
     """Describe how AutoTokenizer would fail to load a result, beside that model if one is given."""
+    # The newest tokens show a split that is lost, even if only a small source needs it.
+    size = tokenizer.get_vocab_size()
+    newest = tokenizer.decode_batch([[at] for at in range(max(size - _NEWEST, 0), size)])
+    texts = [*("\n".join(newest[at : at + 100]) for at in range(0, len(newest), 100)), *texts]
     with tempfile.TemporaryDirectory() as folder:
         if model_config is not None:
             model_config.save_pretrained(folder)
         for name, content in folder_files(tokenizer, config, {}).items():
             Path(folder, name).write_bytes(content)
-        return loading_fault(Path(folder), tokenizer)
+        return loading_fault(Path(folder), tokenizer, texts)
 
 
 def _copy_defaults(auto: Any, tokenizer: Tokenizer, config: dict[str, Any]) -> None:
@@ -114,6 +182,8 @@ def _copy_defaults(auto: Any, tokenizer: Tokenizer, config: dict[str, Any]) -> N
         if role not in config and token in known:
             config[role] = token
     _add_configured_tokens(tokenizer, {}, config)
+    if "token_type_ids" in auto.model_input_names:  # BERT tells the two texts of a pair by them.
+        config.setdefault("model_input_names", list(auto.model_input_names))
     # Llama's and Gemma's classes pad on the left, which batched generation needs.
     for side in ("padding_side", "truncation_side"):
         if getattr(auto, side) == "left":
@@ -177,20 +247,3 @@ def _memory_for(base: Tokenizer, kept_tokens: int) -> int:
     entries = tokens + base.to_str().count('"],["')
     kept_share = min(kept_tokens / max(tokens, 1), 1)
     return _IMPORT_BYTES + round(entries * (_BASE_BYTES + _RESULT_BYTES * kept_share))
-
-
-def _warn_of_lost_options(loader: type, config: Mapping[str, Any]) -> None:
-    """Those that the base's class acts on while loading, and that the result's class ignores."""
-    labels_words = config.keys() & {"cls_token", "mask_token"}
-    undecided = labels_words and not config.get("add_prefix_space")
-    taken = inspect.signature(loader).parameters
-    options = (*_LANGUAGE_OPTIONS, *(_WORD_OPTIONS if undecided else ()))
-    if lost := [name for name in options if name in taken]:
-        example = "add_prefix_space=True" if "add_prefix_space" in lost else f"{lost[0]}=..."
-        warn(
-            f"The result is saved without the base's class, {loader.__name__}, so "
-            f"AutoTokenizer may ignore these options when loading it: {', '.join(lost)}. If you "
-            f"need one, build it in by passing AutoTokenizer.from_pretrained(BASE, {example}) "
-            "as the base.",
-            depth=1,
-        )

@@ -27,28 +27,24 @@ _SPACE = spell(b" ")
 _END_OF_NUMERALS = 0x20000
 
 
-def splitter_of(bpe: Anatomy) -> Splitter:
-    """The base's own split, and for SentencePiece's kind also the one that it was trained with."""
-    if bpe.byte_level:
+def further_split(bpe: Anatomy) -> str | None:
+    """The pattern that new tokens keep to, beyond the base's pipeline. It is not saved."""
+    if not bpe.byte_level:
+        return _implied_pattern(bpe)
+    if number := _lost_number_pattern(bpe):
+        warn(
+            "The base's tokens keep digits apart where its split does not, so it has probably lost "
+            "a digit split, as happens in transformers 5. New tokens keep them apart too. To get "
+            "that split back, pass the original model's Hub name or files.",
+            depth=2,
+        )
+    return number
+
+
+def splitter_with(bpe: Anatomy, pattern: str | None) -> Splitter:
+    """The words within which new tokens are learned: the base's pipeline, and a further split."""
+    if pattern is None:
         return splitter_for(bpe.tokenizer)
-    return _splitter_with(bpe, _implied_pattern(bpe))
-
-
-def splitter_for_learning(bpe: Anatomy) -> Splitter:
-    """The words within which new tokens are learned. The saved pipeline stays the base's."""
-    if (number := _lost_number_pattern(bpe)) is None:
-        return splitter_of(bpe)
-    warn(
-        "The base's tokens keep digits apart where its split does not, so it has probably lost a "
-        "digit split, as happens in transformers 5. New tokens keep them apart too. To get that "
-        "split back, pass the original model's Hub name or files.",
-        depth=2,
-    )
-    return _splitter_with(bpe, number)
-
-
-def _splitter_with(bpe: Anatomy, pattern: str) -> Splitter:
-    """The base's pipeline, and then a further split."""
     own = [bpe.tokenizer.pre_tokenizer] if bpe.tokenizer.pre_tokenizer else []
     pipeline = Tokenizer(models.BPE())
     pipeline.normalizer = bpe.tokenizer.normalizer

@@ -1,46 +1,53 @@
 """`extend`: more merges for an existing tokenizer, learned from where its own leave off."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
+from typing import Any, NamedTuple
 
-import numpy as np
 from tokenizers import Tokenizer
 
-from hf_compress_bpe.adapting.base import Base, load_base
-from hf_compress_bpe.adapting.base_split import splitter_for_learning
-from hf_compress_bpe.adapting.base_words import encode_words, tokens_for
-from hf_compress_bpe.adapting.options import AdaptOptions, ExtendOptions
-from hf_compress_bpe.adapting.result import AdaptedResult
+from hf_compress_bpe.adapting.base import Base, fault_once_saved, load_base
+from hf_compress_bpe.adapting.base_split import further_split
+from hf_compress_bpe.adapting.extension import Extension
+from hf_compress_bpe.adapting.options import AdaptOptions, ExtendOptions, NewTokenOptions
+from hf_compress_bpe.adapting.result import AdaptedResult, sample_texts
 from hf_compress_bpe.adapting.summary import tokens_added
-from hf_compress_bpe.arrays import bounds_of
+from hf_compress_bpe.adapting.widening import cuts_phrases
+from hf_compress_bpe.counting.counter import keep_commonest
+from hf_compress_bpe.counting.gather import gather
 from hf_compress_bpe.counting.sources import Inputs
-from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.memory import release_free_memory
-from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.options import takes
+from hf_compress_bpe.scores.stats import ratio
 from hf_compress_bpe.tokenizer.anatomy import (
     Anatomy,
-    SpelledMerge,
-    missing_joins,
-    refuse_new_tokens_among_timestamps,
     unreachable,
 )
-from hf_compress_bpe.training.blueprint import Blueprint, Start
-from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.training.options import MAX_VOCAB_SIZE, TrainOptions
-from hf_compress_bpe.training.presets import without_preset
+from hf_compress_bpe.training.presets import PRESETS, without_preset
 from hf_compress_bpe.training.result import save_to_checked_folder
 from hf_compress_bpe.training.settings import Settings
+from hf_compress_bpe.training.split_checks import cuts_marks, is_written_with_marks
 from hf_compress_bpe.training.stages import Job, learn, warn_if_short
+from hf_compress_bpe.training.superwords import loose_words
+
+# The rules of `compact`.
+_FOR_PHRASES: dict[str, Any] = {
+    "superword_span": "sentence",
+    **dict.fromkeys(("damp", "skip_repeats", "whole_characters"), True),
+}
+_TOLERATED_RISE = 0.005
+_NEARLY_ONE = 1.1
 
 
 @takes(ExtendOptions)
 def extend(options: ExtendOptions) -> AdaptedResult:
     """Add tokens to a byte-level or SentencePiece-style BPE tokenizer, which is not changed.
 
-    Every old id, merge and added token stays, as do the pipeline and the chat template.
+    Every old id, merge and added token stays, as does the chat template. The split changes only
+    for `phrases`, or where it cuts the text's words at combining marks.
     """
     settings = Settings.of(without_preset(options.part(TrainOptions)))
     inputs = Inputs.of(options.data, settings, options.validation_data)
@@ -50,148 +57,154 @@ def extend(options: ExtendOptions) -> AdaptedResult:
     result = extended(base, inputs, settings, options)
     del base  # which leaves its memory for saving
     release_free_memory()
-    what = "Leaving ASCII alone, added" if options.keep_ascii else "Added"
-    warn_if_short(tokens_added(result.record), options.new_tokens, result.record["corpus"], what)
+    _warn_if_short(result.record, options)
     if folder:
         save_to_checked_folder(result, folder, overwrite=options.overwrite)
     return result
 
 
+def _warn_if_short(record: Mapping[str, Any], options: ExtendOptions) -> None:
+    added, what = (
+        tokens_added(record),
+        "Leaving ASCII alone, added" if options.keep_ascii else "Added",
+    )
+    if added < options.new_tokens and record["changes"]["tokens_per_piece"] < _NEARLY_ONE:
+        advice = "Ask for fewer" if options.phrases else f"Pass {option('phrases', True)}"
+        is_cut = record["settings"]["marks"] == "cut" and options.keep_split
+        advice = f"Leave out {option('keep_split', True)}" if is_cut else advice
+        warn(
+            f"{what} {added:,} tokens, not {options.new_tokens:,}: the base's split is the limit, "
+            f"since nearly each of its pieces is one token by now. {advice}."
+        )
+    else:
+        warn_if_short(added, options.new_tokens, record["corpus"], what)
+
+
 def extended(
-    base: Base, inputs: Inputs, settings: Settings, options: ExtendOptions | AdaptOptions
+    base: Base,
+    inputs: Inputs,
+    settings: Settings,
+    options: ExtendOptions | AdaptOptions,
+    model_config: Any = None,
 ) -> AdaptedResult:
     """The corpus ends with this call."""
-    size = min(base.bpe.size + options.new_tokens, MAX_VOCAB_SIZE)
-    settings = settings.under_rules_of(base.config)
-    settings = replace(settings, vocab_size=size, resources=base.resources)
-    blueprint = Extension(base.bpe, options.keep_ascii, settings.resources.threads)
-    job = Job.reading(inputs, blueprint, settings)
-    draft = learn(job)
+    bpe, size = base.anatomy, min(base.anatomy.size + options.new_tokens, MAX_VOCAB_SIZE)
+    settings = replace(
+        settings.under_rules_of(base.config), vocab_size=size, resources=base.resources
+    )
+    further = further_split(bpe)
+    blueprint = Extension(bpe, further, options.keep_ascii, settings.resources.threads)
+    phrases = options.phrases and cuts_phrases(blueprint.splitter)
+    # What cannot be done is refused before the text is read.
+    wider = _for_phrases(blueprint, options) if phrases else None
+    may_mend = bpe.byte_level and cuts_marks(blueprint.splitter)
+    corpus = gather(inputs, blueprint.counting(settings), keep_sample=phrases or may_mend)
+    job, texts = Job(corpus, blueprint, settings), sample_texts(corpus)
+    marks = "cut" if may_mend and any(map(is_written_with_marks, corpus.sources)) else None
 
-    added, merges = draft.vocabulary.tokens[len(base.bpe.vocab) :], draft.vocabulary.merges
+    def fault_beside_model(learned: _Learned) -> str | None:
+        beside = model_config or base.model_config()
+        return beside and fault_once_saved(learned.tokenizer, base.config, beside, texts)
+
+    mended = blueprint.widened(marks=True) if marks and not options.keep_split else None
+    by_words = _under(mended, job) if mended else job
+    if wider:
+        wider = blueprint.widened(marks=bool(mended), phrases=True) or wider
+        _refuse_other_ids(bpe, wider.bpe, texts)
+    learned, changes = _with_phrases(by_words, wider, texts) if wider else _learned(by_words), {}
+    if (wider or mended) and (fault := fault_beside_model(learned)):
+        if wider:
+            raise UsageError(
+                f"{option('phrases', True)} needs a split of its own, but beside this model "
+                f"{fault}. Leave it out."
+            )
+        best, learned = _length(learned.tokenizer, texts), _learned(job)
+        changes["cost_of_cut_marks"] = _length(learned.tokenizer, texts) / best - 1
+    elif mended:
+        marks = "mended"
+
+    own = settings.values_of(ExtendOptions)
+    recorded = {
+        "new_tokens": options.new_tokens,
+        **options.values_of(NewTokenOptions),
+        "marks": marks,
+        **{name: value for name, value in learned.settings.to_record(()).items() if name in own},
+        **learned.settings.rules(),
+    }
+    return AdaptedResult(
+        "extend", base, learned.tokenizer, corpus, recorded, learned.changes | changes
+    )
+
+
+class _Learned(NamedTuple):
+    tokenizer: Tokenizer
+    changes: dict[str, Any]
+    settings: Settings
+
+
+def _learned(job: Job) -> _Learned:
+    draft, start = learn(job), job.blueprint.bpe  # type: ignore[attr-defined]
+    added, merges = draft.vocabulary.tokens[len(start.vocab) :], draft.vocabulary.merges
     release_free_memory()
-    tokenizer = blueprint.build(draft)
+    tokenizer = job.blueprint.build(draft)
     release_free_memory()
     changes = {
         "merges_added": len(merges),
         "characters_added": len(added) - len(merges),
         "unreachable_new_tokens": len(unreachable(tokenizer, added)),
+        "tokens_per_piece": ratio(
+            int(draft.counts.sum()), int(job.corpus.selection.words.counts.sum())
+        ),
     }
-    own = settings.values_of(ExtendOptions)
-    recorded = {
-        "new_tokens": options.new_tokens,
-        "keep_ascii": options.keep_ascii,
-        **{name: value for name, value in settings.to_record(()).items() if name in own},
-        **settings.rules(),
-    }
-    return AdaptedResult("extend", base, tokenizer, job.corpus, recorded, changes)
+    return _Learned(tokenizer, changes, job.settings)
 
 
-class Extension(Blueprint):
-    """Merging starts where the base's merges leave off."""
+def _with_phrases(by_words: Job, wider: Extension, texts: Sequence[str]) -> _Learned:
+    """Where the base lacks the text's words, phrases that start at once would cut across them."""
+    at_once = _learned(_under(wider, by_words, phrases=True))
+    size = by_words.settings.vocab_size
+    size -= round(PRESETS["compact"]["superwords"] * (size - wider.bpe.size))
+    words = _learned(replace(by_words, settings=replace(by_words.settings, vocab_size=size)))
+    last = _learned(_under(wider.after(words.tokenizer), by_words, phrases=True))
+    for name in ("merges_added", "characters_added", "unreachable_new_tokens"):
+        last.changes[name] += words.changes[name]
+    return min(at_once, last, key=lambda each: _length(each.tokenizer, texts))
 
-    def __init__(self, bpe: Anatomy, keep_ascii: bool, threads: int) -> None:
-        refuse_new_tokens_among_timestamps(bpe)
-        # A bound method would make a cycle, which would keep the base in memory.
-        assemble = partial(_appended, bpe)
-        super().__init__(splitter_for_learning(bpe), list(bpe.added), (), (), assemble)
-        self._bpe, self._keep_ascii, self._threads = bpe, keep_ascii, threads
-        self.text_of = bpe.bytes_of
 
-    def start(self, words: Words, validation: Words) -> Start:
-        """New merges rank after the old ones, so they see text exactly as the base leaves it.
-
-        Learning them from that same state is what makes each of them reachable.
-        """
-        bpe = self._bpe
-        tokens = tokens_for(bpe, words, validation)
-        checked = enumerate(tokens if self._keep_ascii else ())
-        apart = frozenset(index for index, token in checked if bpe.bytes_of(token).isascii())
-        barred = [index for index in apart if tokens[index] not in bpe.vocab]
-        training, stream = (
-            _cut_out(encode_words(bpe, each, tokens, self._threads), barred)
-            for each in (words, validation)
+def _for_phrases(blueprint: Extension, options: NewTokenOptions) -> Extension:
+    phrases = option("phrases", True)
+    if options.keep_split:
+        raise UsageError(f"{phrases} changes the split. Give it or {option('keep_split', True)}.")
+    wider = blueprint.widened(phrases=True)
+    if wider is None or cuts_phrases(wider.splitter):
+        raise UsageError(
+            f"This base's split cannot be changed to let tokens span words. Leave {phrases} out."
         )
-        return Start(tokens, training, stream, apart, extra=len(tokens) - bpe.size)
-
-    def finish(self, draft: Draft, settings: Settings, unit: int) -> Draft:
-        """The characters that the base lacks compete with the merges for the new places."""
-        vocabulary, old = draft.vocabulary, len(self._bpe.vocab)
-        starting = vocabulary.tokens[: vocabulary.first_merged_id]
-        uses = zip(starting[old:], draft.keeping(starting).counts[old:].tolist(), strict=True)
-        least = max(settings.min_frequency * unit, 1)
-        characters = {character: count for character, count in uses if count >= least}
-        places = settings.vocab_size - self._bpe.size
-        chosen, merges = _share_places(self._bpe, vocabulary, characters, places)
-        return draft.keeping([*starting[:old], *chosen, *map("".join, merges)])
+    return wider
 
 
-def _appended(bpe: Anatomy, ids: dict[str, int], merges: list[SpelledMerge]) -> Tokenizer:
-    new = enumerate((token for token in ids if token not in bpe.vocab), bpe.size)
-    vocab = {**bpe.vocab, **{token: index for index, token in new}}
-    merges = [*bpe.merges, *merges]
-    extended = bpe.rebuild(vocab, merges)
-    if _is_pruned(bpe):
-        # A new token can be the step that an old one lacked. tiktoken would take that step.
-        ordinary = list(filter(bpe.is_ordinary, vocab))
-        while joins := missing_joins(extended, ordinary):
-            merges = sorted([*merges, *joins], key=lambda merge: vocab["".join(merge)])
-            extended = bpe.rebuild(vocab, merges)
-    return extended
-
-
-def _is_pruned(bpe: Anatomy) -> bool:
-    """Whether it follows tiktoken's rule with no more merges than that takes."""
-    if not (bpe.byte_level and bpe.model.get("ignore_merges")):
-        return False
-    made = [bpe.vocab[left + right] for left, right in bpe.merges]
-    # Converters from tiktoken list every way to spell a token, which is about twice as many.
-    return (
-        len(made) < len(bpe.vocab)
-        and all(first <= second for first, second in pairwise(made))
-        and not missing_joins(bpe.tokenizer, filter(bpe.is_ordinary, bpe.vocab))
+def _under(blueprint: Extension, job: Job, *, phrases: bool = False) -> Job:
+    """The sample is counted again, in the pieces of a looser split."""
+    settings, corpus = job.settings, job.corpus
+    if phrases:
+        longest = PRESETS["compact"]["max_token_bytes"]
+        longest = min(settings.max_token_bytes or longest, longest)
+        settings = replace(settings, **_FOR_PHRASES, max_token_bytes=longest)
+    words = loose_words(corpus, settings, blueprint.splitter)
+    selection = corpus.selection._replace(
+        words=keep_commonest([words], settings.resources.max_symbols).words
     )
+    return Job(replace(corpus, selection=selection, unit=corpus.sample_unit), blueprint, settings)
 
 
-def _share_places(
-    bpe: Anatomy, learned: Vocabulary, characters: Mapping[str, float], places: int
-) -> tuple[list[str], list[SpelledMerge]]:
-    """The `characters` and the first merges that save the most tokens in `places` new tokens.
-
-    Merges cannot build a character from fallback bytes, so it has to become a token outright. All
-    missing characters took part in merging on trial.
-    """
-
-    def saving(character: str) -> float:
-        if bpe.byte_level or not bpe.byte_fallback:
-            return float("inf")  # today it is dropped, or becomes the unknown token
-        return characters[character] * (len(character.encode()) - 1)
-
-    ranked = sorted(characters, key=lambda char: (-saving(char), -characters[char], char))
-    rivals = [*((saving(char), 1) for char in ranked), *((m.count, 0) for m in learned.merges)]
-    winners = sum(is_character for _, is_character in sorted(rivals, reverse=True)[:places])
-    chosen = dict.fromkeys(ranked[:winners])
-    merges: list[SpelledMerge] = []
-    for merge in learned.spelled_merges():
-        needed = {part: None for part in merge if part in characters and part not in chosen}
-        if len(chosen) + len(needed) + len(merges) >= places:
-            break
-        chosen.update(needed)
-        merges.append(merge)
-    spare = [char for char in ranked if char not in chosen][: places - len(chosen) - len(merges)]
-    return [*chosen, *spare], merges
+def _refuse_other_ids(bpe: Anatomy, widened: Anatomy, texts: Sequence[str]) -> None:
+    more = _length(widened.tokenizer, texts) / _length(bpe.tokenizer, texts) - 1
+    if more > _TOLERATED_RISE:
+        raise UsageError(
+            "Some of this base's tokens apply only to a word that stands alone. In phrases they "
+            f"would be lost, which adds {more:.1%} of tokens. Leave {option('phrases', True)} out."
+        )
 
 
-def _cut_out(sequences: Sequences, ids: list[int]) -> Sequences:
-    """Remove these ids, dividing their words so that nothing merges across the gap."""
-    gaps = np.flatnonzero(np.isin(sequences.symbols, ids))
-    if not len(gaps):
-        return sequences
-    starts = np.union1d(sequences.bounds[:-1], gaps)
-    ends = np.append(starts, len(sequences.symbols))
-    lengths = np.diff(ends - np.searchsorted(gaps, ends))
-    left = lengths > 0
-    words = np.searchsorted(sequences.bounds[:-1], starts[left], side="right") - 1
-    symbols, _, counts, holders = sequences
-    holders = holders[words] if holders.size else holders
-    return Sequences(np.delete(symbols, gaps), bounds_of(lengths[left]), counts[words], holders)
+def _length(tokenizer: Tokenizer, texts: Sequence[str]) -> int:
+    return max(sum(map(len, ids_of(tokenizer, texts))), 1)

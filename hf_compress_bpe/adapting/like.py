@@ -5,7 +5,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from hf_compress_bpe.adapting.base import fault_once_saved, load_base
-from hf_compress_bpe.adapting.base_split import splitter_for_learning
+from hf_compress_bpe.adapting.base_split import further_split, splitter_with
 from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.memory import Resources, release_free_memory
 from hf_compress_bpe.tokenizer.anatomy import (
@@ -21,7 +21,10 @@ from hf_compress_bpe.training.special_tokens import further_specials
 
 def blueprint_like(tokenizer: Any, given: SpecialTokenOptions, resources: Resources) -> Blueprint:
     """Added tokens and fallback bytes take the first ids, in the order that the base has them."""
-    bpe, config, *_ = load_base(tokenizer, "imitated", resources, kept_tokens=0)
+    base = load_base(tokenizer, "imitated", resources, kept_tokens=0)
+    base.warn_of_lost_options()
+    bpe, config = base.anatomy, base.config
+    del base
     refuse_new_tokens_among_timestamps(bpe)
     adds_bos = bpe.tokenizer.encode("").tokens[:1] == [config.get("bos_token")]
     specials = further_specials(given, config, bpe.added, adds_bos=adds_bos)
@@ -29,7 +32,7 @@ def blueprint_like(tokenizer: Any, given: SpecialTokenOptions, resources: Resour
     structural = sorted(bpe.structural, key=bpe.vocab.__getitem__)
     first_tokens = list(dict.fromkeys([*structural, *further]))
     alphabet = ALPHABET if bpe.byte_level else {bpe.space} & bpe.vocab.keys()
-    markers, splitter = [*bpe.added, *further], splitter_for_learning(bpe)
+    markers, splitter = [*bpe.added, *further], splitter_with(bpe, further_split(bpe))
     # The old vocabulary would take memory from training, which needs only the pipeline.
     bpe = Anatomy(bpe.rebuild({token: index for index, token in enumerate(structural)}, []))
     release_free_memory()

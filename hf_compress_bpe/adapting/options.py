@@ -1,4 +1,4 @@
-"""The options of `extend`, `shrink` and `adapt`."""
+"""The options of `extend`, `shrink`, `adapt` and `trim`."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from hf_compress_bpe.corpus.options import NamedData, ReadOptions
 from hf_compress_bpe.counting.options import EvalData, HeldOutOptions, PrivacyOptions
 from hf_compress_bpe.hub.options import OverwriteOnHub, PublishOptions
-from hf_compress_bpe.options import OPEN, Option, Output, Overwrite, TokenizerName
+from hf_compress_bpe.options import OPEN, Option, Options, Output, Overwrite, TokenizerName
 from hf_compress_bpe.training.options import (
     MAX_VOCAB_SIZE,
     MaxTokenBytes,
@@ -14,7 +14,6 @@ from hf_compress_bpe.training.options import (
     ObjectiveName,
     SizeFunction,
     ValidationData,
-    VocabSize,
 )
 
 # The amount of text that `adapt` fits on by default, for each new token.
@@ -24,13 +23,34 @@ SHORTEST_USEFUL_FIT = 16_000
 HOLDOUT = 0.05
 
 NewTokens = Annotated[int, Option("How many tokens to add, at most.", low=1, high=MAX_VOCAB_SIZE)]
-KeepAscii = Annotated[bool, Option("Leave ASCII text encoded exactly as before.")]
+SmallerSize = Annotated[
+    int | None,
+    Option("How many tokens to keep.", low=1, high=MAX_VOCAB_SIZE, usual="all that the text uses"),
+]
+ModelsTokenizer = Annotated[
+    Any, Option("The model's tokenizer, if it is kept elsewhere.", "TOKENIZER")
+]
 Device = Annotated[Any, Option("Such as cpu or cuda:1.", "D", usual="a GPU if there is one")]
 
 
+@dataclass(frozen=True, kw_only=True)
+class NewTokenOptions(Options):
+    heading = "the new tokens"
+
+    phrases: Annotated[
+        bool, Option("Let them span words. It saves far more, but llama.cpp cannot run it.")
+    ] = False
+    keep_ascii: Annotated[bool, Option("Leave ASCII text encoded exactly as before.")] = False
+    keep_split: Annotated[
+        bool, Option("Keep the base's split even where it cuts words at combining marks.")
+    ] = False
+
+
 @dataclass(frozen=True)
-class ExtendOptions(MergeOptions, PrivacyOptions, HeldOutOptions, ReadOptions):
-    common = ("new_tokens", "output", "keep_ascii", "holdout", "text_column", "overwrite")
+class ExtendOptions(NewTokenOptions, MergeOptions, PrivacyOptions, HeldOutOptions, ReadOptions):
+    common = (
+        *("new_tokens", "output", "phrases", "keep_ascii", "holdout", "text_column", "overwrite"),
+    )
 
     tokenizer: TokenizerName
     data: NamedData
@@ -38,7 +58,6 @@ class ExtendOptions(MergeOptions, PrivacyOptions, HeldOutOptions, ReadOptions):
     _: KW_ONLY
     output: Output = None
     overwrite: Overwrite = False
-    keep_ascii: KeepAscii = False
     objective: Annotated[
         ObjectiveName | SizeFunction,
         Option("What chooses the merges.", usual="frequency, which saves the most tokens"),
@@ -51,17 +70,41 @@ class ExtendOptions(MergeOptions, PrivacyOptions, HeldOutOptions, ReadOptions):
 class ShrinkOptions(HeldOutOptions, ReadOptions):
     tokenizer: TokenizerName
     data: NamedData
-    vocab_size: VocabSize
+    vocab_size: SmallerSize = None
     _: KW_ONLY
     output: Output = None
     overwrite: Overwrite = False
 
 
 @dataclass(frozen=True)
-class AdaptOptions(PrivacyOptions, PublishOptions, ReadOptions):
+class TrimOptions(PublishOptions, ReadOptions):
+    common = ("output", "vocab_size", "text_column", "push_to_hub", "overwrite")
+
+    model: Annotated[Any, Option("A model's folder or Hub name.", "MODEL", positional=True)]
+    data: NamedData
+    vocab_size: SmallerSize = None
+    _: KW_ONLY
+    output: Output = None
+    overwrite: OverwriteOnHub = False
+    tokenizer: ModelsTokenizer = None
+    holdout: Annotated[
+        float | None,
+        Option(
+            "The share to score on. Its tokens are kept too.",
+            "FRACTION",
+            low=0,
+            below=1,
+            usual=str(HOLDOUT),
+        ),
+    ] = None
+    eval_data: EvalData = None
+
+
+@dataclass(frozen=True)
+class AdaptOptions(NewTokenOptions, PrivacyOptions, PublishOptions, ReadOptions):
     common = (
-        *("new_tokens", "output", "fit_tokens", "keep_data", "device", "text_column"),
-        *("push_to_hub", "overwrite"),
+        *("new_tokens", "output", "phrases", "fit_tokens", "keep_data", "device"),
+        *("text_column", "push_to_hub", "overwrite"),
     )
 
     model: Annotated[
@@ -89,10 +132,7 @@ class AdaptOptions(PrivacyOptions, PublishOptions, ReadOptions):
             usual="the model writes some",
         ),
     ] = None
-    keep_ascii: KeepAscii = False
-    tokenizer: Annotated[
-        Any, Option("The model's tokenizer, if it is kept elsewhere.", "TOKENIZER")
-    ] = None
+    tokenizer: ModelsTokenizer = None
     device: Device = None
     holdout: Annotated[
         float | None,

@@ -44,10 +44,12 @@ class AdaptedResult(TrainResult):
         settings: Mapping[str, Any],
         changes: Mapping[str, Any],
     ) -> None:
-        old, vocab = base.bpe.tokenizer, tokenizer.get_vocab()
-        pairs = ((index, vocab[token]) for token, index in base.bpe.vocab.items() if token in vocab)
+        old, vocab = base.anatomy.tokenizer, tokenizer.get_vocab()
+        pairs = (
+            (index, vocab[token]) for token, index in base.anatomy.vocab.items() if token in vocab
+        )
         self.id_map = dict(sorted(pairs))
-        self._texts = [text for each in corpus.sources for text in texts_of(each.sample.blocks())]
+        self._texts = sample_texts(corpus)
         held_out, held_out_changes, tokenized = None, {}, Tokenized(tokenizer)
         if corpus.held_out:
             held_out = held_out_record(
@@ -65,7 +67,7 @@ class AdaptedResult(TrainResult):
             "settings": {**settings, "pipeline_from": base.origin},
             "corpus": corpus_record(corpus, tokenized),
             "changes": {
-                "base_vocab_size": len(base.bpe.vocab),
+                "base_vocab_size": len(base.anatomy.vocab),
                 **changes,
                 "ids_moved": sum(before != after for before, after in self.id_map.items()),
                 **_training_changes(self._texts, old, tokenizer),
@@ -76,7 +78,9 @@ class AdaptedResult(TrainResult):
         record.update(prompt_ends_record(corpus, tokenized) | base.sources)  # type: ignore[typeddict-item]
         id_map = {"format_version": ID_MAP_FORMAT_VERSION, "old_to_new": self.id_map}
         files = {ID_MAP_FILE: json_bytes(id_map, indent=None)} if operation == "shrink" else {}
-        super().__init__(tokenizer, base.config, record, extra_files=files)
+        super().__init__(
+            tokenizer, base.config_for(tokenizer, self._texts), record, extra_files=files
+        )
 
     def summary(self) -> str:
         return summarize_tokenizer(self.record)
@@ -84,6 +88,10 @@ class AdaptedResult(TrainResult):
     def _verify(self, folder: Path) -> None:
         release_free_memory()
         verify_folder(folder, self.tokenizer, self._texts)
+
+
+def sample_texts(corpus: Corpus) -> list[str]:
+    return [text for each in corpus.sources for text in texts_of(each.sample.blocks())]
 
 
 def _training_changes(texts: Sequence[str], old: Tokenizer, new: Tokenizer) -> dict[str, Any]:

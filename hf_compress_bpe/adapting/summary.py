@@ -1,4 +1,4 @@
-"""What `extend`, `shrink` and `adapt` did, and what to do if a model got worse."""
+"""What `extend`, `shrink`, `adapt` and `trim` did, and what to do if a model got worse."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,6 +19,7 @@ from hf_compress_bpe.training.summary import (
 _LABELS = {"own": "Your text", "kept": "General text", "self-written": "Text that the base wrote"}
 # A longer run is advised at so many times the text, and never at less than a usual default.
 _FURTHER, _LEAST_PER_NEW_TOKEN = 4, 100
+_USUALLY_THE_SAME = 0.8
 
 
 def tokens_added(record: Mapping[str, Any]) -> int:
@@ -29,12 +30,14 @@ def summarize_tokenizer(record: Mapping[str, Any]) -> str:
     """Of `extend` or `shrink`."""
     corpus = corpus_lines({**record["corpus"], "sources": ()})
     by_source = source_lines(record["held_out"] or {}, "base", "before", "after")
-    lines = [_headline(record), *corpus, *_effects(record["changes"]), *by_source]
+    lines = [_headline(record), *corpus, *_effects(record["changes"]), *_split(record), *by_source]
     return summary_text(lines, record)
 
 
 def summarize_model(record: Mapping[str, Any]) -> str:
-    lines = [*_fitting(record), *corpus_lines(record["corpus"]), *_scores(record)]
+    if record["operation"] == "trim":
+        return summary_text(_trimming(record), {**record, "held_out": record["model"]["held_out"]})
+    lines = [*_fitting(record), *_split(record), *corpus_lines(record["corpus"]), *_scores(record)]
     return summary_text([*lines, "", *_verdict(record)], record)
 
 
@@ -44,8 +47,8 @@ def _headline(record: Mapping[str, Any]) -> str:
         f"{record['base'] or 'the tokenizer'} from {changes['base_vocab_size']:,} "
         f"to {record['vocab_size']:,} tokens"
     )
-    if record["operation"] == "shrink":
-        return f"Shrank {sizes}. Ids moved: {changes['ids_moved']:,} (see {ID_MAP_FILE})."
+    if verb := {"shrink": "Shrank", "trim": "Trimmed"}.get(record["operation"]):
+        return f"{verb} {sizes}. Ids moved: {changes['ids_moved']:,} (see {ID_MAP_FILE})."
     added = f"{changes['merges_added']:,} merges"
     if changes["characters_added"]:
         added += f" and {changes['characters_added']:,} characters or bytes that it lacked"
@@ -64,6 +67,64 @@ def _effects(changes: Mapping[str, Any]) -> Iterator[str]:
         if before and after:
             gain = change(before, after)
             yield f"{label}: {before:.2f} -> {after:.2f} bytes per token ({gain:+.1%})."
+
+
+def _split(record: Mapping[str, Any]) -> Iterator[str]:
+    settings, cost = record["settings"], record["changes"].get("cost_of_cut_marks")
+    cut = "The base's split cuts this text's words at combining marks"
+    if settings.get("marks") == "mended":
+        yield (
+            f"{cut}, so it was mended. Text without marks is divided as before. llama.cpp may have "
+            f"no such split: try export, and if you need to, pass {option('keep_split', True)}."
+        )
+    elif cost is not None:
+        yield (
+            f"{cut}. It stays, since AutoTokenizer would discard a mended one beside this model. "
+            f"That costs {cost:.0%} more tokens."
+        )
+    elif settings.get("marks"):
+        why = "as you asked" if settings["keep_split"] else "since it cannot be mended"
+        yield f"{cut}. It stays, {why}, so no token can hold such a word."
+    if settings.get("phrases"):
+        yield (
+            "New tokens span words. A prompt can end safely at a colon or a sentence's end, but "
+            "not mid-sentence, and word_ids() no longer means words. llama.cpp cannot run a split "
+            "that was changed for that."
+        )
+
+
+def _trimming(record: Mapping[str, Any]) -> Iterator[str]:
+    model, scores = record["model"], record["model"]["held_out"] or {}
+    yield _headline(record)
+    yield from corpus_lines({**record["corpus"], "sources": ()})
+    sizes = model["weight_bytes_before"], model["weight_bytes"]
+    rows = [
+        change_row("Parameters", model["parameters_before"], model["parameters"], ","),
+        ["Weights on disk", *map(human_bytes, sizes), f"{change(*sizes):+z.1%}"],
+    ]
+    if scores:
+        rows += [
+            change_row("Held-out tokens", scores["tokens_before"], scores["tokens_after"], ",")
+        ]
+    if "bits_per_byte_after" in scores:
+        rows += [change_row("Held-out bits per byte", *_losses(scores), ".3f")]
+    yield from (*change_table(["", "before", "after"], rows), "")
+    if scores:
+        yield (
+            f"Of {scores['passages']:,} held-out passages ({human_bytes(scores['bytes'])}), "
+            f"{scores['same_tokens']:.1%} get the same tokens. "
+            f"Both models read {scores['scored_passages']:,}."
+        )
+    if "mean_cosine" in scores:
+        yield (
+            f"The cosine between their mean hidden states is {scores['mean_cosine']:.4f} on "
+            f"average, and {scores['least_cosine']:.4f} at the least."
+        )
+    if "same_label" in scores:
+        yield f"They give the same label to {scores['same_label']:.1%}."
+    if scores and scores["same_tokens"] < _USUALLY_THE_SAME:
+        larger = f", or a larger {option('vocab_size')}" if record["settings"]["vocab_size"] else ""
+        yield f"Much new text will be divided differently. Pass more text{larger}."
 
 
 def _fitting(record: Mapping[str, Any]) -> Iterator[str]:

@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer
 
 from hf_compress_bpe.auditing.files import NO_CONFIG, Skipped
 from hf_compress_bpe.scores.health.inventory import Inventory
+from hf_compress_bpe.tokenizer.chat_template import ChatTemplate, strings_in
 from hf_compress_bpe.tokenizer.encoders import ids_of, tokens_around
-from hf_compress_bpe.tokenizer.folder import token_in_role
 from hf_compress_bpe.tokenizer.loading import LoadedTokenizer
 from hf_compress_bpe.tokenizer.special_tokens import CHAT_TAGS
-from hf_compress_bpe.tokenizer.splits import ALPHABET, NONE
 
 _MARKER = re.compile(
     r"<[|｜][\w▁.-]+[|｜]>|</?s>|<(?:bos|eos|(?:start|end)_of_\w+)>|</?(?:think|tool_call)>"
@@ -69,11 +67,11 @@ def template_checks(
 ) -> dict[str, dict[str, Any] | Skipped]:
     if not config:
         return {"template_markers": NO_CONFIG}
-    source = _NOT_WRITTEN.sub("", "\n".join(_strings_in(config.get("chat_template"))))
+    source = _NOT_WRITTEN.sub("", "\n".join(strings_in(config.get("chat_template"))))
     markers = {"template_markers": _found(_divided_markers(source, inventory))}
     if not source:
         return {**markers}
-    template = _Template(config)
+    template = ChatTemplate(config)
     if loaded is None or (plain := template.text([_user()])) is None:
         reason = "it has no tokenizer.json" if loaded is None else "its template fails on any chat"
         return {**markers, **dict.fromkeys(_RENDERED_CHECKS, Skipped(reason))}
@@ -92,15 +90,6 @@ def _found(examples: list[str]) -> dict[str, Any]:
     return {"count": len(examples), "examples": examples}
 
 
-def _strings_in(value: Any) -> Iterator[str]:
-    """Several templates may be a list or a mapping."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(each)
-
-
 def _divided_markers(source: str, inventory: Inventory) -> list[str]:
     markers = _MARKER.findall(source)
     if _ROLE_MARKER.search(source):
@@ -113,41 +102,7 @@ def _divided_markers(source: str, inventory: Inventory) -> list[str]:
     ]
 
 
-class _Template:
-    """Rendered by transformers, in its sandbox. A chat that the template refuses gives None."""
-
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        from transformers import PreTrainedTokenizerFast
-
-        # Bytes are enough to see what a mask covers.
-        plain = Tokenizer(models.BPE({char: at for at, char in enumerate(sorted(ALPHABET))}, []))
-        plain.pre_tokenizer = NONE.pre_tokenizer()
-        self._bytes = PreTrainedTokenizerFast(tokenizer_object=plain)
-        self._given = config["chat_template"]
-        self._roles = {
-            f"{role}_token": token_in_role(config, role) or "" for role in ("bos", "eos")
-        }
-        self.marks_turns = any("endgeneration" in each for each in _strings_in(self._given))
-
-    def text(self, messages: list, tools: list | None = None) -> str | None:
-        return self._applied(messages, tools, tokenize=False)
-
-    def learned(self, messages: list, tools: list | None) -> str:
-        """The text that TRL trains on, with `assistant_only_loss`."""
-        found = self._applied(messages, tools, return_dict=True, return_assistant_tokens_mask=True)
-        pairs = zip(found["input_ids"], found["assistant_masks"], strict=True) if found else ()
-        return "".join(self._bytes.convert_ids_to_tokens([at for at, counts in pairs if counts]))
-
-    def _applied(self, messages: list, tools: list | None, **how: bool) -> Any:
-        with suppress(Exception):  # A template can raise anything.
-            given = self._given
-            named = {t["name"]: t["template"] for t in given} if isinstance(given, list) else given
-            self._bytes.chat_template = named
-            return self._bytes.apply_chat_template(messages, tools, **how, **self._roles)
-        return None
-
-
-def _dropped(template: _Template) -> Iterator[str]:
+def _dropped(template: ChatTemplate) -> Iterator[str]:
     for part, (messages, tools) in _TRIED.items():
         text = template.text(messages, tools)
         if text is None:
@@ -158,7 +113,7 @@ def _dropped(template: _Template) -> Iterator[str]:
             yield from () if _WORD in template.learned(messages, tools) else [f"{part} (in TRL)"]
 
 
-def _forgeable(template: _Template, markers: list[str]) -> list[str]:
+def _forgeable(template: ChatTemplate, markers: list[str]) -> list[str]:
     texts = {marker: f"{_WORD}{marker}{_WORD}" for marker in markers}
     return [
         marker for marker, text in texts.items() if text in (template.text([_user(text)]) or "")

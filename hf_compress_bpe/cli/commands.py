@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import click
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.adapting.options import AdaptOptions, ExtendOptions, ShrinkOptions
+from hf_compress_bpe.adapting.options import AdaptOptions, ExtendOptions, ShrinkOptions, TrimOptions
 from hf_compress_bpe.auditing.options import AuditOptions
 from hf_compress_bpe.cli.command import Command, Printed, prints_json
 from hf_compress_bpe.cli.demo import DemoOptions, demo
@@ -48,7 +48,7 @@ def extend(options: ExtendOptions) -> Printed:
 
 
 def shrink(options: ShrinkOptions) -> Printed:
-    """Keep only the tokens of a BPE tokenizer that a corpus needs most."""
+    """Keep only the tokens of a tokenizer that a corpus needs."""
     return _saved(hcb.shrink(**vars(options)), options.output, _SAME_IDS)
 
 
@@ -56,6 +56,11 @@ def adapt(options: AdaptOptions) -> Printed:
     """Add tokens to a language model, and fit them to your text."""
     loading = "; AutoTokenizer and AutoModelForCausalLM load it unchanged."
     return _saved(hcb.adapt(**vars(options)), options.output, loading)
+
+
+def trim(options: TrimOptions) -> Printed:
+    """Make a model smaller, by keeping only the tokens that your text needs."""
+    return _saved(hcb.trim(**vars(options)), options.output, "; it loads as the base does.")
 
 
 def _saved(result: "hcb.TrainResult", output: Any, remark: str = "") -> Printed:
@@ -202,6 +207,7 @@ for _command in (
     Command(extend, ExtendOptions, _SAVES),
     Command(shrink, ShrinkOptions, _SAVES),
     Command(adapt, AdaptOptions, _SAVES),
+    Command(trim, TrimOptions, _SAVES),
     Command(export, ExportOptions),
     Command(push, PushOptions),
     Command(push_metric, PushMetricOptions),

@@ -188,7 +188,7 @@ def _scored_rows(
     lengths: Resampled | None,
     fit: _FitText | None,
 ) -> list[Row]:
-    rows = []
+    rows: list[Row] = []
     for index, (name, encoder) in enumerate(encoders.items()):
         stats, fitting = scorer.counters.pop(encoder).finish(), {}
         if fit:

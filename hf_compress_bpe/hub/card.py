@@ -1,4 +1,4 @@
-"""The model card of a tokenizer or an adapted model, and the training record made fit for it."""
+"""The model card of a tokenizer or a model, and the training record made fit for it."""
 
 import json
 import os
@@ -33,7 +33,8 @@ def render_card(
     *,
     with_model: bool = False,
 ) -> str:
-    template = _templates().get_template("model_card.md.jinja" if with_model else "card.md.jinja")
+    name = "trimmed_card" if record.get("operation") == "trim" else "model_card"
+    template = _templates().get_template(f"{name if with_model else 'card'}.md.jinja")
     return template.render(
         {name: record.get(name) or {} for name in _PARTS},
         prompt_ends=_prompt_ends(record),

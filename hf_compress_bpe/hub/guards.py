@@ -17,6 +17,7 @@ from hf_compress_bpe.tokenizer.folder import (
     MODEL_CONFIG_FILE,
     TOKENIZER_FILE,
     TOKENIZER_FILES,
+    is_licence,
     is_vocabulary_file,
     is_weights_file,
 )
@@ -70,6 +71,16 @@ def other_weights(present: Mapping[str, str], model: Mapping[str, Path]) -> dict
     ours = list(filter(is_weights_file, model))
     is_there = ours and all(name in theirs and has_hash(model[name], theirs[name]) for name in ours)
     return {} if is_there else theirs
+
+
+def other_licence(present: Mapping[str, str], model: Mapping[str, Path]) -> str | None:
+    for name in filter(is_licence, model):
+        if name in present and not has_hash(model[name], present[name]):
+            return (
+                f"That repository's {name} is not the base model's. Choose another repository, or "
+                f"pass {option('overwrite', True)} to replace it."
+            )
+    return None
 
 
 def refuse_to_replace_model(

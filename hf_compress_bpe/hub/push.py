@@ -8,6 +8,7 @@ from hf_compress_bpe.hub.card import SPARE_CARD_FILE, public_record, render_card
 from hf_compress_bpe.hub.guards import (
     misfit,
     other_ids,
+    other_licence,
     other_weights,
     refuse_private_tokens,
     refuse_to_replace_model,
@@ -24,11 +25,13 @@ from hf_compress_bpe.tokenizer.folder import (
     CONFIG_FILE,
     GENERIC_CONFIG,
     MODEL_CONFIG_FILE,
+    MODULES_FILE,
     RECORD_FILE,
     TOKENIZER_FILE,
     TOKENIZER_FILES,
     TRACE_FILE,
     Files,
+    is_licence,
     is_model_file,
     is_named_template,
     json_bytes,
@@ -43,7 +46,7 @@ from hf_compress_bpe.tokenizer.saving import finish_save
 def push(options: PushOptions) -> str:
     """Upload a saved tokenizer with a model card, as one commit, and return the commit's URL.
 
-    A model that `adapt` saved goes with it, and all other files stay at home.
+    A model that `adapt` or `trim` saved goes with it, and all other files stay at home.
     """
     folder, private = Path(options.folder).expanduser().absolute(), options.private
     overwrite, allow_private_tokens = options.overwrite, options.allow_private_tokens
@@ -56,6 +59,10 @@ def push(options: PushOptions) -> str:
         files[RECORD_FILE] = json_bytes(without_sources(record) if private is False else record)
     model = model_files_in(folder) if "model" in record else {}
     model = model if MODEL_CONFIG_FILE in model else {}
+    licences = record["model"].get("license_files", ()) if model else ()
+    model |= {
+        name: folder / name for name in licences if is_licence(name) and (folder / name).is_file()
+    }
     subject = "model" if model else "tokenizer"
     _warn_of_own_card(folder / CARD_FILE, subject)
 
@@ -84,6 +91,7 @@ def push(options: PushOptions) -> str:
     weights = other_weights(present, model) if model else {}
     if model:
         refuse_to_replace_model(repository, weights, record.get("base"), overwrite=overwrite)
+        fault = None if overwrite or repository.create_pr else other_licence(present, model)
         config = model[MODEL_CONFIG_FILE].read_bytes()
     if config is None:
         warn_of_local_model(tokenizer, files, folder)
@@ -103,7 +111,9 @@ def push(options: PushOptions) -> str:
         card, readme, repository.repo_id, spare_name=SPARE_CARD_FILE, replaces_model=bool(weights)
     )
     replaced = [*TOKENIZER_FILES, *filter(is_named_template, present), SPARE_CARD_FILE]
-    replaced += filter(is_model_file, present) if model else ()
+    if model:
+        has_modules = MODULES_FILE in present
+        replaced += [n for n in present if is_model_file(n) and (has_modules or "/" not in n)]
     uploads: Files = {**files, **model}
     stale = [name for name in replaced if name in present and name not in uploads]
     if stale:

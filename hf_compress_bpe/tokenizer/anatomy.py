@@ -1,4 +1,4 @@
-"""An existing BPE tokenizer, taken apart and put together again with another vocabulary."""
+"""An existing tokenizer, taken apart and put together again with another vocabulary."""
 
 import copy
 import json
@@ -32,28 +32,48 @@ def steps(component: Mapping[str, Any] | None) -> Iterator[Any]:
             yield from steps(step)
 
 
-def require_plain_bpe(tokenizer: Tokenizer, name: str, action: str) -> None:
+def require_plain_bpe(tokenizer: Tokenizer, name: str, action: str, advice: str = "") -> None:
     """`action` completes "Only BPE can be ..."."""
-    advice = (
-        f"Only byte-level and SentencePiece-style BPE can be {action}; `train` makes a new one."
-    )
+    if fault := _unlike_plain_bpe(tokenizer):
+        only = f"Only byte-level and SentencePiece-style BPE can be {action}."
+        raise UsageError(f"{name} {fault}. {only} {advice or '`train` makes a new one.'}")
+
+
+def require_known_kind(tokenizer: Tokenizer, name: str, action: str) -> None:
+    is_made_of_pieces = isinstance(tokenizer.model, models.Unigram | models.WordPiece)
+    if not is_made_of_pieces and (fault := _unlike_plain_bpe(tokenizer)):
+        raise UsageError(
+            f"{name} {fault}. Only Unigram, WordPiece, and byte-level and SentencePiece-style BPE "
+            f"can be {action}."
+        )
+
+
+def _unlike_plain_bpe(tokenizer: Tokenizer) -> str | None:
     if (kind := type(tokenizer.model).__name__) != "BPE":
-        raise UsageError(f"{name} is a {kind} tokenizer, which has no merges. {advice}")
+        return f"is a {kind} tokenizer, which has no merges"
     for option in ("continuing_subword_prefix", "end_of_word_suffix"):
         if affix := getattr(tokenizer.model, option):
-            raise UsageError(f"{name} marks its pieces with {option} {affix!r}. {advice}")
+            return f"marks its pieces with {option} {affix!r}"
+    return None
 
 
 class Anatomy:
-    """The parts of a tokenizer that `require_plain_bpe` accepts."""
+    """The parts of a tokenizer that `require_known_kind` accepts. Only BPE has merges."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.document: dict[str, Any] = json.loads(tokenizer.to_str())
         self.model: dict[str, Any] = self.document["model"]
+        self.kind: str = self.model["type"]
         self.merges: list[SpelledMerge] = [
-            (left, right) for left, right in self.model.pop("merges")
+            (left, right) for left, right in self.model.pop("merges", ())
         ]
+        self.unknown: str | None = self.model.get("unk_token")
+        if self.kind == "Unigram":
+            listed, unknown_id = self.model["vocab"], self.model["unk_id"]
+            self._scores = dict(listed)
+            self.model["vocab"] = {token: index for index, (token, _) in enumerate(listed)}
+            self.unknown = None if unknown_id is None else listed[unknown_id][0]
         self.added: dict[str, int] = {
             token["content"]: token["id"] for token in self.document["added_tokens"]
         }
@@ -69,9 +89,7 @@ class Anatomy:
 
     def is_ordinary(self, token: str) -> bool:
         """Whether merges could make or use `token`."""
-        return not (
-            token in self.added or token == self.model.get("unk_token") or self.is_fallback(token)
-        )
+        return not (token in self.added or token == self.unknown or self.is_fallback(token))
 
     def bytes_of(self, token: str) -> bytes:
         """The text that a token of the model stands for."""
@@ -97,7 +115,7 @@ class Anatomy:
 
     def merger(self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge]) -> Tokenizer:
         """The model alone, with no dropout: it takes words as the pre-tokenizer spells them."""
-        return Tokenizer(self._model(vocab, merges, dropout=None))
+        return Tokenizer(self._model(vocab, merges, without="dropout"))
 
     def rebuild(self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge]) -> Tokenizer:
         """The same pipeline around another vocabulary, which must hold the structural tokens.
@@ -109,7 +127,7 @@ class Anatomy:
             **self.document,
             "post_processor": copy.deepcopy(self.document["post_processor"]),
         }
-        document["model"] = {**self.model, "vocab": vocab, "merges": []}
+        document["model"] = {"type": "BPE", "vocab": vocab, "merges": []}  # which only numbers them
         document["added_tokens"] = [
             {**token, "id": vocab[token["content"]]} for token in self.document["added_tokens"]
         ]
@@ -122,12 +140,17 @@ class Anatomy:
         return rebuilt
 
     def _model(
-        self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge], **changes: Any
-    ) -> models.BPE:
+        self, vocab: Mapping[str, int], merges: Iterable[SpelledMerge], without: str = ""
+    ) -> models.Model:
         """Parsing the merges from JSON would take several times the memory."""
-        settings = {**self.model, "vocab": dict(vocab), "merges": list(merges), **changes}
-        del settings["type"]
-        return models.BPE(**{key: value for key, value in settings.items() if value is not None})
+        if self.kind == "Unigram":
+            least = min(self._scores.values())
+            pieces = [(t, self._scores.get(t, least)) for t in sorted(vocab, key=vocab.__getitem__)]
+            return models.Unigram(pieces, vocab.get(self.unknown or ""), self.byte_fallback)
+        settings = {**self.model, "vocab": dict(vocab), "type": None, without: None}
+        settings |= {"merges": list(merges)} if self.kind == "BPE" else {}
+        given = {key: value for key, value in settings.items() if value is not None}
+        return getattr(models, self.kind)(**given)
 
 
 def unreachable(tokenizer: Tokenizer, tokens: Iterable[str]) -> list[str]:

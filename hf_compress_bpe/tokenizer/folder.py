@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,19 @@ TOKENIZER_FILES = (
 )
 
 MODEL_CONFIG_FILE = "config.json"
+GENERATION_CONFIG_FILE = "generation_config.json"
+MODULES_FILE = "modules.json"
 _ADAPTER_FILE = "adapter_config.json"
+# What a model needs beside its weights: its sentence-transformers modules, and its processor.
+COMPANION_PATTERNS = (
+    *(MODULES_FILE, "config_sentence_transformers.json", "sentence_*_config.json"),
+    *(f"[0-9]_[A-Z]*/{name}" for name in ("config.json", "*.safetensors", "pytorch_model.bin")),
+    *("*processor_config.json", "chat_template.json", "normalizer.json"),
+)
+LICENCE_PATTERNS = (
+    *("LICEN[CS]E*", "NOTICE*", "USE_POLICY*"),
+    *(name + end for name in ("[Ll]icen[cs]e", "Notice") for end in ("", ".md", ".txt")),
+)
 # transformers may load any of these in place of a new model's, or on top of them.
 _MODEL_FILE = re.compile(
     r"(generation_|adapter_)?config\.json"
@@ -57,7 +70,19 @@ Files = Mapping[str, bytes | Path]
 
 
 def is_model_file(name: str) -> bool:
-    return _MODEL_FILE.fullmatch(name) is not None
+    return _MODEL_FILE.fullmatch(name) is not None or is_companion(name)
+
+
+def is_companion(name: str) -> bool:
+    return _matches(name, COMPANION_PATTERNS)
+
+
+def is_licence(name: str) -> bool:
+    return _matches(name, LICENCE_PATTERNS)
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, each) and name.count("/") == each.count("/") for each in patterns)
 
 
 def is_weights_file(name: str) -> bool:
@@ -75,8 +100,12 @@ def holds_model(folder: Path) -> bool:
 
 
 def model_files_in(folder: Path) -> dict[str, Path]:
-    paths = sorted(folder.glob("*"))
-    return {path.name: path for path in paths if is_model_file(path.name) and path.is_file()}
+    """Folders count as a model's only beside its list of modules, and links to folders never."""
+    paths = list(folder.glob("*"))
+    if (folder / MODULES_FILE).exists():
+        paths += [path for path in folder.glob("[0-9]_*/*") if not path.parent.is_symlink()]
+    named = {path.relative_to(folder).as_posix(): path for path in sorted(paths)}
+    return {name: path for name, path in named.items() if is_model_file(name) and path.is_file()}
 
 
 def is_named_template(name: str) -> bool:
@@ -118,7 +147,7 @@ def folder_files(
 ) -> dict[str, bytes]:
     return {
         TOKENIZER_FILE: tokenizer.to_str(pretty=True).encode(),
-        CONFIG_FILE: json_bytes(full_config(config) | GENERIC_CONFIG),
+        CONFIG_FILE: json_bytes(GENERIC_CONFIG | full_config(config)),
         RECORD_FILE: json_bytes({"format_version": RECORD_FORMAT_VERSION, **record}),
     }
 

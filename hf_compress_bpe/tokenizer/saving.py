@@ -22,7 +22,6 @@ from hf_compress_bpe.tokenizer.folder import (
     Files,
     holds_model,
     model_files_in,
-    named_templates_in,
     tokenizer_file_names,
 )
 
@@ -137,6 +136,9 @@ def write_folder(folder: Path, files: Files, *, overwrite: bool) -> None:
     with explaining_write_errors(folder), _locked(folder / _LOCK):
         _settle(folder)
         _refuse_what_is_there(folder, overwrite, MODEL_CONFIG_FILE in files)
+        for inner in {(folder / name).parent for name in files} - {folder}:
+            if inner.is_symlink() or inner.is_file():
+                raise UsageError(f"{inner} is not a plain folder. Move it, or choose another path.")
         try:
             _write_files(stage, {_NOTICE_FILE: _NOTICE + "\n".join(files).encode(), **files})
             # Up to here the old result is whole, and from here on the new one can be completed.
@@ -199,7 +201,7 @@ def _write_files(folder: Path, files: Files) -> None:
         else:
             (folder / name).write_bytes(content)
         sync_file(folder / name)
-    for changed in (folder / TEMPLATE_FOLDER, folder, *folder.parents[:2]):
+    for changed in (*filter(Path.is_dir, folder.iterdir()), folder, *folder.parents[:2]):
         _sync_folder(changed)
 
 
@@ -207,7 +209,9 @@ def _unfinished_files(folder: Path) -> list[str]:
     """Those that the notice lists. There are none once anything else has replaced the notice."""
     stage = folder / _STAGE
     # A save leaves no links. In a stranger's folder, they could lead the moves anywhere.
-    if any(map(Path.is_symlink, (stage, stage / TEMPLATE_FOLDER, folder / TEMPLATE_FOLDER))):
+    inner = {TEMPLATE_FOLDER, *(path.name for path in stage.glob("*") if path.is_dir())}
+    places = (stage, *(parent / name for parent in (stage, folder) for name in inner))
+    if any(map(Path.is_symlink, places)):
         return []
     with suppress(FileNotFoundError):
         if (stage / TOKENIZER_FILE).exists() and not (stage / _NOTICE_FILE).exists():
@@ -221,16 +225,21 @@ def _settle(folder: Path) -> None:
     """Complete a save that has left its notice, and drop what is staged. This can be repeated."""
     stage = folder / _STAGE
     if names := _unfinished_files(folder):
-        files = [file.name for file in stage.iterdir() if file.is_file()]
-        waiting = [*files, *named_templates_in(stage)]
+        staged = [*stage.glob("*"), *stage.glob("*/*")]
+        waiting = [file.relative_to(stage).as_posix() for file in staged if file.is_file()]
         arrived = set(names).difference(waiting)
         _sync_folder(folder)
         # All the old files go first, so that not even a model's shards can be mixed.
-        for name in _replaced_files(folder, MODEL_CONFIG_FILE in names):
+        # The list of modules goes last, since they are found by it.
+        replaced = _replaced_files(folder, MODEL_CONFIG_FILE in names)
+        for name in sorted(replaced, key=lambda name: "/" not in name):
             if name not in (*arrived, TOKENIZER_FILE):
                 (folder / name).unlink()
-        with suppress(OSError):  # it is missing, or still holds something
-            (folder / TEMPLATE_FOLDER).rmdir()
+        for inner in {folder / TEMPLATE_FOLDER, *((folder / n).parent for n in replaced)} - {
+            folder
+        }:
+            with suppress(OSError):  # it is missing, or still holds something
+                inner.rmdir()
         for name in sorted(waiting, key=lambda name: name == TOKENIZER_FILE):
             (folder / name).parent.mkdir(exist_ok=True)
             (stage / name).replace(folder / name)

@@ -81,7 +81,14 @@ class Score(TypedDict):
     is_worse: bool
 
 
-class ModelRecord(TypedDict):
+class _Licensed(TypedDict, total=False):
+    # The keys of the base's card that name its licence, if it has any.
+    license: dict[str, str | list[str]]
+    # The base's files that came along for that. A push uploads them.
+    license_files: list[str]
+
+
+class ModelRecord(_Licensed):
     parameters: int
     dtype: str
     tied: bool
@@ -91,15 +98,47 @@ class ModelRecord(TypedDict):
     fitted_tokens: int
     ran_out_of_text: bool
     scores: list[Score]
-    # The keys of the base's card that name its licence, if it has any.
-    license: NotRequired[dict[str, str | list[str]]]
+
+
+class Agreement(TypedDict):
+    """Held-out text under the base model and a trimmed one."""
+
+    passages: int
+    bytes: int
+    # The share of the passages that are divided as before.
+    same_tokens: float
+    tokens_before: int
+    tokens_after: int
+    # The rest is from a sample of this size.
+    scored_passages: int
+    # Of a causal model.
+    bits_per_byte_before: NotRequired[float]
+    bits_per_byte_after: NotRequired[float]
+    # Of any other: between the means of a passage's last hidden states.
+    mean_cosine: NotRequired[float]
+    least_cosine: NotRequired[float]
+    # Of a classifier: the share of the passages that keep their label.
+    same_label: NotRequired[float]
+
+
+class TrimRecord(_Licensed):
+    auto_class: str
+    # Whether it is a sentence-transformers model.
+    has_modules: bool
+    parameters_before: int
+    parameters: int
+    weight_bytes_before: int
+    weight_bytes: int
+    held_out: Agreement | None
+    # Whether that text was then used for the vocabulary too, as all but `eval_data` is.
+    keeps_held_out_tokens: bool
 
 
 class TrainingRecord(TypedDict):
     """How a tokenizer was made: `result.record`, which is saved as `training_record.json`."""
 
     package_version: str
-    operation: Literal["train", "extend", "shrink", "adapt"]
+    operation: Literal["train", "extend", "shrink", "adapt", "trim"]
     base: NotRequired[str | None]  # of all but train
     # Where on the Hub the base came from, or all that a local base was made from.
     hub_sources: NotRequired[list[str]]
@@ -110,7 +149,7 @@ class TrainingRecord(TypedDict):
     mixture: NotRequired[MixtureRecord]  # of train, with share, balance or parity
     morphemes: NotRequired[MorphemesRecord]  # of train, with morphemes
     changes: NotRequired[dict[str, Any]]  # of all but train
-    model: NotRequired[ModelRecord]  # of adapt
+    model: NotRequired[ModelRecord | TrimRecord]  # of adapt and trim
     # `bytes`, and the figures of `tokenizer` and of `classic_bpe` or `base`. If the text has
     # several sources, `sources` has the lengths for each, with its `name`.
     held_out: dict[str, Any] | None

@@ -53,10 +53,12 @@ def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
         )
 
 
+def cuts_marks(splitter: Splitter) -> bool:
+    return len(splitter.pieces(["कि".encode()]).counts) > 1
+
+
 def warn_of_cut_marks(corpus: Corpus, base: Splitter) -> None:
-    if len(base.pieces(["कि".encode()]).counts) > 1 and any(
-        map(is_written_with_marks, corpus.sources)
-    ):
+    if cuts_marks(base) and any(map(is_written_with_marks, corpus.sources)):
         warn(
             "The text has combining marks, as in Hindi or Thai, and the base's split cuts words "
             f"at each. Without {option('like')}, such text takes far fewer tokens."

@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_compress_bpe.counting.counter import keep_commonest
 from hf_compress_bpe.counting.gather import Corpus
-from hf_compress_bpe.counting.splitters import Buffers, ScannerSplitter
+from hf_compress_bpe.counting.splitters import Buffers, ScannerSplitter, Splitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.training.blueprint import Blueprint
@@ -29,7 +29,8 @@ def never_joined(settings: Settings) -> frozenset[tuple[int, int]]:
     return _SENTENCE_BREAKS if settings.keeps_sentences else frozenset()
 
 
-def loose_words(corpus: Corpus, settings: Settings) -> Words:
+def loose_words(corpus: Corpus, settings: Settings, splitter: Splitter | None = None) -> Words:
+    """The sample, in the pieces of `splitter` or of the settings' loose split."""
     holders = dict(zip((block for block, _ in corpus.sample), corpus.holders, strict=True))
     count = partial(
         counted,
@@ -38,16 +39,17 @@ def loose_words(corpus: Corpus, settings: Settings) -> Words:
         privacy=settings,
         holder_of=holders.__getitem__,
     )
-    split = settings.loose_split
+    scanning = _SentenceSplitter if settings.skip_repeats else ScannerSplitter
+    splitter = splitter or scanning(settings.loose_split)
     if not settings.skip_repeats:
-        return corpus.rule.applied_to(count(corpus.sample, ScannerSplitter(split)))
+        return corpus.rule.applied_to(count(corpus.sample, splitter))
     # Blocks that count alike are taken together, so that a repeat counts once at their weight.
     by_weight: dict[int, list[bytes]] = {}
     for (block, _), weight in zip(corpus.sample, corpus.single_weights, strict=True):
         by_weight.setdefault(weight, []).append(block)
     several = []
     for weight, blocks in by_weight.items():
-        pieces = count([(block, 1) for block in blocks], _SentenceSplitter(split))
+        pieces = count([(block, 1) for block in blocks], splitter)
         several.append(pieces._replace(counts=_once_if_long(pieces) * weight))
     return corpus.rule.applied_to(several[0] if len(several) == 1 else Words.joined(several))
 

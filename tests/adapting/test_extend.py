@@ -8,7 +8,7 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.adapting.base_split import splitter_of
+from hf_compress_bpe.adapting.base_split import further_split, splitter_with
 from hf_compress_bpe.adapting.base_words import encode_words, tokens_for
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.splits import spell
@@ -84,7 +84,9 @@ def test_words_are_encoded_as_the_base_model_encodes_them(base, real_text, ignor
         document["model"]["ignore_merges"] = ignore_merges
 
     bpe = Anatomy(bases.edited(base, change))
-    words = splitter_of(bpe).pieces([real_text[4].encode(), prose(0)[0].encode()])
+    words = splitter_with(bpe, further_split(bpe)).pieces(
+        [real_text[4].encode(), prose(0)[0].encode()]
+    )
     tokens = tokens_for(bpe, words)
     encoded = encode_words(bpe, words, tokens, threads=2)
     vocab = {token: index for index, token in enumerate(tokens)}
@@ -225,9 +227,8 @@ def test_smollm2_keeps_its_digits_step_and_gains_the_bytes_it_drops(download, tm
     ],
 )
 def test_other_models_are_refused(model, reason):
-    for adapt in (hcb.extend, hcb.shrink):
-        with pytest.raises(hcb.UsageError, match=reason):
-            adapt(Tokenizer(model), ["a b", "c"], 1)
+    with pytest.raises(hcb.UsageError, match=reason):
+        hcb.extend(Tokenizer(model), ["a b", "c"], 1)
 
 
 def test_whisper_gains_no_tokens_among_its_timestamps():
@@ -238,7 +239,7 @@ def test_whisper_gains_no_tokens_among_its_timestamps():
         hcb.train(prose(0), 270, like=base)
 
 
-def test_loading_options_that_go_with_the_class_are_named_and_can_be_built_in(tmp_path):
+def test_loading_options_that_go_with_the_class_work_or_are_named(tmp_path):
     from transformers import AutoTokenizer
 
     specials = ("<s>", "</s>", "<unk>", "<pad>", "<mask>")
@@ -248,10 +249,14 @@ def test_loading_options_that_go_with_the_class_are_named_and_can_be_built_in(tm
     roberta.model.save(str(old_files))
     for folder in (tmp_path, old_files):
         (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "RobertaTokenizer"}')
-    for base in (tmp_path, old_files, AutoTokenizer.from_pretrained(tmp_path)):
-        with pytest.warns(hcb.TokenizerWarning) as caught:
-            hcb.extend(base, prose(0), 5)
-        assert "loading it: add_prefix_space, trim_offsets." in str(caught[-1].message)
+    for base in (old_files, AutoTokenizer.from_pretrained(tmp_path)):
+        hcb.extend(base, prose(0), 5, output=tmp_path / "kept", overwrite=True)
+        loaded = AutoTokenizer.from_pretrained(tmp_path / "kept", add_prefix_space=True)
+        assert (len(loaded), loaded.tokenize("ab")) == (267, ["Ġ", "ab"])
+    with pytest.warns(hcb.TokenizerWarning, match="loading it: add_prefix_space, trim_offsets"):
+        english = (f"{n} x" for n in range(500))
+        tamil = (f"{n} கிளி கிளி" for n in range(500))
+        hcb.extend(old_files, {"en": english, "ta": tamil}, 9)
 
     spaced = AutoTokenizer.from_pretrained(tmp_path, add_prefix_space=True)
     with warnings.catch_warnings():

@@ -14,7 +14,10 @@ from tests.support import bases
 from tests.support.corpora import in_script, phrases_of
 
 # A folder of the same name comes before the Hub.
-MODELS = ("openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
+MODELS = (
+    *("openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+)
 DATA_SET = "me/my-corpus"
 
 

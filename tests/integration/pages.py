@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 # Blocks that hold data or output. Any other language than these and ours is taken for a slip.
 NOT_CODE = ("text", "json")
 NEEDS_TORCH = re.compile(
-    r"hf-compress-bpe (adapt|trial)|AutoModel|TrainingArguments|hcb\.(adapt|heal|trial|share)"
+    r"hf-compress-bpe (adapt|trial|trim)|AutoModel|TrainingArguments|hcb\.(adapt|heal|trial|share)"
 )
 
 

@@ -70,6 +70,27 @@ def sentencepiece_style(texts, size=700, metaspace=False):
     return tokenizer
 
 
+def of_pieces(kind, texts, size=900):
+    """Like XLM-R's Unigram or BERT's WordPiece, whose mask token comes last."""
+    first = {"special_tokens": ["<s>", "<pad>", "</s>", "<unk>"], "show_progress": False}
+    if kind == "Unigram":
+        tokenizer = Tokenizer(models.Unigram())
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+        trainer = trainers.UnigramTrainer(vocab_size=size, unk_token="<unk>", **first)
+    else:
+        tokenizer = Tokenizer(models.WordPiece(unk_token="<unk>"))
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordPieceTrainer(vocab_size=size, **first)
+    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.add_special_tokens(["<mask>"])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A </s>",
+        pair="<s> $A </s> $B:1 </s>:1",
+        special_tokens=[("<s>", 0), ("</s>", 2)],
+    )
+    return tokenizer
+
+
 def with_template(tokenizer):
     """As a transformers tokenizer that adds `<s>`, with a chat template and a plain added token."""
     from transformers import PreTrainedTokenizerFast

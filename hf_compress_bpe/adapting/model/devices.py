@@ -58,7 +58,7 @@ def require_room(outline: Any, name: str, device: torch.device, options: AdaptOp
     )
     # The stored weights are read once more when the saved folder is checked.
     on_host = _HOST_BYTES + stored + (stored if device.type == "cuda" else working)
-    if device.type == "cuda" and working > (free := torch.cuda.mem_get_info(device)[0]):
+    if device.type == "cuda" and working > (free := _free_on(device)):
         raise UsageError(
             f"{name} needs about {human_bytes(working)} on {device}, which has {human_bytes(free)} "
             f"free. Free some, use a larger GPU, or pass {option('device', 'cpu')}."
@@ -73,6 +73,19 @@ def require_room(outline: Any, name: str, device: torch.device, options: AdaptOp
             f"{name} needs about {human_bytes(on_host)} of memory, and {human_bytes(free)} is "
             f"free. Use a larger machine, or to try anyway, pass a larger {option('max_memory')}."
         )
+
+
+def overflow(fault: str) -> UsageError:
+    return UsageError(
+        f"{fault}. In float16 that can happen on a GPU: pass {option('device', 'cpu')}, or save "
+        "the model in bfloat16 and adapt that."
+    )
+
+
+def _free_on(gpu: torch.device) -> int:
+    """With what torch holds for reuse, as after an earlier run in this process."""
+    cached = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+    return torch.cuda.mem_get_info(gpu)[0] + cached
 
 
 @contextmanager
@@ -91,7 +104,9 @@ def working_on(model: Any, device: torch.device, threads: int) -> Iterator[None]
             dtype = torch.float32 if is_narrow and device.type == "cpu" else tensor.dtype
             tensor.requires_grad_(False).data = tensor.data.to(device, dtype)
         yield
-    except torch.cuda.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if "out of memory" not in str(error):  # Apple's GPUs have no error of their own for it.
+            raise
         raise UsageError(
             f"{device} ran out of memory. Use a larger GPU, or pass {option('device', 'cpu')}."
         ) from error

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from hf_compress_bpe.adapting.model.devices import overflow
 from hf_compress_bpe.adapting.model.reader import inputs_and_targets, nats
 from hf_compress_bpe.progress import Advance
 
@@ -18,6 +19,7 @@ _BETAS = (0.8, 0.99)
 _WARM_UP_STEPS = 4
 _FALLING_SHARE = 0.5
 _STATES_PER_DIRECTION = 4
+_MOST_SKIPPED_SHARE = 0.2
 
 
 class Outputs(NamedTuple):
@@ -114,7 +116,7 @@ def fit_rows(
     optimizer = torch.optim.Adam([g for _, new in fitted for g in new.groups()], betas=_BETAS)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: _rate(at, len(batches)))
 
-    values = _installed(fitted, rows)
+    values, skipped = _installed(fitted, rows), 0
     for batch in batches:
         read, written = row_gradients(model, rows, *inputs_and_targets(batch, start))
         gradients = [read + written] if is_tied else [written, read]
@@ -122,6 +124,8 @@ def fit_rows(
         # In float16 a gradient can overflow. Adam passes over a step that has none.
         if all(gradient.isfinite().all() for gradient in gradients):
             torch.autograd.backward(values, list(map(_of_unit_length, gradients)))
+        elif (skipped := skipped + 1) > _MOST_SKIPPED_SHARE * len(batches):
+            raise overflow("The model's gradients are often not finite numbers")
         optimizer.step()
         schedule.step()
         values = _installed(fitted, rows)

@@ -16,6 +16,7 @@ GENERAL_SHARE, GENERAL_TOLERANCE = 1 / 8, 0.015
 MOST_PASSES = 4
 PASSAGE_BYTES = 1000
 
+_CONTEXT_SETTINGS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 _WINDOW = 128
 _STEPS_BEFORE_LARGER_BATCHES = 1000
 
@@ -30,15 +31,20 @@ def default_fit_tokens(new_tokens: int, lost_share: float = 0.0) -> int:
     return max(new_tokens * _within(LEAST_FIT_TOKENS, each, MOST_FIT_TOKENS), SHORTEST_USEFUL_FIT)
 
 
+def context_of(config: Any) -> int | None:
+    """The most tokens that a model reads at once, if it has a limit."""
+    limits = (getattr(config.get_text_config(), name, None) for name in _CONTEXT_SETTINGS)
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
+
+
 @dataclass(frozen=True)
 class Plan:
     fit_tokens: int
-    # The most tokens that the model reads at once, if it has a limit.
     context: int | None
 
     @classmethod
     def of(cls, fit_tokens: int, config: Any) -> "Plan":
-        return cls(fit_tokens, getattr(config.get_text_config(), "max_position_embeddings", None))
+        return cls(fit_tokens, context_of(config))
 
     @property
     def window(self) -> int:

@@ -9,19 +9,17 @@ from typing import Any, Literal, NamedTuple
 import torch
 
 from hf_compress_bpe.adapting.base import Base
-from hf_compress_bpe.adapting.model.devices import working_on
-from hf_compress_bpe.adapting.model.embeddings import old_pieces, resize_embeddings
+from hf_compress_bpe.adapting.model.devices import overflow, working_on
 from hf_compress_bpe.adapting.model.fitting import fit_rows
 from hf_compress_bpe.adapting.model.plan import GENERAL_TOLERANCE, Plan, default_fit_tokens
 from hf_compress_bpe.adapting.model.reader import Reader, bits_per_byte, mixed_windows
+from hf_compress_bpe.adapting.model.resizing import Resizing
 from hf_compress_bpe.adapting.model.self_written import chat_opening, self_written
 from hf_compress_bpe.adapting.model.texts import Texts, passages
 from hf_compress_bpe.adapting.options import AdaptOptions
 from hf_compress_bpe.adapting.result import AdaptedResult
 from hf_compress_bpe.adapting.summary import tokens_added
-from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.progress import Advance, progress
-from hf_compress_bpe.tokenizer.anatomy import Anatomy
 from hf_compress_bpe.tokenizer.encoders import ids_of
 from hf_compress_bpe.training.record import ModelRecord, Score, size_of
 
@@ -48,14 +46,15 @@ class Run:
         model: Any,
         base: Base,
         extension: AdaptedResult,
+        resizing: Resizing,
         device: torch.device,
         options: AdaptOptions,
     ) -> None:
-        self._model, self._base, self._extension = model, base, extension
+        self._model, self._extension, self._resizing = model, extension, resizing
         self._device, self._options = device, options
         self._on_device = partial(working_on, model, device, base.resources.threads)
         self._progress = partial(progress, show=options.show_progress)
-        self._old = Reader.of(base.bpe.tokenizer, base.config)
+        self._old = Reader.of(base.anatomy.tokenizer, base.config)
         self._new = self._old._replace(tokenizer=extension.tokenizer)
         # By default this is the least amount of text, which the model's loss may raise.
         fit_tokens = options.fit_tokens or default_fit_tokens(tokens_added(extension.record))
@@ -70,7 +69,10 @@ class Run:
             before = self._losses(self._old, subjects, "Scoring the base")
             base_loss = None if self._options.fit_tokens else self._loss(self._old, probe)
 
-        rows, pieces = self._resize()
+        self._resizing.apply(model)
+        change = self._resizing.map
+        rows = slice(change.old.size, change.new.size)
+        pieces = [change.pieces[index] for index in range(rows.start, rows.stop)]
         with self._on_device():
             if base_loss:
                 lost_share = self._loss(new, probe) / base_loss - 1
@@ -109,7 +111,12 @@ class Run:
     def _written(self) -> Texts:
         count, opening = self._plan.written_texts, chat_opening(self._extension.to_transformers())
         with self._progress("Writing general text", count, " texts") as advance:
-            texts = self_written(self._model, self._old, opening, count, self._plan.window, advance)
+            try:
+                texts = self_written(
+                    self._model, self._old, opening, count, self._plan.window, advance
+                )
+            except FloatingPointError:
+                raise overflow("The model's logits are not finite numbers") from None
         fitted = [text for at, text in enumerate(texts) if at % _WRITTEN_PER_SCORED]
         return Texts(fitted, texts[::_WRITTEN_PER_SCORED])
 
@@ -120,24 +127,8 @@ class Run:
     def _loss(self, reader: Reader, texts: list[str], advance: Advance = lambda _: None) -> float:
         window = self._plan.context or 2 * self._plan.passage_bytes
         if not math.isfinite(loss := bits_per_byte(self._model, reader, texts, window, advance)):
-            raise UsageError(
-                f"The model's loss is not a finite number on {self._device}. In float16 that can "
-                "happen on a GPU: use the CPU, or save the model in bfloat16 and adapt that."
-            )
+            raise overflow("The model's loss is not a finite number")
         return loss
-
-    def _resize(self) -> tuple[slice, list[list[int]]]:
-        """The new tokens' rows, and for each its old pieces."""
-        model, old, new = self._model, self._base.bpe, Anatomy(self._extension.tokenizer)
-        # A padded matrix does not shrink, and the spare rows that no token takes stay as they are.
-        spare = [tensor.data[new.size :].clone() for tensor in _by_token(model)]
-        rows = new.size + len(spare[0]) if len(spare[0]) else None
-        with torch.random.fork_rng([]):  # Resizing draws random rows, which it then replaces.
-            resize_embeddings(model, old.tokenizer, new.tokenizer, pad_to_multiple_of=rows)
-        for tensor, values in zip(_by_token(model), spare, strict=True):
-            tensor.data[new.size :][: len(values)] = values
-        pieces = old_pieces(old, new)
-        return slice(old.size, new.size), [pieces[index] for index in range(old.size, new.size)]
 
     def _score(self, subject: Subject, before: float, after: float) -> Score:
         held_out = subject.texts.held_out
@@ -152,7 +143,3 @@ class Run:
             bits_per_byte_after=after,
             is_worse=after > before * (1 if subject.kind == "own" else 1 + GENERAL_TOLERANCE),
         )
-
-
-def _by_token(model: Any) -> list[torch.Tensor]:
-    return [model.get_input_embeddings().weight, *model.get_output_embeddings().parameters()]

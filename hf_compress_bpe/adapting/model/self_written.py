@@ -1,11 +1,13 @@
 """General text that a model writes itself, for when the user gives none."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import torch
 from jinja2 import TemplateError
+from transformers import GenerationConfig, LogitsProcessorList
 
 from hf_compress_bpe.adapting.model.reader import Reader
 from hf_compress_bpe.progress import Advance
@@ -20,27 +22,27 @@ def self_written(
 ) -> list[str]:
     """Each text goes on from a random token. In a chat model, every other one asks and answers."""
     texts = []
+    # Plain sampling that goes on past the end token, whatever the model's own settings.
+    plain = copy.copy(model)
+    plain.generation_config = GenerationConfig(do_sample=True, top_k=0, use_cache=True)
     with torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(0)
         for prompts in _prompts(reader, chat_opening, count, length):
-            ids = model.generate(
+            ids = plain.generate(
                 input_ids=prompts.to(model.device),
                 attention_mask=torch.ones_like(prompts, device=model.device),
                 max_new_tokens=length - prompts.shape[1],
-                # Plain sampling that goes on past the end token, whatever the model's defaults.
-                do_sample=True,
-                num_beams=1,
-                temperature=1.0,
-                top_k=0,
-                top_p=1.0,
-                repetition_penalty=1.0,
-                eos_token_id=None,
-                max_length=None,
-                use_cache=True,
+                logits_processor=LogitsProcessorList([_require_numbers]),
             )
             texts += reader.tokenizer.decode_batch(ids[:, 1:].tolist(), skip_special_tokens=False)
             advance(len(ids))
     return texts
+
+
+def _require_numbers(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+    if not scores.amax(-1).isfinite().all():
+        raise FloatingPointError
+    return scores
 
 
 def chat_opening(tokenizer: Any) -> str | None:

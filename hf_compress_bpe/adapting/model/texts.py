@@ -68,15 +68,8 @@ class Sources(NamedTuple):
         general = {} if keep is None else sources_or_row(keep, counting)
         return cls(own, inputs.eval_sources, general, options.holdout or HOLDOUT)
 
-    def checked_folder(self, output: Any) -> Path | None:
-        """Where a model can be saved without replacing any of the text."""
-        if output is None:
-            return None
-        folder = output_path(output)
-        replaced = [*tokenizer_file_names(folder), *model_files_in(folder), CARD_FILE]
-        texts = [source for named in self[:3] for source in named.values()]
-        refuse_inputs_among([folder / name for name in replaced], texts)
-        return folder
+    def texts(self) -> list[Source]:
+        return [source for named in self[:3] for source in named.values()]
 
     def read(self, *, show_progress: bool) -> tuple[Texts, dict[Any, Texts]]:
         """Samples of the user's text, and of each general text. The small ones are read first."""
@@ -102,6 +95,16 @@ class Sources(NamedTuple):
             logs += [(f"{keyword} {n or ''}".strip(), it.log) for n, it in named.items()]
         held_out = {"held_out_bytes": 0 if self.scored else size_of(own.held_out)}
         return {**stats, **held_out, **log_record(*logs), "sources": []}
+
+
+def checked_model_folder(output: Any, texts: list[Source]) -> Path | None:
+    """Where a model can be saved without replacing any of the text."""
+    if output is None:
+        return None
+    folder = output_path(output)
+    replaced = [*tokenizer_file_names(folder), *model_files_in(folder), CARD_FILE]
+    refuse_inputs_among([folder / name for name in replaced], texts)
+    return folder
 
 
 def passages(texts: Iterable[str], total_bytes: int, longest: int = PASSAGE_BYTES) -> list[str]:

@@ -30,6 +30,7 @@ from transformers import (
 from hf_compress_bpe.adapting.model import devices, run
 from hf_compress_bpe.adapting.options import AdaptOptions
 from tests.support import tiny_models
+from tests.support.architectures import tiny
 
 QUICK = {"fit_tokens": 4000, "threads": 1, "show_progress": False}
 SAVED = {
@@ -273,15 +274,67 @@ def test_generation_settings_are_saved_even_if_transformers_objects(base, foreig
     assert (settings.temperature, settings.eos_token_id) == (0.6, 2)
 
 
-def test_a_model_that_also_takes_images_warns_of_its_processor(base, foreign):
+@pytest.mark.parametrize("setting", [{"stop_strings": ["a"]}, {"return_dict_in_generate": True}])
+def test_the_bases_way_of_generating_is_kept_and_not_used(
+    setting, adapted, base, foreign, tmp_path
+):
+    path = shutil.copytree(base, tmp_path / "base") / "generation_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | setting))
+    result = hcb.adapt(path.parent, foreign, 40, output=tmp_path / "out", **QUICK)
+    assert result.record["model"]["scores"] == adapted[0].record["model"]["scores"]
+    assert json.loads((tmp_path / "out" / path.name).read_text()) == json.loads(path.read_text())
+
+
+def test_a_context_under_another_name_is_kept_to(base, foreign):
+    model = tiny("MptForCausalLM", vocab_size=403, max_seq_len=32)
+    result = hcb.adapt(model, foreign, 5, tokenizer=base, **{**QUICK, "fit_tokens": 1})
+    assert result.record["model"]["fitted_tokens"] == 32
+
+
+def test_logits_that_overflow_while_the_model_writes_are_explained(base, foreign, monkeypatch):
+    written = run.self_written
+
+    def overflowing(model, *rest):
+        model.lm_head.register_forward_hook(lambda *call: call[-1] * torch.inf)
+        return written(model, *rest)
+
+    monkeypatch.setattr(run, "self_written", overflowing)
+    with pytest.raises(hcb.UsageError, match="not finite.*bfloat16"):
+        hcb.adapt(base, foreign, 5, **QUICK)
+
+
+def test_a_small_saving_is_announced_before_the_fit(base, real_text, monkeypatch):
+    monkeypatch.setattr(run, "fit_rows", lambda *_: 1 / 0)
+    with pytest.warns(hcb.TokenizerWarning, match="save only .*phrases=True"):  # noqa: SIM117
+        with pytest.raises(ZeroDivisionError):
+            hcb.adapt(base, real_text[:3], 1, **QUICK)
+
+
+def test_a_model_learns_phrases(base, tmp_path):
+    texts = [f"Row {n} is none {n}" for n in range(300)]
+    result = hcb.adapt(base, texts, 40, phrases=True, output=tmp_path, **QUICK)
+    assert len(AutoTokenizer.from_pretrained(tmp_path).tokenize(" is none")) == 1
+    assert "span words" in result.summary()
+    assert "span several words" in (tmp_path / "README.md").read_text()
+
+
+def test_a_model_that_also_takes_images_keeps_its_processor(tokenizer, foreign, tmp_path):
+    from transformers import AutoProcessor, CLIPImageProcessor, LlavaProcessor
+
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
     config = Gemma3Config(
         text_config={**sizes, "vocab_size": 403, "head_dim": 8, "max_position_embeddings": 64},
         vision_config={**sizes, "num_attention_heads": 2},
     )
-    model = AutoModelForCausalLM.from_config(config)
-    with pytest.warns(hcb.TokenizerWarning, match="without a processor"):
-        hcb.adapt(model, foreign, 5, tokenizer=base, **{**QUICK, "fit_tokens": 1})
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "base")
+    parts = CLIPImageProcessor(crop_size=20), bases.with_template(tokenizer)
+    processor = LlavaProcessor(*parts, image_token="<tool>", chat_template=bases.CHAT_TEMPLATE)
+    processor.save_pretrained(tmp_path / "base")
+    hcb.adapt(tmp_path / "base", foreign, 5, output=tmp_path / "out", **{**QUICK, "fit_tokens": 1})
+    loaded = AutoProcessor.from_pretrained(tmp_path / "out")
+    assert (type(loaded), len(loaded.tokenizer)) == (LlavaProcessor, 408)
+    assert loaded.image_processor.crop_size["height"] == 20
+    assert loaded.chat_template == bases.CHAT_TEMPLATE
 
 
 def test_the_pushed_model_and_the_folder_load_without_this_package(adapted, hub, tmp_path, recwarn):
@@ -481,7 +534,9 @@ def test_mistakes_are_refused_before_any_text_is_read(base, tokenizer, unread, t
     refused("Pass its tokenizer", tiny_models.build("tied", 403))
     tiny_models.build("tied", 403).save_pretrained(tmp_path / "bare")
     refused("holds no tokenizer", tmp_path / "bare")
-    refused("is a BertForMaskedLM", tiny_models.save(tmp_path / "bert", "encoder", tokenizer))
+    refused(
+        "is a BertForMaskedLM.*use trim", tiny_models.save(tmp_path / "bert", "encoder", tokenizer)
+    )
     refused("is quantized", with_config(quantization_config={"quant_method": "gptq"}))
     refused("custom code", with_config(model_type="own", auto_map={"AutoConfig": "own.Config"}))
     refused("has 300 embeddings, but the tokenizer has 403", with_config(vocab_size=300))
@@ -502,6 +557,22 @@ def test_a_model_that_is_too_large_for_the_gpu_is_refused(monkeypatch):
     options, gpu = AdaptOptions("m", [], 10), torch.device("cuda")
     with pytest.raises(hcb.UsageError, match="on cuda, which has 1.0 KB free.*device='cpu'"):
         devices.require_room(tiny_models.build("tied", 403), "m", gpu, options)
+
+
+def test_memory_that_torch_holds_for_reuse_counts_as_free(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000, 10**10))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 9 * 10**9)
+    options, gpu = AdaptOptions("m", [], 10), torch.device("cuda")
+    devices.require_room(tiny_models.build("tied", 403), "m", gpu, options)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 9 * 10**9)
+    with pytest.raises(hcb.UsageError, match="larger GPU"):
+        devices.require_room(tiny_models.build("tied", 403), "m", gpu, options)
+
+
+def test_running_out_of_memory_on_an_apple_gpu_is_explained():
+    working = devices.working_on(tiny_models.build("tied", 9), torch.device("cpu"), 1)
+    with pytest.raises(hcb.UsageError, match="ran out of memory"), working:
+        raise RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)")
 
 
 def test_seven_billion_parameters_in_bfloat16_are_allowed_on_a_24_gb_gpu(monkeypatch):

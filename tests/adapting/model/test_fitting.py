@@ -1,6 +1,10 @@
 """The parts of `adapt`'s fitting, against plain autograd and plain arithmetic."""
 
+from contextlib import nullcontext
+
 import pytest
+
+import hf_compress_bpe as hcb
 
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
@@ -32,12 +36,13 @@ def test_the_rows_gradients_are_autograds(kind):
     assert reading.grad is None
 
 
-def test_a_gradient_that_overflows_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("overflows", [1, 3])
+def test_a_step_that_overflows_is_skipped_unless_many_do(overflows, monkeypatch):
     model, pieces = tiny_models.build("untied", 30).requires_grad_(False), [[3, 4]] * 8
-    overflowed = torch.full((8, 16), torch.inf)
-    monkeypatch.setattr(fitting, "row_gradients", lambda *_: (overflowed, overflowed))
-    with torch.no_grad():
-        fitting.fit_rows(model, ROWS, pieces, random_ids(6, 9).split(2), lambda _: None)
+    gradients = iter([torch.full((8, 16), torch.inf)] * overflows + [torch.zeros(8, 16)] * 10)
+    monkeypatch.setattr(fitting, "row_gradients", lambda *_: (next(gradients),) * 2)
+    with pytest.raises(hcb.UsageError, match="float16") if overflows > 1 else nullcontext():
+        fitting.fit_rows(model, ROWS, pieces, random_ids(20, 9).split(2), lambda _: None)
     weight = model.get_input_embeddings().weight
     torch.testing.assert_close(weight[ROWS], weight[[3, 4]].mean(0).expand(8, -1))
 
