@@ -73,8 +73,9 @@ class Base(NamedTuple):
     home: tuple[str, str | None] | None  # where its model may be, and the revision
 
     def config_for(self, tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, Any]:
-        """With the base's class, if that has options to offer and loads `tokenizer` unchanged."""
-        if self.loader and self._loading_options():
+        """With the base's class if that loads it unchanged, and for new tokens only if needed."""
+        is_smaller = tokenizer.get_vocab_size() <= len(self.anatomy.vocab)
+        if self.loader and (is_smaller or self._loading_options()):
             config = {**self.config, "tokenizer_class": self.loader.__name__}
             if not fault_once_saved(tokenizer, config, texts=texts):
                 return config

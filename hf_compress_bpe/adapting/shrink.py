@@ -15,7 +15,7 @@ from hf_compress_bpe.counting.gather import gather
 from hf_compress_bpe.counting.options import NO_PRIVACY
 from hf_compress_bpe.counting.sources import Inputs
 from hf_compress_bpe.counting.splitters import PipelineSplitter, splitter_for
-from hf_compress_bpe.errors import UsageError, option
+from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.tokenizer.anatomy import Anatomy
@@ -26,6 +26,8 @@ from hf_compress_bpe.training.presets import without_preset
 from hf_compress_bpe.training.result import save_to_checked_folder
 from hf_compress_bpe.training.settings import Settings
 from hf_compress_bpe.training.symbols import token_uses
+
+_NOTABLE = 0.02
 
 
 @takes(ShrinkOptions)
@@ -68,13 +70,18 @@ class Shrinking:
         if size and size > len(old.vocab):
             raise UsageError(
                 f"{option('vocab_size')} is {size:,}, but the tokenizer has only "
-                f"{len(old.vocab):,} tokens. Ask for fewer, or use extend."
+                f"{len(old.vocab):,} tokens. Ask for fewer. A BPE can grow with extend."
             )
         self._encoder = load_encoder(old.tokenizer)
         self._needed = {token for token, index in old.vocab.items() if index in ids}
         if old.kind == "BPE":  # A size that is too small then shows before any text is read.
             kept_tokens(old, Counter(), size, self._needed)
         self._read(inputs, replace(settings, resources=base.resources))
+        if (unknown := self._uses[old.unknown or ""] / max(self._uses.total(), 1)) >= _NOTABLE:
+            warn(
+                f"The base cannot read this text: {unknown:.0%} of its tokens are {old.unknown}. "
+                "The result can do no better, so choose a base that knows the text's scripts."
+            )
         # As common as the commonest, so that they stay unless there is hardly any room.
         most = max(self._uses.values(), default=1)
         for token in self._uses_in([*texts, *base.template_texts()]):

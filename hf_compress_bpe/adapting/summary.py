@@ -74,8 +74,9 @@ def _split(record: Mapping[str, Any]) -> Iterator[str]:
     cut = "The base's split cuts this text's words at combining marks"
     if settings.get("marks") == "mended":
         yield (
-            f"{cut}, so it was mended. Text without marks is divided as before. llama.cpp may have "
-            f"no such split: try export, and if you need to, pass {option('keep_split', True)}."
+            f"{cut}, so it was mended. Text without marks is divided as before. Load it with "
+            "AutoTokenizer, since the base's own class would undo that. llama.cpp may have no such "
+            f"split: try export, and if you need to, pass {option('keep_split', True)}."
         )
     elif cost is not None:
         yield (
@@ -88,8 +89,8 @@ def _split(record: Mapping[str, Any]) -> Iterator[str]:
     if settings.get("phrases"):
         yield (
             "New tokens span words. A prompt can end safely at a colon or a sentence's end, but "
-            "not mid-sentence, and word_ids() no longer means words. llama.cpp cannot run a split "
-            "that was changed for that."
+            "not mid-sentence, and word_ids() no longer means words. A split that was changed "
+            "for that works with AutoTokenizer, but not with the base's own class or llama.cpp."
         )
 
 
@@ -113,7 +114,7 @@ def _trimming(record: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"Of {scores['passages']:,} held-out passages ({human_bytes(scores['bytes'])}), "
             f"{scores['same_tokens']:.1%} get the same tokens. "
-            f"Both models read {scores['scored_passages']:,}."
+            f"The outputs were compared on {scores['scored_passages']:,} of them."
         )
     if "mean_cosine" in scores:
         yield (
@@ -122,6 +123,13 @@ def _trimming(record: Mapping[str, Any]) -> Iterator[str]:
         )
     if "same_label" in scores:
         yield f"They give the same label to {scores['same_label']:.1%}."
+    if scores and model["keeps_held_out_tokens"]:
+        yield "Those figures are of a vocabulary made without the passages. The result has them too."
+    if model["generates"]:
+        yield (
+            "It will seldom write a word whose token is gone, such as a name that your text lacks, "
+            "and may write a wrong one instead. Test it on your task."
+        )
     if scores and scores["same_tokens"] < _USUALLY_THE_SAME:
         larger = f", or a larger {option('vocab_size')}" if record["settings"]["vocab_size"] else ""
         yield f"Much new text will be divided differently. Pass more text{larger}."

@@ -60,7 +60,7 @@ def adapt(options: AdaptOptions) -> Printed:
 
 def trim(options: TrimOptions) -> Printed:
     """Make a model smaller, by keeping only the tokens that your text needs."""
-    return _saved(hcb.trim(**vars(options)), options.output, "; it loads as the base does.")
+    return _saved(hcb.trim(**vars(options)), options.output, "; transformers loads it unchanged.")
 
 
 def _saved(result: "hcb.TrainResult", output: Any, remark: str = "") -> Printed:

@@ -87,7 +87,13 @@ def differing_texts(
         tokenizer.encode_special_tokens = splits_specials
     added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
     samples = [*PROBES, " a ".join(added[:50]), *(t[:MAX_TEXT_CHARS] for t in texts[:MAX_TEXTS])]
-    found = loaded(samples, add_special_tokens=False, verbose=False)["input_ids"]
+    try:
+        found = loaded(samples, add_special_tokens=False, verbose=False)["input_ids"]
+    except ValueError as error:  # LayoutLM's needs a box for each word.
+        raise UsageError(
+            f"A {type(loaded).__name__} does not take plain text ({error}). For its vocabulary "
+            "alone, pass a copy of its tokenizer.json under another name."
+        ) from error
     compared = list(zip(samples, found, ids_of(tokenizer, samples), strict=True))
     # The tokens that are put around a text do not depend on it.
     compared.append(("a", loaded("a", verbose=False)["input_ids"], tokenizer.encode("a").ids))

@@ -125,6 +125,7 @@ class TrimRecord(_Licensed):
     auto_class: str
     # Whether it is a sentence-transformers model.
     has_modules: bool
+    generates: bool
     parameters_before: int
     parameters: int
     weight_bytes_before: int

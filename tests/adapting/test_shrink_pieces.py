@@ -77,3 +77,18 @@ def test_other_models_are_refused():
     ):
         with pytest.raises(hcb.UsageError, match="Only Unigram, WordPiece"):
             hcb.shrink(Tokenizer(model), ["a b", "c"])
+
+
+def test_text_that_the_base_cannot_read_is_named(base):
+    with pytest.warns(hcb.TokenizerWarning, match="cannot read this text"):
+        hcb.shrink(base, ["self 川の石", "山の水 return"])
+
+
+def test_the_bases_class_stays(tmp_path):
+    from transformers import AutoTokenizer, BertTokenizer
+
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b", "##b", "bb", "ab"]
+    BertTokenizer(vocab={token: at for at, token in enumerate(tokens)}).save_pretrained(tmp_path)
+    hcb.shrink(tmp_path, ["AB a", "b"], output=tmp_path / "out")
+    loaded = AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert isinstance(loaded, BertTokenizer) and loaded.tokenize("Ab BB") == ["ab", "b", "##b"]

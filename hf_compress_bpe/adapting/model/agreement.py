@@ -40,7 +40,9 @@ _AUTO_CLASSES = {
 
 
 def kind_of(model: Any, companions: Mapping[str, bytes]) -> dict[str, Any]:
-    return {"auto_class": _auto_class(model), "has_modules": MODULES_FILE in companions}
+    has_modules = MODULES_FILE in companions
+    generates = model.can_generate() and not has_modules
+    return {"auto_class": _auto_class(model), "has_modules": has_modules, "generates": generates}
 
 
 def _auto_class(model: Any) -> str:

@@ -4,7 +4,7 @@ import copy
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -15,7 +15,7 @@ import transformers
 from huggingface_hub import snapshot_download
 from tqdm import tqdm
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_MAPPING, AutoConfig
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file, is_offline_mode
 
 from hf_compress_bpe.adapting.base import public_name
 from hf_compress_bpe.adapting.model.companions import companions_in
@@ -128,21 +128,17 @@ class BaseModel:
     def _snapshot(self) -> Path | None:
         if not hub_location(self._location):
             return None
-        try:
-            folder = snapshot_download(
-                self._location,
-                revision=self._revision,
-                allow_patterns=[*COMPANION_PATTERNS, *LICENCE_PATTERNS, MODEL_CONFIG_FILE],
-                tqdm_class=_Silent,
-            )
-        except Exception as error:
-            warn(
-                f"The files of {self.name} cannot be listed ({type(error).__name__}), so its "
-                "licence, processor and modules come along only if they were downloaded before."
-            )
-            config = self._file(MODEL_CONFIG_FILE) if self._object is None else None
-            return config and config.parent
-        return Path(folder)
+        patterns = [*COMPANION_PATTERNS, *LICENCE_PATTERNS, MODEL_CONFIG_FILE]
+        with suppress(Exception):
+            if not is_offline_mode():
+                where = {"revision": self._revision, "tqdm_class": _Silent}
+                return Path(snapshot_download(self._location, allow_patterns=patterns, **where))
+        warn(
+            f"The Hub cannot be asked for the files of {self.name}. Its licence, processor and "
+            "sentence-transformers modules come along only if they were downloaded before."
+        )
+        config = self._file(MODEL_CONFIG_FILE) if self._object is None else None
+        return config and config.parent
 
     def refuse_to_replace(self, output: Path) -> None:
         if self.folder and output.resolve() == self.folder.resolve():
@@ -171,20 +167,23 @@ class BaseModel:
                 output_loading_info=True,
             )
         self.missing = frozenset(loading["missing_keys"])
-        # An encoder is often saved without its pooler.
-        if needed := sorted(n for n in self.missing if self._causal or "pooler" not in n):
-            raise UsageError(
-                f"{self.name} has no weights for {needed[0]}, so it is not a whole "
-                f"{self._class.__name__}. Correct the architectures in its {MODEL_CONFIG_FILE}."
-            )
-        return model
+        # An encoder is often saved without its pooler, or without the head that its config names.
+        if not (needed := sorted(n for n in self.missing if self._causal or "pooler" not in n)):
+            return model
+        if not self._causal and type(model.base_model) is not self._class:
+            self._class = type(model.base_model)
+            return self.load()
+        raise UsageError(
+            f"{self.name} has no weights for {needed[0]}, so it is not a whole "
+            f"{self._class.__name__}. {_OTHER_KINDS if self._causal else 'Check its files.'}"
+        )
 
     def _file(self, name: str) -> Path | None:
         find = partial(cached_file, _raise_exceptions_for_missing_entries=False)
         try:
             path = find(self._location, name, revision=self._revision)
         except OSError:
-            if not transformers.utils.hub.is_offline_mode():
+            if not is_offline_mode():
                 raise
             return None
         return Path(path) if path else None
@@ -204,8 +203,8 @@ class BaseModel:
             )
         if not (path / MODEL_CONFIG_FILE).is_file():
             raise UsageError(
-                f"{self.name} is not a folder with a {MODEL_CONFIG_FILE}. Pass a model's folder. "
-                "For a tokenizer alone, use extend or shrink."
+                f"{self.name} is not a folder with a {MODEL_CONFIG_FILE}. Pass the folder of a "
+                "transformers model. For a tokenizer alone, use extend or shrink."
             )
         self.folder = path
         return str(path), None

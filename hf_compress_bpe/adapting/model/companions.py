@@ -16,6 +16,8 @@ from hf_compress_bpe.tokenizer.folder import (
 )
 from hf_compress_bpe.tokenizer.saving import how_to_replace
 
+# Their embeddings have a number for each token.
+_BY_TOKEN = re.compile("Splade|SparseStatic")
 _OF_MODULES = re.compile("modules|sentence_|/")
 
 
@@ -35,7 +37,7 @@ def companions_in(folder: Path, rows: int, *, with_modules: bool) -> dict[str, b
         inside = (path for path in (folder / place).glob("*") if not path.name.startswith("."))
         is_known = is_companion(f"{place}/config.json")
         is_known = is_known and all(f"{place}/{path.name}" in files for path in inside)
-        if rows in settings.values() or not is_known:
+        if rows in settings.values() or _BY_TOKEN.search(module["type"]) or not is_known:
             fault = "depends on the vocabulary" if is_known else "is of an unknown kind"
             raise UsageError(
                 f"its module {place} {fault}, so it cannot come along. To change the transformer "

@@ -108,7 +108,7 @@ class RowMap:
 
 
 def ids_named_in(settings: Mapping[str, Any]) -> set[int]:
-    """The tokens that a config cannot do without."""
+    """The tokens that a config names."""
 
     def within(value: Any) -> list[int]:
         items = value.values() if isinstance(value, dict) else value
@@ -117,7 +117,11 @@ def ids_named_in(settings: Mapping[str, Any]) -> set[int]:
         return [value] if isinstance(value, int) else []
 
     forced = [pair[1:] for pair in settings.get("forced_decoder_ids") or ()]
-    return set(within([forced, [v for name, v in settings.items() if _ID_SETTING.fullmatch(name)]]))
+    # Without its token, a banned word could be written in pieces.
+    named = [v for name, v in settings.items() if _ID_SETTING.fullmatch(name) or name in _BANS]
+    biases = settings.get("sequence_bias") or ()
+    biased = list(biases) if isinstance(biases, dict) else [ids for ids, _ in biases]
+    return set(within([forced, named, biased]))
 
 
 def old_pieces(old: Anatomy, new: Anatomy, old_rows: int | None = None) -> dict[int, list[int]]:

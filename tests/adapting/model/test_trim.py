@@ -108,6 +108,8 @@ def test_seen_text_gives_the_same_outputs(name, kind, figure, tokenizers, englis
         header = 8 + int.from_bytes(content[:8], "little")
         assert figures[f"weight_bytes{when}"] == len(content) - header
     assert figures["parameters"] < figures["parameters_before"]
+    writes = "Generation" in name or "Causal" in name
+    assert all(("whose token is gone" in text) is writes for text in (result.summary(), card))
 
 
 def test_the_figures_are_those_of_the_two_folders(tokenizers, english, tmp_path):
@@ -157,7 +159,7 @@ def test_tokens_that_the_configs_name_stay(tokenizers, english, tmp_path):
     assert new.tokenize(prefix) == old.tokenize(prefix)
     settings = json.loads((tmp_path / "out" / path.name).read_text())
     assert settings["forced_bos_token_id"] == result.id_map[forced]
-    assert settings["suppress_tokens"] == [new.mask_token_id]
+    assert settings["suppress_tokens"] == [result.id_map[banned], new.mask_token_id]
 
 
 def test_a_sentence_model_keeps_its_modules_prompts_and_licence(
@@ -211,6 +213,22 @@ def test_a_module_is_not_written_through_a_link(sentences, english, tmp_path):
     with pytest.raises(hcb.UsageError, match="not a plain folder"):
         result.save_pretrained(tmp_path / "out")
     assert files_in(tmp_path) == {}
+
+
+def test_a_model_without_the_head_that_its_config_names(tokenizers, english, tmp_path):
+    base = saved(tmp_path / "base", "BertModel", tokenizers["WordPiece"])
+    config = json.loads((base / "config.json").read_text()) | {"architectures": ["BertForMaskedLM"]}
+    (base / "config.json").write_text(json.dumps(config))
+    hcb.trim(base, english, output=tmp_path / "out", **QUIET)
+    assert torch.equal(*(run("BertModel", at, english[0]) for at in (base, tmp_path / "out")))
+
+
+def test_a_sparse_encoder_is_refused(tokenizers, english, tmp_path):
+    st = pytest.importorskip("sentence_transformers")
+    plain = saved(tmp_path / "plain", "BertForMaskedLM", tokenizers["WordPiece"])
+    st.SparseEncoder(str(plain)).save(str(tmp_path / "base"), create_model_card=False)
+    with pytest.raises(hcb.UsageError, match="depends on the vocabulary"):
+        hcb.trim(tmp_path / "base", english, **QUIET)
 
 
 @pytest.mark.parametrize("fault", ["depends on the vocabulary", "is of an unknown kind"])
