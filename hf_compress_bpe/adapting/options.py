@@ -38,7 +38,8 @@ class NewTokenOptions(Options):
     heading = "the new tokens"
 
     phrases: Annotated[
-        bool, Option("Let them span words. It saves far more, but llama.cpp cannot run it.")
+        bool,
+        Option("Let them span words. It saves more, needs more training, and rules out llama.cpp."),
     ] = False
     keep_ascii: Annotated[bool, Option("Leave ASCII text encoded exactly as before.")] = False
     keep_split: Annotated[

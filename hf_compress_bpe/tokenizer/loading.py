@@ -138,7 +138,8 @@ def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
     try:
         folder = _download(repo, revision)
     except Exception as error:
-        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+        is_unsure = isinstance(error, LocalEntryNotFoundError)
+        if _lacks_file(repo, revision) if is_unsure else isinstance(error, EntryNotFoundError):
             return _from_auto_tokenizer(name, repo, revision)
         reason = rate_limit(error) or (
             f"{type(error).__name__}. Check the name, the revision, the connection and, for a "
@@ -148,6 +149,16 @@ def _from_hub(repo: str, revision: str | None) -> LoadedTokenizer:
             f"{name} is not a local path, and the Hub did not serve it: {reason}"
         ) from error
     return _from_files(name, folder, (repo, revision))
+
+
+def _lacks_file(repo: str, revision: str | None) -> bool:
+    """Offline or behind a mirror, a file that does not exist fails like one that is not served."""
+    from huggingface_hub import list_repo_files, try_to_load_from_cache
+
+    with suppress(Exception):
+        is_noted = try_to_load_from_cache(repo, TOKENIZER_FILE, revision=revision) is not None
+        return is_noted or TOKENIZER_FILE not in list_repo_files(repo, revision=revision)
+    return False
 
 
 def _download(repo: str, revision: str | None) -> Path:

@@ -90,7 +90,7 @@ def _warn_of_small_saving(record: TrainingRecord, options: AdaptOptions) -> None
     elif options.keep_ascii:
         advice = f"Leave out {option('keep_ascii', True)}, unless ASCII text must stay as it is"
     elif not options.phrases:
-        advice = f"The base knows most of its words. {option('phrases', True)} would save more"
+        advice = f"{option('phrases', True)} would save more, but needs more training"
     elif tokens_added(record) < options.new_tokens:
         advice = "With more text, more tokens could be added"
     else:

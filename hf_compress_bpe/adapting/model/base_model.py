@@ -131,7 +131,7 @@ class BaseModel:
         patterns = [*COMPANION_PATTERNS, *LICENCE_PATTERNS, MODEL_CONFIG_FILE]
         with suppress(Exception):
             if not is_offline_mode():
-                where = {"revision": self._revision, "tqdm_class": _Silent}
+                where: Any = {"revision": self._revision, "tqdm_class": _Silent}
                 return Path(snapshot_download(self._location, allow_patterns=patterns, **where))
         warn(
             f"The Hub cannot be asked for the files of {self.name}. Its licence, processor and "
