@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words, hash_word
-from hf_compress_bpe.jit import int64, kernel, load_eight_bytes, step, store_eight_bytes
+from hf_compress_bpe.jit.kernels import (
+    by_reference,
+    int64,
+    kernel,
+    load_eight_bytes,
+    step,
+    store_eight_bytes,
+)
 
 # With this many slots for each piece, a search seldom passes its first.
 _SPARSENESS = 4
@@ -13,6 +20,7 @@ _SPARSENESS = 4
 _ONE = np.uint64(1)
 
 
+@by_reference
 class _Block(NamedTuple):
     """Room for one block. Its pieces count from 1, so that a slot of 0 is empty."""
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit import kernel
+from hf_compress_bpe.jit.kernels import kernel
 
 _STRETCH_BYTES = 512
 _MOST_TRIED = 8

@@ -17,7 +17,15 @@ from hf_compress_bpe.counting.char_classes import (
     char_classes,
     with_joiners_as_marks,
 )
-from hf_compress_bpe.jit import inlined, int64, kernel, load_eight_bytes, step, trailing_zeros
+from hf_compress_bpe.jit.kernels import (
+    by_reference,
+    inlined,
+    int64,
+    kernel,
+    load_eight_bytes,
+    step,
+    trailing_zeros,
+)
 from hf_compress_bpe.tokenizer.splits import MAX_DIGIT_GROUPS, Split
 
 GPT4, GPT2, WORDS, LINE, WHOLE = range(5)
@@ -33,6 +41,7 @@ _CASE_BITS, _TOP_BITS, _LOW_BITS = (np.uint64(_ONES * byte) for byte in (0x20, 0
 _UP_FROM_A, _UP_FROM_BRACE = (np.uint64(_ONES * (0x80 - byte)) for byte in b"a{")
 
 
+@by_reference
 class Text(NamedTuple):
     """UTF-8 followed by padding, and how to split it."""
 

@@ -5,7 +5,7 @@ import string
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit import inlined, int64, kernel, step
+from hf_compress_bpe.jit.kernels import inlined, int64, kernel, step
 
 MIN_KEY_BYTES = 16
 # A key is a run of these in which some stretch earns RANDOM_POINTS. Words and names lose points.

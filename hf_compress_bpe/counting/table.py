@@ -9,7 +9,7 @@ import numpy as np
 from hf_compress_bpe.arrays import PADDING, mapped_zeros
 from hf_compress_bpe.counting.holders import add_holders
 from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
-from hf_compress_bpe.jit import inlined, int64, kernel, prefetch, step
+from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, prefetch, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
 _SLOT = np.dtype(
@@ -27,6 +27,7 @@ _NO_NUMBERS, _NO_MARKS = np.empty(0, np.uint32), np.empty(0, np.bool_)
 ABSENT = -1
 
 
+@by_reference
 class _Arrays(NamedTuple):
     slots: np.ndarray
     data: np.ndarray

@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.arrays import PADDING, bounds_of, padded
-from hf_compress_bpe.jit import inlined, kernel, load_eight_bytes, store_eight_bytes
+from hf_compress_bpe.jit.kernels import (
+    by_reference,
+    inlined,
+    kernel,
+    load_eight_bytes,
+    store_eight_bytes,
+)
 
 _CHUNK_BYTES = 1 << 21
 _HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.uint64)
@@ -17,6 +23,7 @@ _HALF = np.uint64(32)
 NO_HOLDERS = np.empty((0, 0), np.uint64)
 
 
+@by_reference
 class Words(NamedTuple):
     """Word `i` is `data[bounds[i]:bounds[i + 1]]`. None is empty, and `data` is padded."""
 

@@ -57,7 +57,7 @@ class _SwitchingEncoder(FastEncoder):
     def _decide(self, texts: Sequence[str]) -> None:
         from hf_compress_bpe.encoding.bpe import CompiledBpe
         from hf_compress_bpe.encoding.unigram import CompiledUnigram
-        from hf_compress_bpe.jit import announce_compiling
+        from hf_compress_bpe.jit.kernels import announce_compiling
 
         if self._show_progress:
             announce_compiling()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, int64, kernel, step
+from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, step
 from hf_compress_bpe.merging.pairs import pair_slot
 from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
@@ -16,6 +16,7 @@ _SYMBOLS_PER_TASK = 1 << 19
 NO_MERGE = (1 << 31) - 1
 
 
+@by_reference
 class Merges(NamedTuple):
     # Rows of left id, right id and rank; free rows have NO_MERGE. The lowest rank merges first.
     table: np.ndarray

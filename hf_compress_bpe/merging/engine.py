@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 
 from hf_compress_bpe.arrays import mapped_zeros, release_from
-from hf_compress_bpe.jit import interruptibly
+from hf_compress_bpe.jit.kernels import in_background, interruptibly
 from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging import ranking
 from hf_compress_bpe.merging import state as layout
-from hf_compress_bpe.merging.pairs import clear_out, drop_if_too_few_hold, fill_cells, index_pairs
+from hf_compress_bpe.merging.pairs import clear_out, fill_cells, index_pairs
 from hf_compress_bpe.merging.sequences import Merge, Rules, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE, State
 from hf_compress_bpe.progress import Advance
@@ -18,7 +18,6 @@ from hf_compress_bpe.tokenizer.splits import BYTE_OF_CHAR
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30
-_FIRST_SLACK_BITS = 6
 _SMALL_STATE_CELLS = 3_000_000
 
 
@@ -52,16 +51,21 @@ class Engine:
             self._totals["by_frequency"], self._totals["token_cost"] = scoring
             self._collect_candidates(self._totals["threshold"])
         objective = "frequency" if token_cost is None else "code-length"
-        while self.room > 0:
-            status = interruptibly(ranking.merge_best_pairs, self._state, self.vocab_size)
-            made = self._state.merges[len(self.vocabulary.tokens) : self._totals["tokens"]]
-            for left, right, count, score in made.tolist():
-                self.vocabulary.add(Merge(left, right, count, score, objective))
-            advance(len(made))
-            if status == ranking.NEEDS_ROOM:
+        is_exhausted = False
+        while self._totals["tokens"] < self.vocab_size and not is_exhausted:
+            done = int(self._totals["tokens"])
+            running = in_background(ranking.merge_best_pairs, self._state, self.vocab_size)
+            self._list_merges(done, objective, advance)
+            if (status := running.result()) == ranking.NEEDS_ROOM:
                 self._make_room()
-            elif status == ranking.NEEDS_CANDIDATES and not self._lower_threshold():
-                return
+            is_exhausted = status == ranking.NEEDS_CANDIDATES and not self._lower_threshold()
+        self._list_merges(self._totals["tokens"], objective, advance)
+
+    def _list_merges(self, stop: int, objective: str, advance: Advance) -> None:
+        made = self._state.merges[len(self.vocabulary.tokens) : stop]
+        for left, right, count, score in made.tolist():
+            self.vocabulary.add(Merge(left, right, count, score, objective))
+        advance(len(made))
 
     def commonest_pairs(self, how_many: int) -> list[tuple[int, int, int]]:
         """Left id, right id and count, in the order that classic BPE would take them."""
@@ -69,7 +73,7 @@ class Engine:
             indices = self._candidate_pairs()
             pairs = self._state.pairs[indices]
             ranked = indices[np.lexsort((pairs["right"], pairs["left"], -pairs["count"]))].tolist()
-            held = (index for index in ranked if not drop_if_too_few_hold(self._state, index))
+            held = (index for index in ranked if not ranking.too_few_hold(self._state, index))
             best = list(islice(held, how_many))
             if len(best) == how_many or not self._lower_threshold():
                 return self._state.pairs[best][["left", "right", "count"]].tolist()
@@ -89,6 +93,8 @@ class Engine:
         return self._state.tokens["count"][: len(self.vocabulary.tokens)].copy()
 
     def _candidate_pairs(self) -> np.ndarray:
+        if not self._totals["is_collected"]:
+            interruptibly(ranking.merge_best_pairs, self._state, 0)
         indices = self._state.heap["pair"][: self._totals["heap_size"]]
         return indices[self._state.pairs["count"][indices] >= self._totals["threshold"]]
 
@@ -122,10 +128,10 @@ class Engine:
     def _collect_candidates(self, threshold: int) -> None:
         self._totals["threshold"] = max(threshold, self._totals["min_count"])
         self._totals["candidates"] = self._totals["heap_size"] = 0
-        tokens = self._state.tokens
-        tokens["floor"] = tokens["count"]
-        tokens["as_left"] = tokens["as_right"] = tokens["doubled"] = NONE
-        interruptibly(ranking.add_candidates, self._state, 0)
+        tokens = self._state.tokens[: self._totals["tokens"]]
+        tokens["floor"] = tokens["count"] - (tokens["count"] >> ranking.SLACK_BITS)
+        self._state.lists[: len(tokens)] = NONE
+        self._totals["is_collected"] = False
 
 
 def _spare_positions(cells: int) -> int:
@@ -173,7 +179,6 @@ def _empty_state(
 
     totals = np.zeros(1, layout.TOTALS)
     totals["tokens"], totals["by_frequency"] = len(spellings), True
-    totals["slack_bits"] = _FIRST_SLACK_BITS
     totals["min_count"] = max(rules.min_count, 1)
     totals["max_length"] = min(rules.max_length or _NO_LENGTH_LIMIT, _NO_LENGTH_LIMIT)
     totals["whole_characters"] = rules.whole_characters
@@ -193,7 +198,8 @@ def _empty_state(
         never_joined=never_joined,
         candidates=np.empty(most_pairs, layout.CANDIDATE),
         heap=np.empty(most_pairs, layout.HEAP_ENTRY),
-        search_stack=np.empty(128, np.int64),
+        lists=np.empty((len(tokens), 2), np.int32),
+        links=np.empty((2 * most_pairs, 2), np.int32),
         merges=np.empty(len(tokens), layout.MERGE),
         word_ends=ends[1:],
         word_rows=order,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, int64, kernel, prefetch, step
+from hf_compress_bpe.jit.kernels import inlined, int64, kernel, prefetch, step
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import CELLS_PER_MILESTONE, GAP, NONE, State
 
@@ -133,7 +133,7 @@ def clear_out(state: State) -> None:
     totals.pairs, totals.positions = pairs, filled
 
 
-@kernel
+@step
 def drop_if_too_few_hold(state: State, index: int) -> bool:
     """A pair only loses places, so one that too few documents hold is out for good."""
     pair, seen, found = state.pairs[index], state.holders_seen, 0

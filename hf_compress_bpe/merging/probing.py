@@ -10,7 +10,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.jit import kernel
+from hf_compress_bpe.jit.kernels import kernel
 from hf_compress_bpe.merging.checkpoint import Checkpoint
 from hf_compress_bpe.merging.choosers import Chooser, Pair, Probes
 from hf_compress_bpe.merging.engine import Engine

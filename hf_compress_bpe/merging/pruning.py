@@ -6,7 +6,15 @@ token changes only the words in which it was formed, with or without some other 
 
 import numpy as np
 
-from hf_compress_bpe.jit import boolean, inlined, int64, interruptibly, kernel, step
+from hf_compress_bpe.jit.kernels import (
+    boolean,
+    in_background,
+    inlined,
+    int64,
+    interruptibly,
+    kernel,
+    step,
+)
 from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import NONE
@@ -46,12 +54,13 @@ class Pruner:
         self, tokens: list[str], spelled: Sequences, words: Sequences, whole: np.ndarray, unit: int
     ) -> None:
         self._spelled, fixed = spelled, len(tokens) - len(spelled.counts)
-        words, whole, uses = _in_stretches(words, whole, spelled, len(tokens))
+        dividing = in_background(_in_stretches, words, whole, spelled, len(tokens))
+        table, (words, whole, uses) = merge_table(_spellings(tokens)), dividing.result()
         longest = max(LONGEST_STRETCH, *map(len, tokens))
         self._state = state = PruningState(
             totals=np.zeros(1, TOTALS),
             tokens=np.zeros(len(tokens), TOKEN),
-            table=merge_table(_spellings(tokens)),
+            table=table,
             words=words,
             whole=whole,
             links=np.empty((len(words.symbols) + LONGEST_STRETCH**2, 2), np.int32),
@@ -117,7 +126,10 @@ def _in_stretches(
     parts, inside = stretches(words, spelled, LONGEST_STRETCH)
     lengths = np.diff(words.bounds)
     uses = np.zeros(size, np.int64)
-    np.add.at(uses, words.symbols[~inside], np.repeat(words.counts, lengths)[~inside])
+    alone = np.flatnonzero(~inside)
+    np.add.at(
+        uses, words.symbols[alone], words.counts[words.bounds.searchsorted(alone, "right") - 1]
+    )
     # A word that is a token has nowhere to be cut, unless it is too long.
     uncut = np.flatnonzero((whole != NONE) & (lengths > 1) & (lengths <= LONGEST_STRETCH))
     starts = np.cumsum(inside, dtype=np.int32)[words.bounds[uncut]] - 1

@@ -1,23 +1,24 @@
-"""Kernels that score a pair, and find the best pair without scoring them all."""
+"""Kernels that score a pair, and find the best pair without scoring them all.
+
+A heap holds a bound for each candidate. That of a FAR one holds until one of its tokens has lost a
+good part of its uses. Once it reaches the top, it is NEAR: it has its exact score, which is renewed
+whenever one of its tokens loses any. So a NEAR candidate that stays on top is the best.
+"""
 
 import math
 
 import numpy as np
 
-from hf_compress_bpe.jit import boolean, inlined, int64, kernel, step
+from hf_compress_bpe.jit.kernels import inlined, int64, kernel, step
 from hf_compress_bpe.merging.pairs import drop_if_too_few_hold, has_room, replace_pair
-from hf_compress_bpe.merging.state import NONE, State
+from hf_compress_bpe.merging.state import FAR, NEAR, NONE, State
 
 # Rounding keeps the choice of merges the same across maths libraries.
 STEPS_PER_BIT = 1024.0
 PAUSED, NEEDS_ROOM, NEEDS_CANDIDATES = range(3)
 
-# A token may lose one part in 2**slack_bits before its candidates are scored again. More slack
-# means fewer renewals, but more bounds to check before the best pair is certain. So it is adjusted
-# to keep the two about equal, which changes the time taken and never the result.
-_MIN_SLACK_BITS, _MAX_SLACK_BITS = 2, 12
-_CHECKS_PER_RENEWAL = 2
-_MERGES_PER_ADJUSTMENT = 128
+# A token's floor is lower than its count by one part in 2**this. It changes only the time taken.
+SLACK_BITS = 2
 # The kernel returns to Python, for progress and Ctrl-C, after about this many occurrences.
 _WORK_PER_CALL = 2_000_000
 _WORK_PER_MERGE = 1000
@@ -70,9 +71,7 @@ def best_possible_score(state: State, count: int) -> float:
     if totals.by_frequency:
         return float(count)
     merged = min(count, totals.token_count // 2)
-    return _bits_saved(
-        totals.token_count, merged, merged, merged, boolean(False), totals.token_cost
-    )
+    return _bits_saved(totals.token_count, merged, merged, merged, False, totals.token_cost)
 
 
 @inlined
@@ -122,7 +121,7 @@ def _renew(state: State, candidate: int) -> bool:
         return False
     pair = int64(state.candidates[candidate].pair)
     if state.pairs[pair].count >= totals.threshold:
-        _place(state, index, candidate, score(state, pair, boolean(True)))
+        _place(state, index, candidate, score(state, pair, state.candidates[candidate].tier == FAR))
         return True
     state.candidates[candidate].heap_index = NONE
     totals.heap_size -= 1
@@ -163,86 +162,65 @@ def _is_allowed(state: State, pair: int) -> bool:
     return state.reserved_hashes[low] != spelling
 
 
-@kernel
-def add_candidates(state: State, first_pair: int) -> None:
+@step
+def _enlist(state: State, candidate: int, tier: int) -> None:
+    """Put it in that list of each of its tokens."""
+    state.candidates[candidate].tier = tier
+    pair = state.pairs[state.candidates[candidate].pair]
+    for side in range(1 + (pair.left != pair.right)):
+        token, link = pair.right if side else pair.left, 2 * candidate + side
+        state.links[link, tier], state.lists[token, tier] = state.lists[token, tier], link
+
+
+@step
+def _add_candidates(state: State, first_pair: int) -> None:
     totals = state.totals[0]
     for index in range(first_pair, totals.pairs):
         pair = state.pairs[index]
         if pair.count < totals.threshold or not _is_allowed(state, index):
             continue
-        # Most that will be refused have few places. Finding each as the best would take a search.
+        # Most that will be refused have few places, so this finds them cheaply.
         if pair.size < state.holders.shape[1] and drop_if_too_few_hold(state, index):
             continue
         number = totals.candidates
         totals.candidates += 1
-        candidate = state.candidates[number]
-        candidate.pair = index
-        left, right = state.tokens[pair.left], state.tokens[pair.right]
-        if pair.left == pair.right:
-            left.doubled = number
-        else:
-            candidate.next_as_left, left.as_left = left.as_left, number
-            candidate.next_as_right, right.as_right = right.as_right, number
-        candidate.heap_index = totals.heap_size
+        state.candidates[number].pair = index
+        state.candidates[number].heap_index = totals.heap_size
         totals.heap_size += 1
+        _enlist(state, number, NEAR if pair.left == pair.right else FAR)
         _renew(state, number)
 
 
 @step
 def _after_losing(state: State, index: int) -> None:
     """Renew the bounds that a token's lower count may have broken."""
-    token = state.tokens[index]
-    if token.doubled != NONE:
-        _renew(state, int64(token.doubled))
-    if token.count >= token.floor:
-        return
-    token.floor = token.count - (token.count >> state.totals[0].slack_bits)
-    # Each list is linked anew, without the candidates that have dropped out.
-    number, token.as_left = int64(token.as_left), NONE
-    while number != NONE:
-        state.totals[0].excess_checks -= _CHECKS_PER_RENEWAL
-        following = int64(state.candidates[number].next_as_left)
-        if _renew(state, number):
-            state.candidates[number].next_as_left, token.as_left = token.as_left, number
-        number = following
-    number, token.as_right = int64(token.as_right), NONE
-    while number != NONE:
-        state.totals[0].excess_checks -= _CHECKS_PER_RENEWAL
-        following = int64(state.candidates[number].next_as_right)
-        if _renew(state, number):
-            state.candidates[number].next_as_right, token.as_right = token.as_right, number
-        number = following
+    token, lists = state.tokens[index], state.lists
+    is_too_low = token.count < token.floor
+    if is_too_low:
+        token.floor = token.count - (token.count >> SLACK_BITS)
+    for tier in range(NEAR, (FAR if is_too_low else NEAR) + 1):
+        # The list is linked anew, without the candidates that have left it.
+        link, lists[index, tier] = lists[index, tier], NONE
+        while link != NONE:
+            following = state.links[link, tier]
+            if state.candidates[link >> 1].tier == tier and _renew(state, link >> 1):
+                state.links[link, tier], lists[index, tier] = lists[index, tier], link
+            link = following
+
+
+@inlined
+def _best_candidate(state: State) -> int:
+    while state.totals[0].heap_size:
+        top = state.heap[0].candidate
+        if state.candidates[top].tier == FAR:
+            _enlist(state, top, NEAR)
+        if _renew(state, top) and state.heap[0].candidate == top:
+            return top
+    return NONE
 
 
 @step
-def _best_candidate(state: State) -> tuple[int, float]:
-    totals, heap, stack = state.totals[0], state.heap, state.search_stack
-    while totals.heap_size:
-        top = int64(heap[0].candidate)
-        if _renew(state, top) and heap[0].candidate == top:
-            break
-    best, best_score, best_order = int64(NONE), -1.0, 0
-    stack[0], depth = 0, 1
-    while depth:
-        depth -= 1
-        index = stack[depth]
-        if index >= totals.heap_size:
-            continue
-        entry = heap[index]
-        if not _outranks(entry.bound, entry.order, best_score, best_order):
-            continue
-        totals.excess_checks += 1
-        if state.pairs[entry.pair].count >= totals.threshold:
-            exact = score(state, int64(entry.pair), boolean(False))
-            if _outranks(exact, entry.order, best_score, best_order):
-                best, best_score, best_order = int64(entry.candidate), exact, entry.order
-        stack[depth], stack[depth + 1] = 2 * index + 1, 2 * index + 2
-        depth += 2
-    return best, best_score
-
-
-@kernel
-def merge_pair(state: State, index: int, pair_score: float) -> bool:
+def _merge_pair(state: State, index: int, pair_score: float) -> bool:
     """Make the pair the next token. Returns False, having done nothing, if there is no room."""
     if not has_room(state, index):
         return False
@@ -262,25 +240,29 @@ def merge_pair(state: State, index: int, pair_score: float) -> bool:
     new.hash = left.hash + left.hash_shift * right.hash
     new.hash_shift = left.hash_shift * right.hash_shift
 
+    state.lists[new_id, NEAR] = state.lists[new_id, FAR] = NONE
     new.count = replace_pair(state, index, new_id)
-    new.floor = new.count
+    new.floor = new.count - (new.count >> SLACK_BITS)
     left.count -= new.count
     right.count -= new.count
     totals.token_count -= new.count
     if not totals.by_frequency:
         _after_losing(state, int64(pair.left))
         _after_losing(state, int64(pair.right))
-    add_candidates(state, first_new_pair)
+    _add_candidates(state, first_new_pair)
     return True
 
 
 @kernel
 def merge_best_pairs(state: State, vocab_size: int) -> int:
-    """Merge the best pair over and over. Returns why it stopped."""
+    """Collect the candidates if need be, and merge the best over and over. Says why it stopped."""
     totals = state.totals[0]
+    if not totals.is_collected:
+        totals.is_collected = True
+        _add_candidates(state, 0)
     work = 0
     while totals.tokens < vocab_size and work < _WORK_PER_CALL:
-        best, pair_score = _best_candidate(state)
+        best, pair_score = _best_candidate(state), state.heap[0].bound
         if best == NONE or (
             totals.threshold > totals.min_count
             and pair_score <= best_possible_score(state, totals.threshold - 1)
@@ -289,12 +271,17 @@ def merge_best_pairs(state: State, vocab_size: int) -> int:
         pair = int64(state.candidates[best].pair)
         work += state.pairs[pair].size + _WORK_PER_MERGE
         if drop_if_too_few_hold(state, pair):
-            _renew(state, best)  # Left in the heap, it would slow every later search.
             continue
-        if not merge_pair(state, pair, pair_score):
+        if not _merge_pair(state, pair, pair_score):
             return NEEDS_ROOM
-        if totals.tokens % _MERGES_PER_ADJUSTMENT == 0:
-            wanted = totals.slack_bits + (1 if totals.excess_checks > 0 else -1)
-            totals.slack_bits = min(max(wanted, _MIN_SLACK_BITS), _MAX_SLACK_BITS)
-            totals.excess_checks = 0
     return PAUSED
+
+
+@kernel
+def merge_pair(state: State, index: int, pair_score: float) -> bool:
+    return _merge_pair(state, index, pair_score)
+
+
+@kernel
+def too_few_hold(state: State, index: int) -> bool:
+    return drop_if_too_few_hold(state, index)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.jit.kernels import by_reference
 from hf_compress_bpe.merging.state import NONE
 
 
+@by_reference
 class Sequences(NamedTuple):
     """Word `i` is the int32 ids `symbols[bounds[i]:bounds[i + 1]]`, `counts[i]` times."""
 

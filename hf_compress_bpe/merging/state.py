@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_compress_bpe.jit.kernels import by_reference
+
 NONE = -1
 # The token of the cell between two words.
 GAP = -1
@@ -33,15 +35,13 @@ TOKEN = _record(
     span="i4",
     length="i4",
     apart="i4",
-    as_left="i4",  # Heads of the lists of candidates that hold this token.
-    as_right="i4",
-    doubled="i4",
     first_byte="u1",
     last_byte="u1",
 )
 
 # A pair that is frequent enough to compete.
-CANDIDATE = _record(pair="i4", heap_index="i4", next_as_left="i4", next_as_right="i4")
+CANDIDATE = _record(pair="i4", heap_index="i4", tier="i4")
+NEAR, FAR = range(2)
 
 # `bound` is never below the candidate's score, and `order` breaks ties.
 HEAP_ENTRY = _record(bound="f8", order="i8", candidate="i4", pair="i4")
@@ -63,11 +63,11 @@ TOTALS = _record(
     whole_characters="i8",
     token_cost="f8",
     by_frequency="i8",
-    slack_bits="i8",
-    excess_checks="i8",
+    is_collected="i8",  # Whether the heap has the candidates for this threshold.
 )
 
 
+@by_reference
 class State(NamedTuple):
     totals: np.ndarray
     cells: np.ndarray
@@ -84,7 +84,10 @@ class State(NamedTuple):
     never_joined: np.ndarray
     candidates: np.ndarray
     heap: np.ndarray
-    search_stack: np.ndarray
+    # By token and tier, the first link of a list of the candidates that hold the token. A link is
+    # twice a candidate's number, plus 1 for its right token. `links` gives the next.
+    lists: np.ndarray
+    links: np.ndarray
     # Indexed by the id of the token made.
     merges: np.ndarray
     # For each word as it lies, the cell after it and its row of `holders`.

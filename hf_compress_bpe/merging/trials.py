@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit import inlined, int64, interruptibly, kernel, step
+from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, interruptibly, kernel, step
 from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table, table_row
 from hf_compress_bpe.merging.sequences import Sequences
 
@@ -29,6 +29,7 @@ TOTALS = np.dtype(
 )
 
 
+@by_reference
 class PruningState(NamedTuple):
     totals: np.ndarray
     tokens: np.ndarray

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit import int64, kernel, step
+from hf_compress_bpe.jit.kernels import int64, kernel, step
 from hf_compress_bpe.merging.encoder import NO_MERGE, in_tasks, merge_table, table_row
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import NONE

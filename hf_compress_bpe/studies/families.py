@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from hf_compress_bpe.errors import TokenizerWarning, UsageError, rust_errors_as
-from hf_compress_bpe.jit import interruptibly
+from hf_compress_bpe.jit.kernels import interruptibly
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.tokenizer.splits import GPT2
 from hf_compress_bpe.training.options import PresetName

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit import interruptibly
+from hf_compress_bpe.jit.kernels import interruptibly
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.sequences import Vocabulary
 from hf_compress_bpe.progress import Advance, progress

@@ -13,7 +13,7 @@ from hf_compress_bpe.comparing.verdict import marked
 from hf_compress_bpe.corpus.named import named_sources, one_source
 from hf_compress_bpe.counting.held_out import MAX_HELD_OUT_SHARE, hold_out
 from hf_compress_bpe.errors import UsageError, as_list, option, require_choice, warn
-from hf_compress_bpe.jit import announce_compiling
+from hf_compress_bpe.jit.kernels import announce_compiling
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.options import checked, takes
 from hf_compress_bpe.progress import progress

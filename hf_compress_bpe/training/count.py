@@ -11,7 +11,7 @@ from hf_compress_bpe.counting.options import CountingOptions
 from hf_compress_bpe.counting.shards import write_shard
 from hf_compress_bpe.counting.sources import Inputs, WeightedSource
 from hf_compress_bpe.errors import UsageError
-from hf_compress_bpe.jit import announce_compiling
+from hf_compress_bpe.jit.kernels import announce_compiling
 from hf_compress_bpe.options import takes
 from hf_compress_bpe.tokenizer.saving import (
     atomic_file,

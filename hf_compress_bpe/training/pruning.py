@@ -1,10 +1,10 @@
 """From a vocabulary that is too large to the tokens that are worth the most."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.jit.kernels import in_background
+from hf_compress_bpe.memory import release_free_memory
 from hf_compress_bpe.merging.encoder import encode
 from hf_compress_bpe.merging.pruning import Pruner
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
@@ -38,12 +38,12 @@ def pruned(
     def started(texts: Words) -> Sequences:
         return encode(to_sequences(texts, tokens, byte_level=byte_level), settled, threads)
 
-    with ThreadPoolExecutor(1) as beside:  # Encoding needs no GIL, and the rest is Python.
-        encoding = beside.submit(started, words)
-        whole = np.full(len(words.counts), NONE, np.int32)
-        if whole_words:
-            whole = token_of_each(words, vocabulary, byte_level=byte_level)
-        spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
+    release_free_memory()
+    encoding = in_background(started, words)
+    whole = np.full(len(words.counts), NONE, np.int32)
+    if whole_words:
+        whole = token_of_each(words, vocabulary, byte_level=byte_level)
+    spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
     pruner = Pruner(tokens, spelled, encoding.result(), whole, unit)
     del encoding  # The pruner has its own copy.
     pruner.remove(len(tokens) - size - (0 if whole_words else _LAST_TOKENS), advance)

@@ -12,7 +12,9 @@ from hf_compress_bpe.counting.sample import texts_of
 from hf_compress_bpe.counting.splitters import ScannerSplitter, Splitter
 from hf_compress_bpe.errors import UsageError, option, warn
 from hf_compress_bpe.scores.health.usage import NOTABLE_SHARE_OF_MARKS, share_of_marks
-from hf_compress_bpe.tokenizer.splits import Split, unspell
+from hf_compress_bpe.tokenizer.splits import Split, spell, unspell
+
+_BEYOND_ASCII = re.compile(f"[{spell(bytes(range(128, 256)))}]")
 
 
 def is_written_with_marks(source: SourceFacts) -> bool:
@@ -21,7 +23,7 @@ def is_written_with_marks(source: SourceFacts) -> bool:
 
 def cut_by(split: Split, tokens: Sequence[str]) -> set[str]:
     """Those that the split would divide, if they were learned with marks kept in words."""
-    texts = {token: unspell(token).decode(errors="ignore") for token in tokens}
+    texts = {t: unspell(t).decode(errors="ignore") for t in filter(_BEYOND_ASCII.search, tokens)}
     wide = {token: text.encode() for token, text in texts.items() if not text.isascii()}
     ends = np.cumsum([0, *map(len, wide.values())])
     cutting, keeping = (
@@ -45,7 +47,7 @@ def warn_of_unmatched_text(pattern: str, corpus: Corpus) -> None:
 
 
 def warn_of_joined_words(tokens: Iterable[bytes]) -> None:
-    if joined := [token for token in tokens if re.search(rb"[!-~] ", token)]:
+    if joined := list(filter(re.compile(rb"[!-~] ").search, tokens)):
         warn(
             f"This split does not divide text into words, so {len(joined):,} of the tokens reach "
             f"past a word's end, such as {joined[0].decode(errors='replace')!r}. A prompt can then "

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hf_compress_bpe.arrays import bounds_of
+from hf_compress_bpe.arrays import bounds_of, padded
 from hf_compress_bpe.counting.counter import HolderOf
 from hf_compress_bpe.counting.counting_pass import word_counter
 from hf_compress_bpe.counting.options import NO_PRIVACY, PrivacyOptions
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
+from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
@@ -18,6 +19,8 @@ from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.merging.unigram import Trie, cheapest_spellings
 from hf_compress_bpe.tokenizer.splits import ALPHABET, spell, unspell
+
+_SIEVE_BITS = 21
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:
@@ -73,18 +76,24 @@ def as_bytes(words: Words) -> Sequences:
 
 
 def as_words(tokens: Sequence[str], *, byte_level: bool) -> Words:
-    return Words.of(dict.fromkeys(map(unspell if byte_level else str.encode, tokens), 1))
+    if not byte_level:
+        return Words.listed(list(map(str.encode, tokens)))
+    lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+    return Words.each_once(padded([unspell("".join(tokens))]), bounds_of(lengths))
 
 
 def token_of_each(words: Words, vocabulary: Vocabulary, *, byte_level: bool) -> np.ndarray:
     """The merged token that each word spells, or NONE."""
-    first = vocabulary.first_merged_id
+    first, table = vocabulary.first_merged_id, WordTable.unbounded()
     tokens = as_words(vocabulary.tokens[first:], byte_level=byte_level)
-    ids = {token: index for index, token in enumerate(tokens.to_dict(), first)}
-    likely = np.flatnonzero(np.isin(words.hashes(), tokens.hashes()))
+    ids = np.full(len(tokens.counts) + 1, NONE, np.int32)
+    ids[table.numbers_of(tokens)] = first + np.arange(len(tokens.counts))
+    # Most words are ruled out by a few bits of their hash.
+    is_used = np.zeros(1 << _SIEVE_BITS, np.bool_)
+    is_used[tokens.hashes() >> 64 - _SIEVE_BITS] = True
+    likely = np.flatnonzero(is_used[words.hashes() >> 64 - _SIEVE_BITS])
     found = np.full(len(words.counts), NONE, np.int32)
-    spans = zip(words.bounds[likely].tolist(), words.bounds[likely + 1].tolist(), strict=True)
-    found[likely] = [ids.get(words.data[start:end].tobytes(), NONE) for start, end in spans]
+    found[likely] = ids.take(table.numbers_of(words.take(likely)), mode="clip")
     return found
 
 

@@ -30,6 +30,7 @@ from hf_compress_bpe.training.mixing.plan import Plan
 from hf_compress_bpe.training.morphemes import Morphemes
 from hf_compress_bpe.training.options import TrainOptions
 from hf_compress_bpe.training.presets import PLAIN, with_preset
+from hf_compress_bpe.training.rehearsal import rehearsing
 from hf_compress_bpe.training.result import (
     TrainResult,
     checked_push_options,
@@ -65,7 +66,10 @@ def train(given: TrainOptions) -> TrainResult:
     folder = inputs.checked_folder(settings.output, overwrite=settings.overwrite)
     hub = checked_push_options(settings, overwrite=settings.overwrite)
 
-    with checkpoint_in(folder, given, needed=settings.uses_compressor) as checkpoint:
+    with (
+        checkpoint_in(folder, given, needed=settings.uses_compressor) as checkpoint,
+        rehearsing(settings.resources),
+    ):
         extras = sources_record(settings.like)
         if plan:
             corpus, extras["mixture"], as_given = mixed_corpus(plan, inputs, blueprint, settings)

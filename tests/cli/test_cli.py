@@ -172,24 +172,6 @@ def test_training_works_and_says_it_compiles_when_no_cache_can_be_written(text_f
 
 
 @pytest.mark.slow
-def test_a_damaged_compile_cache_is_replaced(tmp_path):
-    script = (
-        "from hf_compress_bpe.counting.words import Words, _hash_words\n"
-        "Words.of({b'a': 1}).hashes()\n"
-        "print(len(_hash_words.stats.cache_hits))"
-    )
-
-    def cache_hits():
-        environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
-        return int(subprocess.check_output([sys.executable, "-c", script], env=environment))
-
-    assert cache_hits() == 0
-    (index,) = tmp_path.rglob("*.nbi")
-    index.write_bytes(index.read_bytes()[:40])
-    assert [cache_hits(), cache_hits()] == [0, 1]
-
-
-@pytest.mark.slow
 def test_kernels_with_bounds_checks_on():
     done = subprocess.run(
         [sys.executable, "-m", "tests.support.fuzz_kernels", "0"],

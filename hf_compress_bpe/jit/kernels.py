@@ -1,4 +1,4 @@
-"""How the hot loops are compiled and run: the one place that sets numba's options."""
+"""What compiled functions are written with: the one place that sets numba's options."""
 
 import os
 import threading
@@ -6,17 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
-from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
-from xxhash import xxh3_64_hexdigest
 
+from hf_compress_bpe.jit.cache import KernelCache
+from hf_compress_bpe.jit.compiler import Kernel, KernelCompiler, Step, StepCompiler
+from hf_compress_bpe.jit.references import by_reference as by_reference
 from hf_compress_bpe.progress import say
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,59 +28,44 @@ boolean: Callable[[bool], bool] = np.bool_  # type: ignore[assignment]
 # numba's cache does not tell checked code from unchecked.
 _CHECK_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 # Kernels never allocate, so arrays need no atomic reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-class _KernelCache(FunctionCache):
-    """numba's disk cache, but quicker to read, and never the reason that a run fails."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first loads the whole compiler, and SciPy: half a second for nothing.
-        try:
-            return self._load_overload(signature, context)
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # numba watches only the kernel's own file, not those of the steps that it calls.
-        return *super()._index_key(signature, codegen), _source_digest()
-
-
-@cache
-def _source_digest() -> str:
-    here = Path(__file__)
-    folders = ("counting", "merging")
-    files = sorted([here, *(file for each in folders for file in here.parent.glob(f"{each}/*.py"))])
-    return xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
+_OPTIONS: dict[str, Any] = {
+    "nopython": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = Kernel(
+        function, targetoptions={**_OPTIONS, "nogil": True}, pipeline_class=KernelCompiler
+    )
     if not _CHECK_BOUNDS:
         with suppress(RuntimeError):  # There is nowhere to write a cache.
-            compiled._cache = _KernelCache(function)
+            compiled._cache = KernelCache(function)
     return compiled
 
 
-def step(function: Function) -> Function:
+def step(function: Function, **options: bool) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    options = {"no_cpython_wrapper": True, **_OPTIONS, **options}
+    return Step(function, targetoptions=options, pipeline_class=StepCompiler)
 
 
 def inlined(function: Function) -> Function:
     """Compile a step of an innermost loop."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return step(function, forceinline=True)
 
 
 def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
     """Run a long native call in another thread, so that this one can take Ctrl-C."""
+    return in_background(function, *arguments).result()
+
+
+def in_background(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Unlike an executor's, its thread does not keep the process from ending."""
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -91,12 +75,12 @@ def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return outcome.result()
+    return outcome
 
 
 class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+        if started.data["dispatcher"].py_func.__module__.startswith("hf_compress_bpe."):
             _say_compiling()
 
     def on_end(self, ended: Any) -> None:
