@@ -10,7 +10,7 @@ from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.table import ABSENT, Lexicon
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.encoding.cache import merges_before_phrases, words_of
+from hf_compress_bpe.encoding.cache import WordCache, merges_before_phrases, words_of
 from hf_compress_bpe.encoding.compiled import Compiled, scanner_for
 from hf_compress_bpe.merging.encoder import Merges, apply_merges, listed_merges
 from hf_compress_bpe.merging.sequences import Sequences
@@ -38,21 +38,20 @@ class CompiledBpe(Compiled):
         splitter = scanner_for(encoder.tokenizer) if encoder.is_plain_bpe else None
         return cls(encoder.tokenizer, splitter) if splitter else None
 
-    def _encoded(self, words: Words, threads: int) -> Sequences:
+    def _encoded(self, words: Words, cache: WordCache) -> Sequences:
         if self._early_merges:
-            return self._ids_of(words, partial(self._merged_in_stages, self._early_merges, threads))
-        merge = partial(self._merged, self._merges, threads)
-        return self._cache.ids_of(words, partial(self._ids_of, merge=merge))
+            return self._ids_of(words, partial(self._merged_in_stages, self._early_merges, cache))
+        return cache.ids_of(words, partial(self._ids_of, merge=partial(self._merged, self._merges)))
 
-    def _merged(self, merges: Merges, threads: int, words: Words) -> Sequences:
+    def _merged(self, merges: Merges, words: Words) -> Sequences:
         symbols = Sequences(self._id_of_byte[words.content], words.bounds, words.counts)
-        return apply_merges(symbols, merges, threads)
+        return apply_merges(symbols, merges)
 
-    def _merged_in_stages(self, early_merges: Merges, threads: int, phrases: Words) -> Sequences:
-        words = words_of(phrases, early_merges)
-        early = self._cache.ids_of(words, partial(self._merged, early_merges, threads))
+    def _merged_in_stages(self, first: Merges, cache: WordCache, phrases: Words) -> Sequences:
+        words = words_of(phrases, first)
+        early = cache.ids_of(words, partial(self._merged, first))
         bounds = early.bounds[np.searchsorted(words.bounds, phrases.bounds)]
-        return apply_merges(Sequences(early.symbols, bounds, phrases.counts), self._merges, threads)
+        return apply_merges(Sequences(early.symbols, bounds, phrases.counts), self._merges)
 
     def _ids_of(self, words: Words, merge: Callable[[Words], Sequences]) -> Sequences:
         found = self._whole_words.find(words)

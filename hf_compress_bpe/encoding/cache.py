@@ -9,54 +9,81 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit.kernels import kernel
+from hf_compress_bpe.jit.kernels import kernel, prefetch
 from hf_compress_bpe.merging.encoder import NO_MERGE, Merges, merge_table
 from hf_compress_bpe.merging.sequences import Sequences
 
 # Past either, it starts again. That keeps it to some 60 MB.
-MAX_WORDS, MAX_TEXT_BYTES = 600_000, 12_000_000
+MAX_WORDS, MAX_TEXT_BYTES = 700_000, 12_000_000
+_INLINE, _PREFETCH_DISTANCE = 3, 16
 _SPACE = ord(" ")
 
 
 class WordCache:
-    _ids: np.ndarray
-    _bounds: np.ndarray
+    """For one thread at a time."""
 
     def __init__(self) -> None:
         self._forget()
 
     def ids_of(self, words: Words, merge: Callable[[Words], Sequences]) -> Sequences:
         numbers = self._table.numbers_of(words)
-        new = merge(self._table.words_from(len(self._bounds) - 1))
-        self._bounds = np.append(self._bounds, len(self._ids) + new.bounds[1:])
-        self._ids = np.append(self._ids, new.symbols)
+        self._remember(merge(self._table.words_from(self.size)))
         # No word has more ids than bytes.
         ids, bounds = np.empty(len(words.data), np.int32), np.empty_like(words.bounds)
-        _gather(self._ids, self._bounds, numbers, ids, bounds)
-        if len(self._bounds) > MAX_WORDS or self._table.text_bytes > MAX_TEXT_BYTES:
+        _gather(self._entries, self._longer, numbers, ids, bounds)
+        if self.size > MAX_WORDS or self._table.text_bytes > MAX_TEXT_BYTES:
             self._forget()
         return Sequences(ids[: bounds[-1]], bounds, words.counts)
 
+    def _remember(self, new: Sequences) -> None:
+        lengths, starts = np.diff(new.bounds), new.bounds[:-1]
+        entries = np.zeros((len(lengths), _INLINE + 1), np.int32)
+        entries[:, 0], is_long = lengths, lengths > _INLINE
+        entries[:, 1:] = new.symbols.take(starts[:, None] + np.arange(_INLINE), mode="clip")
+        entries[is_long, 1] = self._filled + bounds_of(lengths[is_long])[:-1]
+        longer = new.symbols[np.repeat(is_long, lengths)]
+        self._entries = _with(self._entries, self.size, entries)
+        self._longer = _with(self._longer, self._filled, longer)
+        self.size, self._filled = self.size + len(entries), self._filled + len(longer)
+
     def _forget(self) -> None:
-        self._table = WordTable.unbounded()
-        self._ids, self._bounds = np.empty(0, np.int32), np.zeros(1, np.int64)
+        self._table, self.size, self._filled = WordTable.unbounded(), 0, 0
+        # For each word, how many ids it has, and then those or else where `_longer` has them.
+        self._entries = np.empty((0, _INLINE + 1), np.int32)
+        self._longer = np.empty(0, np.int32)
+
+
+def _with(array: np.ndarray, filled: int, more: np.ndarray) -> np.ndarray:
+    if (stop := filled + len(more)) > len(array):
+        array, old = np.empty((2 * stop, *array.shape[1:]), array.dtype), array
+        array[:filled] = old[:filled]
+    array[filled:stop] = more
+    return array
 
 
 @kernel
 def _gather(
-    known: np.ndarray,
-    known_bounds: np.ndarray,
+    entries: np.ndarray,
+    longer: np.ndarray,
     numbers: np.ndarray,
     ids: np.ndarray,
     bounds: np.ndarray,
 ) -> None:
     filled = bounds[0] = 0
     for word in range(len(numbers)):
-        for at in range(known_bounds[numbers[word]], known_bounds[numbers[word] + 1]):
-            ids[filled] = known[at]
-            filled += 1
+        prefetch(entries, numbers[min(word + _PREFETCH_DISTANCE, len(numbers) - 1)] * (_INLINE + 1))
+        number = numbers[word]
+        length = entries[number, 0]
+        # A loop over just the word's ids would be mispredicted for every few words.
+        for at in range(_INLINE):
+            ids[np.uint64(filled + at)] = entries[number, 1 + at]
+        if length > _INLINE:
+            for at in range(length):
+                ids[filled + at] = longer[entries[number, 1] + at]
+        filled += length
         bounds[word + 1] = filled
 
 

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from itertools import pairwise
 
@@ -24,6 +25,8 @@ from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.tokenizer.encoders import Encoded
 from hf_compress_bpe.tokenizer.splits import ALPHABET, CHAR_OF_BYTE, GPT2, Split, unspell
 
+# Each thread has a cache of its own. With more, reading the text is the limit.
+_MOST_THREADS, BYTES_PER_THREAD = 4, 200_000
 _DIGITS_FIRST = pre_tokenizer_steps(
     pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), GPT2.pre_tokenizer()])
 )
@@ -32,7 +35,9 @@ _BLANKS_BEFORE_NUMBER = re.compile(r"\s\s(?=[^\s\0-/:-\x7f])")
 
 class Compiled(ABC):
     def __init__(self, tokenizer: Tokenizer, vocab: Mapping[str, int], splitter: Splitter) -> None:
-        self._splitter, self._cache, self._vocab = splitter, WordCache(), vocab
+        self._splitter, self._vocab = splitter, vocab
+        self._caches = [WordCache() for _ in range(_MOST_THREADS)]
+        self._workers = ThreadPoolExecutor(_MOST_THREADS - 1, "encoder")
         added = tokenizer.get_added_tokens_decoder()
         self._added = {index: token.content for index, token in added.items()}
         self._markers = Markers(list(filter(None, self._added.values())))
@@ -41,11 +46,21 @@ class Compiled(ABC):
         self._ids_by_bytes = {unspell(t): i for t, i in vocab.items() if t and known.issuperset(t)}
 
     @abstractmethod
-    def _encoded(self, words: Words, threads: int) -> Sequences: ...
+    def _encoded(self, words: Words, cache: WordCache) -> Sequences: ...
 
-    def encode(self, texts: Sequence[str], threads: int) -> tuple[Encoded, np.ndarray]:
+    def encode(self, texts: Sequence[bytes], threads: int) -> tuple[Encoded, np.ndarray]:
         """Also lists the texts left empty: those with an added token, or a byte without a token."""
-        documents = Words.listed([text.encode() for text in texts])
+        ends = np.cumsum([0, *map(len, texts)])
+        parts = max(min(threads, _MOST_THREADS, ends[-1] // BYTES_PER_THREAD), 1)
+        firsts = np.searchsorted(ends, np.arange(parts) * ends[-1] // parts)
+        shares = [texts[first:stop] for first, stop in pairwise([*firsts, len(texts)])]
+        others = self._workers.map(self._encode, shares[1:], self._caches[1:])
+        ids, lengths, refused = zip(self._encode(shares[0], self._caches[0]), *others, strict=True)
+        refused = tuple(map(np.add, refused, firsts))
+        return Encoded(np.concatenate(ids), np.concatenate(lengths)), np.concatenate(refused)
+
+    def _encode(self, texts: Sequence[bytes], cache: WordCache) -> tuple[np.ndarray, ...]:
+        documents = Words.listed(texts)
         unusual = np.array(self._markers.edges_in(documents)[::2] if texts else [], np.int64)
         if self._lacking:
             unusual = np.append(unusual, np.flatnonzero(np.isin(documents.content, self._lacking)))
@@ -55,9 +70,9 @@ class Compiled(ABC):
             sizes[refused] = 0
             documents = documents.take(np.flatnonzero(sizes))
         words = self._splitter.count(documents, damp=False)
-        ids, bounds, *_ = self._encoded(words, threads)
+        ids, bounds, *_ = self._encoded(words, cache)
         ends = bounds[np.searchsorted(words.bounds, bounds_of(sizes))]
-        return Encoded(ids, np.diff(ends)), refused
+        return ids, np.diff(ends), refused
 
     def decode(self, encoded: Encoded) -> list[str]:
         """As a ByteLevel decoder does."""

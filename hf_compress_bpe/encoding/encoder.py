@@ -37,14 +37,19 @@ class _SwitchingEncoder(FastEncoder):
         self._compiled: Compiled | None = None
 
     def encode_batch(self, texts: Sequence[str], threads: int | None = None) -> Encoded:
-        if not self._is_decided and sum(len(text.encode()) for text in texts) >= MIN_BYTES:
-            self._decide(texts)
-        if self._compiled is None:
+        if self._is_decided and self._compiled is None:
             return super().encode_batch(texts, threads)
+        return self.encode_utf8(list(map(str.encode, texts)), threads)
+
+    def encode_utf8(self, texts: Sequence[bytes], threads: int | None = None) -> Encoded:
+        if not self._is_decided and sum(map(len, texts)) >= MIN_BYTES:
+            self._decide(list(map(bytes.decode, texts)))
+        if self._compiled is None:
+            return super().encode_batch(list(map(bytes.decode, texts)), threads)
         encoded, refused = self._compiled.encode(texts, threads or usable_cores())
         if not refused.size:
             return encoded
-        others = super().encode_batch([texts[index] for index in refused], threads)
+        others = super().encode_batch([texts[index].decode() for index in refused], threads)
         places = np.repeat(np.cumsum(encoded.lengths)[refused], others.lengths)
         encoded.lengths[refused] = others.lengths
         return Encoded(np.insert(encoded.ids, places, others.ids), encoded.lengths)

@@ -7,6 +7,7 @@ from tokenizers import Tokenizer
 
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.encoding.cache import WordCache
 from hf_compress_bpe.encoding.compiled import Compiled, scanner_for
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.unigram import NEVER, PARTS_OF_A_BIT, Trie, cheapest_spellings
@@ -34,9 +35,9 @@ class CompiledUnigram(Compiled):
             cls(encoder.tokenizer, vocab, prices.astype(np.int64), splitter) if splitter else None
         )
 
-    def _encoded(self, words: Words, threads: int) -> Sequences:
+    def _encoded(self, words: Words, cache: WordCache) -> Sequences:
         def spell(new: Words) -> Sequences:
             data = Sequences(new.content, new.bounds, new.counts)
-            return cheapest_spellings(data, self._trie, self._prices, threads)
+            return cheapest_spellings(data, self._trie, self._prices)
 
-        return self._cache.ids_of(words, spell)
+        return cache.ids_of(words, spell)

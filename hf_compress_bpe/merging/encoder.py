@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,8 @@ def in_tasks(
     starts = np.searchsorted(sequences.bounds, range(0, sequences.bounds[-1], _SYMBOLS_PER_TASK))
     with ThreadPoolExecutor(threads) as pool:
         spans = pairwise([0, *starts[1:], len(sequences.counts)])
-        symbols, lengths = zip(*pool.map(lambda span: task(*span), spans), strict=True)
+        each: Any = pool.map if threads > 1 else map
+        symbols, lengths = zip(*each(lambda span: task(*span), spans), strict=True)
     bounds = np.cumsum(np.concatenate([[0], *lengths]))
     return sequences._replace(symbols=np.concatenate(symbols), bounds=bounds)
 

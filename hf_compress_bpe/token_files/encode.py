@@ -1,8 +1,9 @@
 """`encode`: read, encode, frame and write, with a checkpoint every few seconds."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,7 @@ from hf_compress_bpe.token_files.options import EncodeOptions
 from hf_compress_bpe.token_files.sections import Section, ids_of_sections, sections_of
 from hf_compress_bpe.token_files.shards import PartWriter, Shard
 from hf_compress_bpe.token_files.tokenizer import Prepared, prepared
+from hf_compress_bpe.tokenizer.encoders import Encoded
 from hf_compress_bpe.tokenizer.saving import (
     check_output_file,
     explaining_write_errors,
@@ -151,17 +153,29 @@ class _Run:
                 self._catch_up(earlier, text, sections)
                 if "parts" in earlier:
                     return earlier
-            saved_at = time.monotonic()
-            for batch in text.batches(sections):
-                self._write(batch)
-                if time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-                    self._save_checkpoint(text)
-                    saved_at = time.monotonic()
+            self._encode(text, sections)
         self._refuse_empty_part()
         self._save_checkpoint(text)
         with explaining_write_errors(self._folder):
             files.publish(self._folder, manifest := self._manifest(text))
         return manifest
+
+    def _encode(self, text: _Text, sections: Iterator[Section]) -> None:
+        """While one batch is encoded, the one before is written and the one after is read."""
+        encoder, threads = self._tokenizer.encoder, self._options.threads
+        waiting: deque[tuple[list[Section], Future[Encoded]]] = deque()
+        saved_at = time.monotonic()
+        with ThreadPoolExecutor(1) as beside:
+            for batch in text.batches(sections):
+                waiting.append((batch, beside.submit(ids_of_sections, batch, encoder, threads)))
+                is_due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
+                while len(waiting) > (0 if is_due or threads == 1 else 1):
+                    self._write(*waiting.popleft())
+                if is_due:
+                    self._save_checkpoint(text)
+                    saved_at = time.monotonic()
+            for batch, encoding in waiting:
+                self._write(batch, encoding)
 
     def _catch_up(
         self, earlier: Mapping[str, Any], text: _Text, sections: Iterator[Section]
@@ -189,15 +203,16 @@ class _Run:
         self._replaces |= bool(earlier.get("replaces"))
         self._unknown = earlier["unknown_tokens"]
 
-    def _write(self, batch: list[Section]) -> None:
-        tokenizer, parses = self._tokenizer, self._options.parse_special
-        encoded = ids_of_sections(batch, tokenizer.encoder, self._options.threads)
-        self._unknown += int(np.count_nonzero(encoded.ids == tokenizer.encoder.unknown_id))
+    def _write(self, batch: list[Section], encoding: Future[Encoded]) -> None:
+        tokenizer, parses, encoded = self._tokenizer, self._options.parse_special, encoding.result()
+        if (unknown := tokenizer.encoder.unknown_id) is not None:
+            self._unknown += int(np.count_nonzero(encoded.ids == unknown))
         held, firsts, lasts = map(np.array, list(zip(*batch, strict=True))[1:4])
         ids, lengths = tokenizer.framed(encoded, firsts, lasts, self._dtype)
         with explaining_write_errors(self._folder):
             for part, own in zip(self._parts, (~held, held), strict=False):
-                own_ids, ends = ids[np.repeat(own, lengths)], np.cumsum(lengths[own])[lasts[own]]
+                own_ids = ids if own.all() else ids[np.repeat(own, lengths)]
+                ends = np.cumsum(lengths[own])[lasts[own]]
                 if parses and tokenizer.end:  # The text can then end documents of its own.
                     ends = np.flatnonzero(own_ids == tokenizer.end[-1]) + 1
                 part.add(own_ids, ends)

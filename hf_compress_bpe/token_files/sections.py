@@ -52,7 +52,7 @@ def sections_of(source: Source, encoder: Encoder, holdout: float) -> Iterator[Se
         if not ends:
             text, ends = joined_up_to(text, parts, longest)
         if ends and len(text) <= min(longest, SECTION_BYTES):
-            yield Section(text, is_held_out(text, holdout))
+            yield Section(text, holdout > 0 and is_held_out(text, holdout))
         elif not holdout or (ends and len(text) <= longest):
             yield from _divided(
                 rest_of_document((text, ends), parts), is_held_out(text, holdout), encoder
@@ -95,8 +95,7 @@ def _cut_between_tokens(encoder: Encoder, text: bytes, start: int, stop: int) ->
 
 def ids_of_sections(sections: list[Section], encoder: Encoder, threads: int | None) -> Encoded:
     """A document's sections together have the ids that it would get whole."""
-    texts = [(each.context + each.text).decode() for each in sections]
-    encoded = encoder.encode_batch(texts, threads)
+    encoded = encoder.encode_utf8([each.context + each.text for each in sections], threads)
     if not any(each.context for each in sections):
         return encoded
     rows = np.split(encoded.ids, np.cumsum(encoded.lengths[:-1]))

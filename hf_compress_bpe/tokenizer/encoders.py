@@ -113,6 +113,9 @@ class Encoder(ABC):
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         return Encoded(np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum()), lengths)
 
+    def encode_utf8(self, texts: Sequence[bytes], threads: int | None = None) -> Encoded:
+        return self.encode_batch(list(map(bytes.decode, texts)), threads)
+
     def decode_batch(self, encoded: Encoded) -> list[str]:
         return self.decode(encoded.rows())
 

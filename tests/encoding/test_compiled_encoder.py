@@ -24,6 +24,11 @@ from tests.support.corpora import telling_text
 @pytest.fixture(autouse=True)
 def on_any_text(monkeypatch):
     monkeypatch.setattr("hf_compress_bpe.encoding.encoder.MIN_BYTES", 0)
+    monkeypatch.setattr("hf_compress_bpe.encoding.compiled.BYTES_PER_THREAD", 1)
+
+
+def utf8(texts):
+    return list(map(str.encode, texts))
 
 
 @pytest.mark.parametrize(
@@ -33,8 +38,8 @@ def test_trained_tokenizers(real_text, options):
     plain = load_encoder(hcb.train(iter(real_text[:15]), 2000, show_progress=False, **options))
     texts = ["", *PROBES, *real_text[-4:], "", "a<|endoftext|>b", " " * 3000, ""]
     fast = compiled_encoder(plain)
-    for _ in range(2):  # The second time, every word is in the cache.
-        assert fast.encode_batch(texts, threads=2).rows() == plain.encode(texts)
+    for threads in (1, 1, 2, 9):  # The second time, every word is in the cache.
+        assert fast.encode_batch(texts, threads=threads).rows() == plain.encode(texts)
     assert fast._compiled and fast._decodes
     assert bool(fast._compiled._early_merges) == bool(options)
     assert fast.encode_batch([]).rows() == [] and fast.encode_batch([""]).rows() == [[]]
@@ -63,8 +68,8 @@ def test_a_full_cache_starts_again(real_text, monkeypatch):
     fast, sizes = compiled_encoder(plain), []
     for text in real_text:
         assert fast.encode_batch([text]).rows() == plain.encode([text])
-        sizes.append(len(fast._compiled._cache._bounds))
-    assert min(sizes) == 1 and 1 < max(sizes) <= 1500
+        sizes.append(fast._compiled._caches[0].size)
+    assert min(sizes) == 0 and 0 < max(sizes) <= 1500
 
 
 @pytest.fixture
@@ -117,7 +122,7 @@ def test_any_list_of_merges(data, ignore_merges, split):
     texts = data.draw(st.lists(st.text("ab é", max_size=30), min_size=1))
     texts += [token.replace("Ġ", " ") for token in tokens]
     plain = load_encoder(tokenizer)
-    assert CompiledBpe.of(plain).encode(texts, 1)[0].rows() == plain.encode(texts)
+    assert CompiledBpe.of(plain).encode(utf8(texts), 1)[0].rows() == plain.encode(texts)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -135,7 +140,9 @@ def test_two_stages_with_any_merges_after_the_first_superword(seed):
     texts = ["".join(rng.choices(tokens, k=size % 20)).replace("Ġ", " ") for size in range(300)]
     plain = load_encoder(tokenizer)
     compiled = CompiledBpe.of(plain)
-    assert compiled._early_merges and compiled.encode(texts, 1)[0].rows() == plain.encode(texts)
+    assert compiled._early_merges and compiled.encode(utf8(texts), 1)[0].rows() == plain.encode(
+        texts
+    )
 
 
 def test_digits_cut_out_first_and_a_byte_without_a_token():
@@ -149,8 +156,8 @@ def test_digits_cut_out_first_and_a_byte_without_a_token():
     plain = load_encoder(tokenizer)
     compiled = CompiledBpe.of(plain)
     taken = [text.replace("\0", "") for text in texts]
-    assert compiled.encode(taken, 1)[0].rows() == plain.encode(taken)
-    assert compiled.encode(texts[-2:], 1)[1].tolist() == [1]
+    assert compiled.encode(utf8(taken), 1)[0].rows() == plain.encode(taken)
+    assert compiled.encode(utf8(texts[-2:]), 1)[1].tolist() == [1]
     assert compiled_encoder(plain).encode_batch(texts).rows() == plain.encode(texts)
 
 
