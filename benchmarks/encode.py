@@ -33,6 +33,17 @@ with open(sys.argv[3], "wb") as out:
         for encoding in tokenizer.encode_batch_fast(batch):
             out.write(numpy.array([*encoding.ids, 0], "<u2").data)
 """,
+    # The quickest block size that stays under 500 MB.
+    "gigatoken": """
+import sys, awkward, gigatoken, numpy, pyarrow, pyarrow.json
+tokenizer, options = gigatoken.Tokenizer(sys.argv[1]), pyarrow.json.ReadOptions(block_size=2 << 20)
+with open(sys.argv[3], "wb") as out:
+    for batch in pyarrow.json.open_json(sys.argv[2], options):
+        texts = awkward.from_arrow(batch["text"].cast(pyarrow.large_string()))
+        rows = tokenizer.encode_batch(texts)
+        ids = awkward.to_numpy(awkward.flatten(rows)).astype("<u2")
+        out.write(numpy.insert(ids, awkward.num(rows).to_numpy().cumsum(), 0).data)
+""",
 }
 
 

@@ -37,6 +37,7 @@ def beside_tokenizing(tokenizer: Path, text: Path, rounds: int) -> list[str]:
     commands = {
         "alone": [sys.executable, "-c", TOKENIZE, tokenizer, text],
         "basic": basic,
+        "all": basic[:-2],
         "audit": [*COMMAND, "audit", tokenizer, "--data", text],
     }
     alone, *ours = seconds_of(commands, rounds)
@@ -47,6 +48,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--megabytes", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3, help="report the median of this many")
+    parser.add_argument("--only", nargs="+", help="such as standard, compact or a Hub name")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         text, files = Path(name, "prose.jsonl"), {}
@@ -57,10 +59,13 @@ def main() -> None:
             hcb.train(web, preset=preset, output=Path(name, preset), show_progress=False)
             files[preset] = Path(name, preset, "tokenizer.json")
         files |= {repo: Path(hf_hub_download(repo, "tokenizer.json")) for repo in PRETRAINED}
+        files = {it: files[it] for it in arguments.only or files}
         rows = (
             [it, *beside_tokenizing(file, text, arguments.rounds)] for it, file in files.items()
         )
-        print_table(["Tokenizer", "Tokenizing alone", "`measure --metrics basic`", "`audit`"], rows)
+        print_table(
+            ["Tokenizer", "Tokenizing alone", "`--metrics basic`", "`measure`", "`audit`"], rows
+        )
 
 
 if __name__ == "__main__":

@@ -63,10 +63,17 @@ def main() -> None:
         print_table(["Trainer", "Seconds", "Peak MB", "Time ratio"], rows(runs, arguments.timeout))
 
         if arguments.start_up:
-            empty_cache = {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
-            cold, warm = (run_process(commands["standard"], empty_cache).seconds for _ in range(2))
+            pairs = [
+                [run_process(commands["standard"], {"NUMBA_CACHE_DIR": cache}) for _ in range(2)]
+                for cache in (f"{folder}/cache-{at}" for at in range(arguments.rounds))
+            ]
+            first, later = (sorted(each)[len(each) // 2] for each in zip(*pairs, strict=True))
             help_seconds = sorted(run_process([*COMMAND, "--help"]).seconds for _ in range(5))[2]
-            print(f"\nA cold compile adds {cold - warm:.1f} s; --help takes {help_seconds:.2f} s.")
+            print(
+                f"\nA first run takes {first.seconds:.1f} s and {first.peak_megabytes:.0f} MB, "
+                f"{first.seconds / later.seconds:.2f} times a later one. "
+                f"--help takes {help_seconds:.2f} s."
+            )
 
 
 def rows(runs: dict[str, Run], timeout: int):

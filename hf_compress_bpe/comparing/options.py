@@ -56,6 +56,9 @@ class MeasureOptions(ModelSize, EntropyOptions, ReadOptions):
             usual="all",
         ),
     ] = None
+    compress_bytes: Annotated[
+        int, Option("The most text for gzip, zstd and lzma, from all over; 0 for all.", low=0)
+    ] = 4_000_000
     fit_data: Annotated[
         Any,
         Option(

@@ -15,6 +15,7 @@ from hf_compress_bpe.comparing.verdict import (
     verdict,
 )
 from hf_compress_bpe.display import human_bytes, wrapped
+from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.page import Section, Segmentation, render_page
 from hf_compress_bpe.report.tables import (
     WINNER_MARK,
@@ -213,6 +214,10 @@ def _compression(rows: Sequence[Row]) -> Section:
         columns[f"{name}, text"] = cell("text_bits_per_byte", key=name)
         columns[f"{name}, ids"] = cell("stream_bits_per_byte", key=name)
     text = "Bits per byte of text after compressing the text itself, or its ids. Lower is better."
+    samples = {row["data"]: row.get("compressed_sample_bytes") for row in rows}
+    if sampled := [f"{human_bytes(size)} of {name}" for name, size in samples.items() if size]:
+        text += f" To save time, these are of a sample from all over: {', '.join(sampled)}."
+        text += f" For the whole text, pass {option('compress_bytes', 0)}."
     return Section("Compression", [text, table_of(rows, columns)])
 
 

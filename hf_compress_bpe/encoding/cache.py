@@ -25,6 +25,11 @@ _SPACE = ord(" ")
 class WordCache:
     """For one thread at a time."""
 
+    size: int
+    _filled: int
+    _entries: np.ndarray
+    _longer: np.ndarray
+
     def __init__(self) -> None:
         self._forget()
 

@@ -8,6 +8,7 @@ import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
 
 # The compressors go on with this much while the n-grams are counted.
 _BACKLOG_BYTES = 24_000_000
+# A full sample has about so many runs.
+_RUNS = 16
 
 
 def gzip_size(ids: np.ndarray, vocab_size: int) -> int:
@@ -90,6 +93,44 @@ class _Work:
             return self.waiting.popleft() if self.waiting else None
 
 
+class _Sample:
+    """Evenly spaced runs of whole texts, with their ids. When it is full, every other one goes."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._runs, self.stride = max_bytes, 0, 1
+        # By a run's number: its text under None, and its ids under each encoder.
+        self._kept: dict[int, dict[Encoder | None, bytes]] = {}
+        self._in_batch: dict[int, tuple[int, int]] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(len(run[None]) for run in self._kept.values())
+
+    def add_text(self, batch: TextBatch) -> None:
+        places = np.cumsum([0, *batch.sizes[:-1]]) * _RUNS // self._max_bytes
+        firsts = np.unique(places, return_index=True)[1].tolist()
+        self._in_batch = dict(enumerate(pairwise([*firsts, len(places)]), self._runs))
+        self._runs += len(firsts)
+        for number, (first, stop) in self._in_batch.items():
+            if number % self.stride == 0:
+                self._kept[number] = {None: "".join(batch.texts[first:stop]).encode()}
+        while self.size > self._max_bytes and len(self._kept) > 1:
+            self.stride *= 2
+            self._kept = {at: run for at, run in self._kept.items() if at % self.stride == 0}
+
+    def add_tokens(self, encoder: Encoder, encoded: Encoded) -> None:
+        bounds = np.cumsum(np.append(0, encoded.lengths))
+        for number in self._in_batch.keys() & self._kept.keys():
+            first, stop = self._in_batch[number]
+            self._kept[number][encoder] = encoded.ids[bounds[first] : bounds[stop]].tobytes()
+
+    def text(self) -> bytes:
+        return self.of(None)
+
+    def of(self, encoder: Encoder | None) -> bytes:
+        return b"".join(run[encoder] for run in self._kept.values())
+
+
 class CompressedSizes(Accumulator):
     needs_text = True
 
@@ -101,22 +142,34 @@ class CompressedSizes(Accumulator):
         def counters() -> dict[str, SizeCounter]:
             return {name: SizeCounter(name, turns) for name in settings.compressors}
 
+        self._sample = _Sample(settings.compress_bytes) if settings.compress_bytes else None
         self._text = counters()
         self._streams: dict[Encoder | None, dict[str, SizeCounter]] = defaultdict(counters)
 
     def add_text(self, batch: TextBatch) -> None:
         self._words += sum(len(text.split()) for text in batch.texts)
-        _feed(self._text, "".join(batch.texts).encode())
+        if self._sample:
+            self._sample.add_text(batch)
+        else:
+            _feed(self._text, "".join(batch.texts).encode())
 
     def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:
-        _feed(self._streams[encoder], encoded.ids.tobytes())
+        if self._sample:
+            self._sample.add_tokens(encoder, encoded)
+        else:
+            _feed(self._streams[encoder], encoded.ids.tobytes())
 
     def scores(self, stats: TokenStats) -> Row:
         scores = stats.length_scores()
         scores |= {"tokens_per_word": ratio(stats.tokens, self._words), "words": self._words}
-        stream_sizes = _finished(self._streams.pop(stats.encoder))
-        for what, sizes in (("text", self._text_sizes), ("stream", stream_sizes)):
-            for unit, amount in (("byte", stats.bytes), ("character", stats.characters)):
+        size, characters, stream = stats.bytes, stats.characters, self._streams[stats.encoder]
+        if self._sample:
+            _feed(stream, self._sample.of(stats.encoder))
+            size, characters = self._sample.size, len(self._sample.text().decode())
+            scores["compressed_sample_bytes"] = size if self._sample.stride > 1 else None
+        del self._streams[stats.encoder]
+        for what, sizes in (("text", self._text_sizes), ("stream", _finished(stream))):
+            for unit, amount in (("byte", size), ("character", characters)):
                 scores[f"{what}_bits_per_{unit}"] = {
                     name: ratio(8 * size, amount) for name, size in sizes.items()
                 }
@@ -126,12 +179,15 @@ class CompressedSizes(Accumulator):
         levels = (f"{name}-{COMPRESSOR_LEVELS[name]}" for name in self.settings.compressors)
         return {
             "compressors": ",".join(levels) or None,
+            "sample": self._sample.size if self._sample and self._sample.stride > 1 else None,
             "stream": f"{id_type(len(stats.counts)).name}-le",
             "words": "whitespace",
         }
 
     @cached_property
     def _text_sizes(self) -> dict[str, int]:
+        if self._sample:
+            _feed(self._text, self._sample.text())
         return _finished(self._text)
 
 

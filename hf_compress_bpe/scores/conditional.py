@@ -1,12 +1,13 @@
 """Conditional entropy, beside the three figures that say how far to trust it."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from hf_compress_bpe.scores.kneser_ney import DISCOUNT, Stream, held_out_bits
-from hf_compress_bpe.scores.ngrams import MAX_PARTS, PART_POSITIONS, count_orders
+from hf_compress_bpe.scores.ngrams import MAX_PARTS, MAX_THREADS, PART_POSITIONS, count_orders
 from hf_compress_bpe.scores.stats import (
     ENOUGH_USES,
     Accumulator,
@@ -30,13 +31,13 @@ class ContextEntropy(Accumulator):
     needs_every_id = True
 
     def scores(self, stats: TokenStats) -> Row:
-        orders = self.settings.orders
-        counted = count_orders(stats.ids, stats.lengths, orders)
-        shuffled = count_orders(_shuffled(stats.ids), stats.lengths, orders)
+        orders, threads = self.settings.orders, self.threads or os.cpu_count() or 1
+        counted = count_orders(stats.ids, stats.lengths, orders, threads)
+        shuffled = count_orders(_shuffled(stats.ids), stats.lengths, orders, threads)
         vocab_size = stats.vocab_size or len(stats.counts)
         fit = Stream(stats.fit.ids, stats.fit.lengths) if stats.fit else None
         scored = Stream(stats.ids, stats.lengths)
-        bits = held_out_bits(scored, orders, vocab_size, fit, stats.unit_ends)
+        bits = held_out_bits(scored, orders, vocab_size, fit, stats.unit_ends, threads)
         held_out = {
             k: None if b is None else float(b.sum()) / stats.tokens for k, b in bits.items()
         }
@@ -94,7 +95,7 @@ def memory_needed(
 
 def _working_bytes(tokens: int, commonest: int) -> int:
     """No part divides one token's positions."""
-    part = min(tokens, max(PART_POSITIONS, tokens // MAX_PARTS) + commonest)
+    part = min(tokens, MAX_THREADS * max(PART_POSITIONS, tokens // MAX_PARTS) + commonest)
     return _BYTES_PER_TOKEN * tokens + _BYTES_PER_PART_POSITION * part
 
 

@@ -10,8 +10,8 @@ The longest context that a token has uses plain counts. Shorter ones count the d
 before the n-gram, and below them all lies the uniform distribution.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from hf_compress_bpe.scores.ngrams import (
     PART_POSITIONS,
     continues_document,
     count_ids,
-    parts_by_token,
+    map_parts,
     sort_pairs,
 )
 
@@ -38,6 +38,7 @@ def held_out_bits(
     vocab_size: int,
     fit: Stream | None = None,
     unit_ends: np.ndarray | None = None,
+    threads: int = 1,
 ) -> dict[int, np.ndarray | None]:
     """At each order, the bits of each unit of tokens; None if no such n-gram can be scored.
 
@@ -58,20 +59,24 @@ def held_out_bits(
     folds, goes_on = np.repeat(segment_folds, lengths), continues_document(lengths)
     counts = count_ids(ids)
 
-    def predicted_parts() -> Iterator[np.ndarray]:
-        """Parts by the token before: all contexts that back off to each other share it."""
-        for before in parts_by_token(ids, counts) if highest > 1 else ():
-            if (positions := before[goes_on[before]] + 1).size:
-                yield positions
+    def summed(work: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """Over parts by the token before: all contexts that back off to each other share it."""
+
+        def on_part(before: np.ndarray) -> Any:
+            return work(positions) if (positions := before[goes_on[before]] + 1).size else 0
+
+        return sum(map_parts(on_part, ids, counts, threads)) if highest > 1 else 0
+
+    def count_preceding(positions: np.ndarray) -> np.ndarray:
+        tokens = ids[positions]
+        bigrams = _rank(ids[positions - 1].astype(np.int64), tokens)
+        return _distinct(_by_fold(bigrams, folds[positions]), bigrams, tokens, len(counts))
 
     plain, preceded = np.zeros((2, len(counts), 2), np.int64)
     for fold in (0, 1):
         seen = count_ids(ids[folds == fold])
         plain[: len(seen), fold] = seen
-    for positions in predicted_parts():
-        tokens = ids[positions]
-        bigrams = _rank(ids[positions - 1].astype(np.int64), tokens)
-        preceded += _distinct(_by_fold(bigrams, folds[positions]), bigrams, tokens, len(counts))
+    preceded += summed(count_preceding)
 
     def by_unit(positions: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """Those of the fitted text lie past the last unit."""
@@ -87,12 +92,18 @@ def held_out_bits(
     starts = np.cumsum(lengths) - lengths
     bits_at_start[1] = by_unit(starts, unigram_bits[ids[starts], segment_folds])
     lowest = _unigram_model(preceded, vocab_size)
-    for positions in predicted_parts():
+
+    def score_part(positions: np.ndarray) -> np.ndarray:
+        own = np.zeros((2, *bits.shape))
         levels = _score_part(ids, folds, goes_on, positions, lowest)
+        units = np.searchsorted(ends, positions, side="right")
         for order, (costs, has_more) in zip(range(2, highest + 1), levels, strict=False):
-            bits[order] += by_unit(positions, costs)
-            bits_at_start[order] += by_unit(positions[~has_more], costs[~has_more])
-            positions = positions[has_more]
+            own[0, order] = np.bincount(units, costs, len(ends) + 1)[:-1]
+            own[1, order] = np.bincount(units[~has_more], costs[~has_more], len(ends) + 1)[:-1]
+            units = units[has_more]
+        return own
+
+    bits, bits_at_start = np.stack([bits, bits_at_start]) + summed(score_part)
     return {
         order: bits[order] + bits_at_start[:order].sum(0) if order <= highest else None
         for order in orders

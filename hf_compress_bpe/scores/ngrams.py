@@ -5,14 +5,18 @@ gives the counts at one order and the ranks for the next. N-grams that start wit
 tokens never meet, so the work is done for one range of first tokens at a time, in little memory.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 PART_POSITIONS = 1 << 18  # the arrays of one part then stay in the processor's cache
 MAX_PARTS = 48  # each part scans all ids once
 _SCAN_STEP = 1 << 18
+MAX_THREADS = 2  # each holds a part
+
+Result = TypeVar("Result")
 
 
 class OrderCount(NamedTuple):
@@ -22,7 +26,7 @@ class OrderCount(NamedTuple):
 
 
 def count_orders(
-    ids: np.ndarray, lengths: np.ndarray, orders: Sequence[int]
+    ids: np.ndarray, lengths: np.ndarray, orders: Sequence[int], threads: int = 1
 ) -> dict[int, OrderCount]:
     """For documents of the given lengths, laid end to end in `ids`."""
     highest = max(1, min(max(orders), int(lengths.max())))
@@ -31,7 +35,9 @@ def count_orders(
     bits[1] = _sum_n_log_n(np.array([len(ids)])) - _sum_n_log_n(counts)
     repeated[1] = counts[counts > 1].sum()
     goes_on = continues_document(lengths)
-    for positions in parts_by_token(ids, counts) if highest > 1 else ():
+
+    def count_part(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        bits, repeated = np.zeros(highest + 1), np.zeros(highest + 1, np.int64)
         ranks = ids[positions].astype(np.int64)
         for order in range(2, highest + 1):
             inside = np.flatnonzero(goes_on[positions])
@@ -47,6 +53,10 @@ def count_orders(
             positions = positions[by_gram[np.repeat(repeats, sizes)]]
             ranks = np.repeat(np.arange(np.count_nonzero(repeats)), sizes[repeats])
             repeated[order] += len(positions)
+        return bits, repeated
+
+    for part in map_parts(count_part, ids, counts, threads) if highest > 1 else ():
+        bits, repeated = bits + part[0], repeated + part[1]
     results = {}
     for order in orders:
         total = int(np.maximum(lengths - (order - 1), 0).sum()) if order <= highest else 0
@@ -74,18 +84,24 @@ def continues_document(lengths: np.ndarray) -> np.ndarray:
     return goes_on
 
 
-def parts_by_token(ids: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
-    """All positions, in parts of similar size, with all those of one token in the same part."""
-    size = max(PART_POSITIONS, len(ids) // MAX_PARTS)
-    seen = np.flatnonzero(counts)
-    part_of = np.cumsum(counts[seen]) // size
-    for tokens in np.split(seen, np.flatnonzero(np.diff(part_of)) + 1) if seen.size else ():
-        low, high = int(tokens[0]), int(tokens[-1])
-        found = []
+def map_parts(
+    work: Callable[[np.ndarray], Result], ids: np.ndarray, counts: np.ndarray, threads: int
+) -> Iterator[Result]:
+    """On all positions, in parts of similar size, with all those of one token in the same part."""
+
+    def on_part(tokens: np.ndarray) -> Result:
+        low, high, found = int(tokens[0]), int(tokens[-1]), []
         for start in range(0, len(ids), _SCAN_STEP):
             window = ids[start : start + _SCAN_STEP]
             found.append(np.flatnonzero((window >= low) & (window <= high)) + start)
-        yield np.concatenate(found)
+        return work(np.concatenate(found))
+
+    size = max(PART_POSITIONS, len(ids) // MAX_PARTS)
+    seen = np.flatnonzero(counts)
+    part_of = np.cumsum(counts[seen]) // size
+    parts = np.split(seen, np.flatnonzero(np.diff(part_of)) + 1) if seen.size else []
+    with ThreadPoolExecutor(min(threads, MAX_THREADS)) as pool:
+        yield from pool.map(on_part, parts)
 
 
 def sort_pairs(ranks: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -33,6 +33,7 @@ class MetricSettings(EntropyOptions):
     compressors: Annotated[Iterable[str], Option("What to compress with.")] = tuple(
         COMPRESSOR_LEVELS
     )
+    compress_bytes: Annotated[int, Option("How much text to compress; 0 for all.", low=0)] = 0
     cut_prompts: Annotated[bool, Option("Let reconstruction_error also try prompts.")] = True
 
     def __post_init__(self) -> None:

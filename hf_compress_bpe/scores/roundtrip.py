@@ -16,7 +16,6 @@ from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
 MAX_CUTS = 1000
 CHARACTERS_BEFORE, CHARACTERS_AFTER = 256, 256
 SEED = 0
-_WORD = re.compile(r"\S+")
 EXACT_CHARACTERS = 32_768  # the exact distance takes quadratic time
 WINDOW = 4096
 _ACCENTS_AND_BLANKS = re.compile(r"[\u0300-\u036f\s]+")
@@ -37,12 +36,15 @@ class PromptCuts:
         chosen = np.flatnonzero(draws < limit)
         chosen = np.sort(chosen[draws[chosen].argsort()[:MAX_CUTS]])
         firsts = np.cumsum(gaps) - gaps
-        scanned, word_ends = -1, []
-        for gap, row in zip(chosen, np.searchsorted(firsts, chosen, "right") - 1, strict=True):
+        rows = (np.searchsorted(firsts, chosen, "right") - 1).tolist()
+        scanned = passed = at = -1
+        for gap, row in zip(chosen.tolist(), rows, strict=True):
             text = texts[row]
             if row != scanned:
-                scanned, word_ends = row, [word.end() for word in _WORD.finditer(text)]
-            end = word_ends[gap - firsts[row]]
+                scanned, passed, at = row, firsts[row], 0
+            # `at` moves to the start of the word after the gap.
+            at, passed = len(text) - len(text[at:].split(None, gap + 1 - passed)[-1]), gap + 1
+            end = len(text[:at].rstrip())
             start = max(0, end - CHARACTERS_BEFORE)
             self._cuts.append((draws[gap], text[start:end], text[start : end + CHARACTERS_AFTER]))
         self._cuts = sorted(self._cuts)[:MAX_CUTS]

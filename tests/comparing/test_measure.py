@@ -190,3 +190,27 @@ def test_show_is_readable_in_any_script(cli, tmp_path, monkeypatch):
 def test_show_warns_of_lost_text(cli, tmp_path):
     reference.letter_tokenizer().save(path := str(tmp_path / "tokenizer.json"))
     assert "does not survive" in cli("show", path, "aé").stderr
+
+
+def test_the_compressors_get_an_even_sample(pair, texts, monkeypatch):
+    monkeypatch.setattr(stats, "BATCH_BYTES", 10_000)
+    # Each text is then a run of its own, and every eighth fits.
+    options = {"metrics": "compression_ratio", "show_progress": False}
+    sampled = hcb.measure(pair, texts, compress_bytes=20_000, **options)
+    of_sample = hcb.measure(pair, texts[::8], compress_bytes=0, **options)
+    whole = (hcb.measure(pair, texts, compress_bytes=n, **options) for n in (0, 200_000))
+    for row, expected, *others in zip(sampled, of_sample, *whole, strict=True):
+        assert row["compressed_sample_bytes"] == expected["bytes"]
+        assert f"sample:{expected['bytes']}" in row["signature"]
+        assert others[0] | {"compressed_sample_bytes": None} == others[1]
+        for key in ("text_bits_per_byte", "stream_bits_per_byte", "stream_bits_per_character"):
+            assert row[key] == expected[key] != others[0][key]
+
+
+def test_the_page_says_that_it_is_a_sample(workspace, texts, cli):
+    Path("long.txt").write_text("\n".join(texts))
+    reference.trained_tokenizer(texts, 300).save("small.json")
+    options = ("--data", "long.txt", "--documents", "line", "--html", "-")
+    page = cli("measure", "small.json", *options, "--compress-bytes", 20_000).stdout
+    assert "of a sample from all over" in page and "--compress-bytes 0" in page
+    assert "of a sample from all over" not in cli("measure", "small.json", *options).stdout
