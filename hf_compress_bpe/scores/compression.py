@@ -159,15 +159,19 @@ class CompressedSizes(Accumulator):
         else:
             _feed(self._streams[encoder], encoded.ids.tobytes())
 
+    def begin_scoring(self, stats: TokenStats) -> None:
+        if self._sample:
+            if "_text_sizes" not in vars(self):
+                _feed(self._text, self._sample.text())
+            _feed(self._streams[stats.encoder], self._sample.of(stats.encoder))
+
     def scores(self, stats: TokenStats) -> Row:
         scores = stats.length_scores()
         scores |= {"tokens_per_word": ratio(stats.tokens, self._words), "words": self._words}
-        size, characters, stream = stats.bytes, stats.characters, self._streams[stats.encoder]
+        size, characters, stream = stats.bytes, stats.characters, self._streams.pop(stats.encoder)
         if self._sample:
-            _feed(stream, self._sample.of(stats.encoder))
             size, characters = self._sample.size, len(self._sample.text().decode())
             scores["compressed_sample_bytes"] = size if self._sample.stride > 1 else None
-        del self._streams[stats.encoder]
         for what, sizes in (("text", self._text_sizes), ("stream", _finished(stream))):
             for unit, amount in (("byte", size), ("character", characters)):
                 scores[f"{what}_bits_per_{unit}"] = {
@@ -186,8 +190,6 @@ class CompressedSizes(Accumulator):
 
     @cached_property
     def _text_sizes(self) -> dict[str, int]:
-        if self._sample:
-            _feed(self._text, self._sample.text())
         return _finished(self._text)
 
 

@@ -133,20 +133,42 @@ def _score_part(
     contexts = ids[starts].astype(np.int64)
     contexts -= contexts.min()
     grams = _rank(contexts, tokens)
-    counts = _by_fold(grams, folds)
+    counts, bits = _by_fold(grams, folds), np.empty(len(ends))
+    # The other arrays are for these alone, whose context both folds have.
+    open_at, open_folds = np.arange(len(ends)), folds
     while True:
-        bits = -np.log2(_predict(counts, grams, contexts, folds, shorter))
+        if open_at.size:
+            bits[open_at] = -np.log2(_predict(counts, grams, contexts, open_folds, shorter))
         has_more = goes_on[starts - 1]  # position -1 ends a document, so it is false there too
         yield bits, has_more
         if not has_more.any():
             return
-        starts, folds, shorter = starts[has_more] - 1, folds[has_more], shorter[has_more]
-        grams, contexts, earlier = grams[has_more], contexts[has_more], ids[starts]
+        starts, bits, stays = starts[has_more] - 1, bits[has_more], has_more[open_at]
+        open_at = (np.cumsum(has_more) - 1)[open_at[stays]]
+        if not open_at.size:
+            continue
+        open_folds, shorter, grams, contexts = (
+            each[stays] for each in (open_folds, shorter, grams, contexts)
+        )
+        earlier = ids[starts[open_at]]
         longer = _rank(grams, earlier)
-        counts = _by_fold(longer, folds)
+        counts = _by_fold(longer, open_folds)
         preceded = _distinct(counts, longer, grams, int(grams.max()) + 1)
-        shorter = _predict(preceded, grams, contexts, folds, shorter)
-        grams, contexts = longer, _rank(contexts, earlier)
+        shorter = _predict(preceded, grams, contexts, open_folds, shorter)
+        contexts = _rank(contexts, earlier)
+        # A context that the other fold lacks adds nothing, and nor does any longer one.
+        seen = _by_fold(contexts, open_folds)
+        is_shared = seen.take(2 * contexts + 1 - open_folds) > 0
+        bits[open_at], shared = -np.log2(shorter), np.flatnonzero(is_shared)
+        open_at, open_folds, shorter = open_at[shared], open_folds[shared], shorter[shared]
+        grams, contexts = _renumbered(longer[shared]), contexts[shared]
+        counts = _by_fold(grams, open_folds)
+
+
+def _renumbered(ranks: np.ndarray) -> np.ndarray:
+    is_used = np.zeros(int(ranks.max(initial=0)) + 1, bool)
+    is_used[ranks] = True
+    return np.cumsum(is_used)[ranks] - 1
 
 
 def _predict(
@@ -156,14 +178,12 @@ def _predict(
     folds: np.ndarray,
     shorter: np.ndarray,
 ) -> np.ndarray:
-    size = int(contexts.max()) + 1
-    totals = _sum_by(counts, grams, contexts, size)
-    types = _distinct(counts, grams, contexts, size)
-    other = 1 - folds
-    cells = 2 * contexts + other
-    return _interpolate(
-        counts.take(2 * grams + other), totals.take(cells), types.take(cells), shorter
-    )
+    cells, size = _cells(len(counts), grams, contexts), 2 * (int(contexts.max()) + 1)
+    totals = np.bincount(cells, counts.ravel(), size)
+    types = np.bincount(cells, counts.ravel() > 0, size)
+    own = 2 * grams + (1 - folds)
+    cells = cells.take(own)
+    return _interpolate(counts.take(own), totals.take(cells), types.take(cells), shorter)
 
 
 def _interpolate(
@@ -181,15 +201,20 @@ def _rank(ranks: np.ndarray, tokens: np.ndarray) -> np.ndarray:
 
 
 def _by_fold(grams: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    return np.bincount(2 * grams + folds, minlength=2 * (int(grams.max()) + 1)).reshape(-1, 2)
+    return np.bincount(2 * grams + folds, minlength=2 * (int(grams.max(initial=0)) + 1)).reshape(
+        -1, 2
+    )
 
 
-def _sum_by(values: np.ndarray, grams: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
-    """Add up each fold's per-gram `values` by group, where `grams[i]` lies in `groups[i]`."""
-    group_of = np.zeros(len(values), np.int64)
-    group_of[grams] = groups
-    return np.column_stack([np.bincount(group_of, values[:, fold], size) for fold in (0, 1)])
+def _cells(size: int, grams: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each gram and fold, that of its group, where `grams[i]` lies in `groups[i]`."""
+    cells = np.zeros((size, 2), np.int64)
+    cells[grams, 0] = 2 * groups
+    cells[:, 1] = cells[:, 0] + 1
+    return cells.ravel()
 
 
 def _distinct(counts: np.ndarray, grams: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
-    return _sum_by(counts > 0, grams, groups, size).astype(np.int64)
+    """How many grams of each group each fold has."""
+    found = np.bincount(_cells(len(counts), grams, groups), counts.ravel() > 0, 2 * size)
+    return found.astype(np.int64).reshape(-1, 2)

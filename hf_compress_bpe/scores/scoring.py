@@ -69,6 +69,8 @@ class Scorer:
         return self.counters.pop(encoder).finish()
 
     def scores(self, stats: TokenStats) -> Row:
+        for accumulator in self._accumulators:
+            accumulator.begin_scoring(stats)
         return {key: v for each in self._accumulators for key, v in each.scores(stats).items()}
 
     def describe(self, stats: TokenStats) -> Row:

@@ -162,6 +162,9 @@ class Accumulator(ABC):
     def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:  # noqa: B027
         """Collect what `TokenStats` lacks."""
 
+    def begin_scoring(self, stats: TokenStats) -> None:  # noqa: B027
+        """Start what can go on in the background while the other metrics are worked out."""
+
     @abstractmethod
     def scores(self, stats: TokenStats) -> dict[str, Any]:
         """Called once for each tokenizer, after its last batch."""
