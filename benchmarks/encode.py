@@ -1,7 +1,8 @@
 """Whole-process time and memory of `encode`, beside the short scripts that it replaces.
 
 The text is web pages, news and prose as JSON Lines, repeated to the size asked for. A time is the
-median of three processes. Every script must write the same bytes as `encode`.
+median of three processes. Every script must write the same bytes as `encode`. One of them needs
+`pip install gigatoken`.
 """
 
 import filecmp

@@ -4,9 +4,9 @@ The text is the named corpora joined, or any file given with --file. The peers i
 `pip install gigabpe gigatoken rustbpe sentencepiece`.
 
 Each trainer learns 32,768 tokens, with a warm compile cache. The peers use GPT-2's split unless
-stated, but sentencepiece has its own and skips lines over 4,192 bytes. The published figures for
-English are medians of --rounds 3, in which the trainers take turns, with tokenizers 0.23.3. The
-others are from --names zh, and from --file with the text that benchmarks.scale keeps.
+stated, but sentencepiece has its own and skips lines over 4,192 bytes. The published figures
+are medians of --rounds 3, in which the trainers take turns, with tokenizers 0.23.3. Those not
+for English are from --names zh, and from --file with the text that benchmarks.scale keeps.
 """
 
 import sys
