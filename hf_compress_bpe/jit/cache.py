@@ -32,10 +32,11 @@ class KernelCache(FunctionCache):
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for helper in _helpers if (found := self._load(signature, context)) is None else ():
+        if (found := self._load(signature, context)) is not None:
+            return found
+        for helper in _helpers:
             helper.note_missing(self._py_func.__module__)
-            found = self._load(signature, context)
-        return found
+        return self._load(signature, context)
 
     def _load(self, signature: Any, context: Any) -> Any:
         # The base class first loads the whole compiler, and SciPy: half a second for nothing.
@@ -88,6 +89,7 @@ class _Helper:
         self.process: subprocess.Popen | None = None
 
     def note_missing(self, module: str) -> None:
+        """Waits for a kernel that the process compiles. Any other starts the process."""
         if module.startswith(self._kernels):
             if self.process:
                 with suppress(subprocess.TimeoutExpired):
