@@ -58,7 +58,8 @@ def fuzz(seed, characters):
     if seed % 10 == 0:
         tried = [*texts, long_text]
         encoder = load_encoder(hcb.train(iter(tried), 600, show_progress=False))
-        assert CompiledBpe.of(encoder).encode(tried, 2)[0].rows() == encoder.encode(tried)
+        found, _ = CompiledBpe.of(encoder).encode(list(map(str.encode, tried)), 2)
+        assert found.rows() == encoder.encode(tried)
         test_compiled_encoder.test_two_stages_with_any_merges_after_the_first_superword(seed)
         counts = dict.fromkeys(test_counting.random_words(seed, 20_000), 1)
         spilled, _ = test_counting.totals(lambda c: c.add(Words.of(counts)), max_bytes=1_000_000)

@@ -191,8 +191,16 @@ def test_the_weights_repeat_the_tokenizer_with_other_options(sources, options):
     result = train(sources, balance=True, **options)
     plain = train(sources, weights=column(result, "after", "weight"), **options)
     assert same(result, plain)
-    assert result.record["held_out"] == plain.record["held_out"]
+    # Each run's classic BPE has the weights that the run was given.
+    own, again = (without_classic(each.record["held_out"]) for each in (result, plain))
+    assert own == again
     assert result.record["corpus"] == plain.record["corpus"]
+
+
+def without_classic(figures):
+    if isinstance(figures, dict):
+        return {key: without_classic(it) for key, it in figures.items() if key != "classic_bpe"}
+    return list(map(without_classic, figures)) if isinstance(figures, list) else figures
 
 
 @pytest.mark.slow
