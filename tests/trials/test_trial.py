@@ -111,7 +111,8 @@ def test_a_tokenizer_that_loses_text_cannot_win(own, foreign, texts):
     lossy.normalizer = normalizers.Replace("e", "")
     result = trial({"own": own, "lossy": lossy, "foreign": foreign}, texts)
     assert [row["lossless"] for row in result.rows] == [True, False, True]
-    assert "lossy loses text" in result.summary() and "not ranked" in result.summary()
+    assert "lossy loses or normalizes text" in result.summary()
+    assert "not ranked" in result.summary()
     assert "lossy" not in result.findings["verdict"]
 
 
