@@ -8,8 +8,8 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import DTypeLike
 
-# Kernels read up to 16 bytes past the start of the last word.
-PADDING = 16
+# Kernels look at 64 bytes at a time, starting up to a few bytes past the end of the text.
+PADDING = 80
 _HUGE_PAGE_BYTES = 1 << 21
 
 

@@ -5,17 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words, hash_word
-from hf_compress_bpe.jit.kernels import (
-    by_reference,
-    int64,
-    kernel,
-    load_eight_bytes,
-    step,
-    store_eight_bytes,
-)
+from hf_compress_bpe.jit.intrinsics import load_eight_bytes, store_eight_bytes
+from hf_compress_bpe.jit.kernels import by_reference, int64, kernel, step
 
 # With this many slots for each piece, a search seldom passes its first.
-_SPARSENESS = 4
+_SPARSENESS = 2
 # Unsigned indices spare numba's test for negative ones.
 _ONE = np.uint64(1)
 
@@ -41,7 +35,7 @@ def words_of_blocks(pieces: Words, blocks: Words, *, damp: bool) -> Words:
     if damp:
         room = int(np.diff(ends, prepend=0).max(initial=0)) + 1
         block = _Block(
-            np.empty(_SPARSENESS << room.bit_length(), np.uint32),
+            np.empty(_SPARSENESS << room.bit_length(), np.uint16 if room < 1 << 16 else np.uint32),
             *(np.empty(room, kind) for kind in (np.uint64, np.uint32, np.uint32)),
         )
         words = Words(*map(np.empty_like, pieces))

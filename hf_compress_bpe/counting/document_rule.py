@@ -8,7 +8,7 @@ import numpy as np
 from hf_compress_bpe.counting import holders
 from hf_compress_bpe.counting.counted import SourceFacts
 from hf_compress_bpe.counting.options import PrivacyOptions
-from hf_compress_bpe.counting.secrets import ends_around_secrets
+from hf_compress_bpe.counting.secrets import cuts_in_secrets
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.errors import UsageError, option
 
@@ -92,7 +92,7 @@ def _secret_share(sources: Sequence[SourceFacts]) -> float:
     secret_bytes = []
     for source in sources:
         blocks = Words.listed([block for block, _ in source.sample.blocks()])
-        share = (len(ends_around_secrets(blocks)) - len(blocks.counts)) / max(blocks.bounds[-1], 1)
+        share = len(np.setdiff1d(cuts_in_secrets(blocks), blocks.bounds, True)) / max(blocks.bounds[-1], 1)
         if share > _MOST_SECRET_SHARE and source.stats["bytes"] > _FEW_BYTES:
             raise UsageError(
                 f"{share:.0%} of {source.name or 'the text'} looks like keys or e-mail addresses, "

@@ -10,7 +10,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from hf_compress_bpe.jit.kernels import kernel, prefetch
+from hf_compress_bpe.jit.intrinsics import prefetch
+from hf_compress_bpe.jit.kernels import kernel
 
 # Longer than any book. Such a document is a collection, and its number is odd.
 LONG_BYTES = 4_000_000

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.corpus.blocks import CONTEXT_BYTES, MAX_BLOCK_BYTES, MIN_BLOCK_BYTES
-from hf_compress_bpe.counting.ascii_rules import KIND_BITS, KINDS, START, UNSURE, verdicts
 from hf_compress_bpe.counting.char_classes import (
     BLANK,
     LETTER,
@@ -17,15 +16,14 @@ from hf_compress_bpe.counting.char_classes import (
     char_classes,
     with_joiners_as_marks,
 )
-from hf_compress_bpe.jit.kernels import (
-    by_reference,
-    inlined,
-    int64,
-    kernel,
-    load_eight_bytes,
-    step,
+from hf_compress_bpe.jit.intrinsics import (
+    WINDOW,
+    byte_finder,
+    count_ones,
+    leading_zeros,
     trailing_zeros,
 )
+from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, step
 from hf_compress_bpe.tokenizer.splits import MAX_DIGIT_GROUPS, Split
 
 GPT4, GPT2, WORDS, LINE, WHOLE = range(5)
@@ -36,9 +34,12 @@ SYMBOL = OTHER | MARK
 _STYLES = {"gpt2": GPT2, "words": WORDS, "line": LINE, "none": WHOLE}
 _WORD_CLASSES = {"gpt4-joiners": LETTER | MARK, "gpt4-marks": LETTER | MARK, "words": LETTER | MARK}
 _DIGITS = {None: RUN, "single": SINGLE, "left": LEFT, "right": RIGHT}
-_ONES = 0x0101010101010101
-_CASE_BITS, _TOP_BITS, _LOW_BITS = (np.uint64(_ONES * byte) for byte in (0x20, 0x80, 0x7F))
-_UP_FROM_A, _UP_FROM_BRACE = (np.uint64(_ONES * (0x80 - byte)) for byte in b"a{")
+_ONE, _TWO, _THREE = map(np.uint64, (1, 2, 3))
+_letters_at, _digits_at, _blanks_at, _newlines_at = (
+    byte_finder(np.flatnonzero(char_classes()[:128] == kind).tolist())
+    for kind in (LETTER, NUMBER, BLANK, NEWLINE)
+)
+_spaces_at, _apostrophes_at, _wide_at = map(byte_finder, (b" ", b"'", range(128, 256)))
 
 
 @by_reference
@@ -50,13 +51,12 @@ class Text(NamedTuple):
     style: int
     digits: int
     word_classes: int
-    verdicts: np.ndarray
 
     @classmethod
     def of(cls, data: np.ndarray, split: Split) -> "Text":
         classes = with_joiners_as_marks() if split.name == "gpt4-joiners" else char_classes()
         style, word_classes = _STYLES.get(split.name, GPT4), _WORD_CLASSES.get(split.name, LETTER)
-        return cls(data, classes, style, _DIGITS[split.digits], word_classes, verdicts(split))
+        return cls(data, classes, style, _DIGITS[split.digits], word_classes)
 
 
 @inlined
@@ -87,24 +87,6 @@ def _skip(text: Text, at: int, end: int, wanted: int) -> int:
         if not found & wanted:
             return at
         at = after
-
-
-@inlined
-def _skip_word(text: Text, at: int, end: int) -> int:
-    # Eight ASCII letters at a time: a loop over bytes would mispredict once for every word.
-    while True:
-        eight = load_eight_bytes(text.data, at)
-        lower = (eight | _CASE_BITS) & _LOW_BITS
-        letters = (lower + _UP_FROM_A) & ~(lower + _UP_FROM_BRACE) & ~eight
-        length = trailing_zeros(~letters & _TOP_BITS) >> 3
-        at += length
-        if at >= end:
-            return end
-        if length < 8:
-            break
-    if text.data[np.uint64(at)] < 0x80:
-        return at
-    return _skip(text, at, end, text.word_classes)
 
 
 @step
@@ -169,7 +151,7 @@ def _word_piece_end(text: Text, start: int, end: int) -> int:
     second, _ = _read(text, at, end)
     may_lead = lead == SPACE if text.style == GPT2 else first & (NEWLINE | NUMBER) == 0
     if (first | second * may_lead) & text.word_classes:
-        at = _skip_word(text, at, end)
+        at = _skip(text, at, end, text.word_classes)
         while text.style == WORDS and at < end and text.data[at] in (SPACE, APOSTROPHE):
             word_end = _skip(text, at + 1, end, text.word_classes)
             if word_end == at + 1:
@@ -193,38 +175,104 @@ def _line_piece_end(text: Text, start: int, end: int) -> int:
 
 
 @inlined
-def _cut_by_table(text: Text, end: int, bounds: np.ndarray, pieces: int) -> int:
-    """Go on from the last bound while the table is sure. Returns the new number of pieces."""
-    data, start, one = text.data, np.uint64(bounds[pieces]), np.uint64(1)
-    kinds = (START << KIND_BITS | KINDS[data[start]]) << KIND_BITS | KINDS[data[start + one]]
-    for at in range(start + one, np.uint64(end - 1)):
-        kinds = kinds << KIND_BITS | KINDS[data[at + one]]
-        verdict = text.verdicts[np.uint64(kinds & (1 << 4 * KIND_BITS) - 1)]
-        if verdict == UNSURE:
-            break
-        bounds[np.uint64(pieces + 1)] = at
-        pieces += verdict
+def _cuts_in_window(text: Text, start: int, end: int) -> tuple[np.uint64, bool]:
+    """Where GPT-2's or GPT-4's split cuts the ASCII after a known cut, with a bit for each byte.
+
+    The cuts stop before whatever needs a closer look. Also says whether there is any such thing.
+    """
+    data = text.data
+    letters, digits, spaces = (
+        _letters_at(data, start),
+        _digits_at(data, start),
+        _spaces_at(data, start),
+    )
+    blanks, newlines = _blanks_at(data, start), _newlines_at(data, start)
+    white = blanks | newlines
+    symbols = ~(letters | digits | white)
+    unsure = _wide_at(data, start) | letters & _apostrophes_at(data, start) << _ONE
+    # A set bit joins its byte to the one before.
+    joins = letters & letters << _ONE | symbols & (symbols | spaces) << _ONE
+    inner_white = white & white << _ONE & white >> _ONE
+    if text.style == GPT2:
+        joins |= letters & spaces << _ONE | inner_white
+    else:
+        joins |= letters & (blanks | symbols & ~((symbols | spaces) << _ONE)) << _ONE
+        joins |= newlines & (symbols | white) << _ONE | inner_white & ~(newlines << _ONE)
+        # The sum carries from the start of an indent to its end, which may be another line end.
+        unsure |= newlines & blanks + (blanks & newlines << _ONE)
+    later_digits = digits & digits << _ONE
+    fourth_digits = later_digits & later_digits << _TWO
+    if text.digits == RUN:
+        joins |= digits & spaces << _ONE
+    elif text.digits == RIGHT:
+        unsure |= fourth_digits
+    if text.digits != SINGLE:
+        groups = digits & ~later_digits
+        while groups and text.digits == LEFT:
+            groups = groups << _THREE & fourth_digits
+            later_digits &= ~groups
+        joins |= later_digits
+    stop = min(trailing_zeros(unsure), end - start, WINDOW - 1)
+    # How white space is cut depends on what follows it.
+    sure = (_ONE << np.uint64(stop)) - _ONE
+    sure &= (_TWO << np.uint64(WINDOW - leading_zeros(sure & ~white))) - _ONE
+    return sure & ~joins & ~_ONE, stop < WINDOW - 1
+
+
+@inlined
+def _cut_ascii(text: Text, end: int, bounds: np.ndarray, pieces: int) -> int:
+    """Go on from the last bound, a window at a time. Returns the new number of pieces."""
+    start = bounds[pieces]
+    while True:
+        cuts, is_last = _cuts_in_window(text, start, end)
+        if not cuts:
+            return pieces
+        place, pieces = pieces, pieces + count_ones(cuts)
+        following = start + WINDOW - 1 - leading_zeros(cuts)
+        # Writing a few too many is quicker than mispredicting their number.
+        while cuts:
+            for _ in range(16):
+                place += 1
+                bounds[np.uint64(place)] = start + trailing_zeros(cuts)
+                cuts &= cuts - _ONE
+        if is_last:
+            return pieces
+        start = following
+
+
+@inlined
+def _cut_text(text: Text, end: int, bounds: np.ndarray, pieces: int) -> int:
+    at = bounds[pieces]
+    while at < end:
+        if text.style == WHOLE:
+            at = end
+        elif text.style == LINE:
+            at = _line_piece_end(text, at, end)
+        else:
+            if text.style != WORDS and text.data[np.uint64(at + 1)] < 0x80:
+                pieces = _cut_ascii(text, end, bounds, pieces)
+            at = _word_piece_end(text, bounds[pieces], end)
+        pieces += 1
+        bounds[np.uint64(pieces)] = at
     return pieces
 
 
 @kernel
-def scan(text: Text, block_ends: np.ndarray, bounds: np.ndarray) -> int:
-    """Fill `bounds` with 0 and then the end of every piece. Returns the number of pieces."""
-    pieces = at = bounds[0] = 0
+def scan(text: Text, block_ends: np.ndarray, secrets: np.ndarray, bounds: np.ndarray) -> int:
+    """Fill `bounds` with 0 and then the end of every piece. Returns the number of pieces.
+
+    Each character of `secrets` is a piece. `bounds` must be as long as the padded text.
+    """
+    pieces = secret = bounds[0] = 0
     for block in range(len(block_ends)):
-        end = block_ends[block]
-        while at < end:
-            if text.style == WHOLE:
-                at = end
-            elif text.style == LINE:
-                at = _line_piece_end(text, at, end)
-            else:
-                if text.style != WORDS and text.data[np.uint64(at + 1)] < 0x80:
-                    pieces = _cut_by_table(text, end, bounds, pieces)
-                    at = bounds[pieces]
-                at = _word_piece_end(text, at, end)
-            pieces += 1
-            bounds[np.uint64(pieces)] = at
+        while bounds[pieces] < block_ends[block]:
+            start = end = block_ends[block]
+            if secret < len(secrets) and secrets[secret, 0] < end:
+                start, end, secret = secrets[secret, 0], secrets[secret, 1], secret + 1
+            pieces = _cut_text(text, start, bounds, pieces)
+            for at in range(np.uint64(bounds[pieces]) + _ONE, np.uint64(end) + _ONE):
+                bounds[np.uint64(pieces + 1)] = at
+                pieces += text.data[at] & 0xC0 != 0x80
     return pieces
 
 

@@ -1,11 +1,13 @@
 """Finding what looks like a key or an e-mail address, so that no part of it is learned."""
 
 import string
+from itertools import product
 
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit.kernels import inlined, int64, kernel, step
+from hf_compress_bpe.jit.intrinsics import WINDOW, byte_finder, trailing_zeros
+from hf_compress_bpe.jit.kernels import inlined, kernel, step
 
 MIN_KEY_BYTES = 16
 # A key is a run of these in which some stretch earns RANDOM_POINTS. Words and names lose points.
@@ -21,10 +23,16 @@ FULL_LINE_BYTES = 64
 # In a script without spaces, an address has no other end.
 MAX_NAME_BYTES = 64
 
-_AT, _DOT, _COLON, _PERCENT, _FOUR, _ZERO = b"@.:%40"
-_KEY, _LOCAL, _DOMAIN, _LETTER, _DIGIT, _LOWER, _CONSONANT = (1 << bit for bit in range(7))
+_AT, _DOT, _COLON = b"@.:"
+_KEY, _LOCAL, _DOMAIN, _ALPHANUMERIC = (1 << bit for bit in range(4))
+# The shape of a character takes three bits.
+_DIGIT, _LOWER, _UPPER, _CONSONANT = 1, 2, 3, 4
 _CLUSTER_POINTS, _CASE_POINTS, _DIGIT_POINTS = 2, 2, 4
-_STRETCH_BYTES = 256
+_ALPHANUMERICS = string.ascii_letters + string.digits
+_ONE = np.uint64(1)
+_keys_at, _alphanumerics_at, _signs_at, _percents_at, _fours_at, _zeros_at = (
+    byte_finder(characters.encode()) for characters in (KEY_CHARACTERS, _ALPHANUMERICS, *"@%40")
+)
 
 
 def _table(values: dict[str, int]) -> np.ndarray:
@@ -38,18 +46,35 @@ def _either_case(letters: str) -> str:
     return letters + letters.upper()
 
 
+def _points_of_shapes(earlier: int, before: int, last: int) -> int:
+    cases = before & ~_CONSONANT, last & ~_CONSONANT
+    return (
+        _CLUSTER_POINTS * bool(earlier & before & last & _CONSONANT)
+        + _CASE_POINTS * (cases == (_LOWER, _UPPER))
+        + _DIGIT_POINTS * (min(cases) == _DIGIT < max(cases))
+    )
+
+
 _KINDS = _table(
     {
         KEY_CHARACTERS: _KEY,
-        string.ascii_letters + string.digits + "._%+-\\": _LOCAL,
-        string.ascii_letters + string.digits + ".-": _DOMAIN,
-        string.ascii_letters: _LETTER,
-        string.digits: _DIGIT,
-        string.ascii_lowercase: _LOWER,
-        _either_case("bcdfghjklmnpqrstvwxz"): _CONSONANT,
+        _ALPHANUMERICS + "._%+-\\": _LOCAL,
+        _ALPHANUMERICS + ".-": _DOMAIN,
+        _ALPHANUMERICS: _ALPHANUMERIC,
     }
 )
 _KINDS[128:] = _LOCAL | _DOMAIN
+_SHAPES = _table(
+    {
+        string.digits: _DIGIT,
+        string.ascii_lowercase: _LOWER,
+        string.ascii_uppercase: _UPPER,
+        _either_case("bcdfghjklmnpqrstvwxz"): _CONSONANT,
+    }
+)
+_SHAPE_POINTS = np.array(
+    [_points_of_shapes(*each) for each in product(range(8), repeat=3)], np.int8
+)
 _POINTS = _table(
     {
         _either_case("etaoinsr"): -1,
@@ -65,13 +90,21 @@ _STARTS_PREFIX = np.zeros((128, 128), np.bool_)
 _STARTS_PREFIX[_PREFIXES[:, 0], _PREFIXES[:, 1]] = True
 
 
-def ends_around_secrets(blocks: Words) -> np.ndarray:
-    """The end of each block, and a cut before and after every character of a key or an address."""
-    is_cut = np.zeros(blocks.bounds[-1] + 1, np.bool_)
-    if not _mark_secrets(blocks.data, blocks.bounds, is_cut):
-        return blocks.bounds[1:]
-    is_cut[blocks.bounds] = True
-    return np.flatnonzero(is_cut)[1:]
+def secrets_in(blocks: Words) -> np.ndarray:
+    """A row with the start and the end of each key or address, in order. They can overlap."""
+    spans = np.empty((len(blocks.data), 2), np.int64)
+    spans = spans[: _find_secrets(blocks, spans)]
+    return spans[np.argsort(spans[:, 0], kind="stable")]
+
+
+def cuts_in_secrets(blocks: Words) -> np.ndarray:
+    """Before and after each of their characters."""
+    starts, ends = secrets_in(blocks).T
+    steps = np.zeros(blocks.bounds[-1] + 2, np.int64)
+    np.add.at(steps, starts, 1)
+    np.add.at(steps, ends + 1, -1)
+    places = np.flatnonzero(np.cumsum(steps))
+    return places[blocks.data[places] & 0xC0 != 0x80]
 
 
 @inlined
@@ -90,16 +123,13 @@ def _end_of(data: np.ndarray, at: int, stop: int, kind: int) -> int:
 
 @step
 def _looks_random(data: np.ndarray, start: int, end: int) -> bool:
-    points = before = consonants = 0
-    for at in range(start, end):
-        kind = int64(_KINDS[data[at]])
-        consonants = consonants + 1 if kind & _CONSONANT else 0
-        points += _POINTS[data[at]] + _CLUSTER_POINTS * (consonants >= 3)
-        points += _CASE_POINTS * ((before & _LOWER != 0) & (kind & (_LETTER | _LOWER) == _LETTER))
-        points += _DIGIT_POINTS * ((before | kind) & (_LETTER | _DIGIT) == _LETTER | _DIGIT)
-        if points >= RANDOM_POINTS:
+    points = lowest = shapes = 0
+    for at in range(np.uint64(start), np.uint64(end)):
+        shapes = shapes * 8 + _SHAPES[data[at]]
+        points += _POINTS[data[at]] + _SHAPE_POINTS[shapes & 0o777]
+        lowest = min(lowest, points)
+        if points - lowest >= RANDOM_POINTS:
             return _is_varied(data, start, end)
-        points, before = max(points, 0), kind
     return False
 
 
@@ -112,13 +142,21 @@ def _is_varied(data: np.ndarray, start: int, end: int) -> bool:
     return variety >= MIN_VARIETY
 
 
-@step
+@inlined
+def _first_run(bits: np.uint64, length: int) -> int:
+    """Where so many are first set in a row, or WINDOW. It is for lengths from 8 to 16."""
+    for shift in (1, 2, 4, length - 8):
+        bits &= bits >> np.uint64(shift)
+    return trailing_zeros(bits)
+
+
+@inlined
 def _has_body(data: np.ndarray, start: int, end: int) -> bool:
-    length = 0
-    for at in range(start, end):
-        length = length + 1 if _KINDS[data[at]] & (_LETTER | _DIGIT) else 0
-        if length == MIN_BODY_BYTES:
-            return True
+    last = end - MIN_BODY_BYTES
+    for at in range(start, last + 1, WINDOW - MIN_BODY_BYTES):
+        offset = _first_run(_alphanumerics_at(data, at), MIN_BODY_BYTES)
+        if offset < WINDOW:
+            return at + offset <= last
     return False
 
 
@@ -127,7 +165,7 @@ def _has_prefix(data: np.ndarray, start: int, end: int) -> bool:
     for at in range(start, end - MIN_BODY_BYTES):
         if not _STARTS_PREFIX[data[at], data[at + 1]]:
             continue
-        if at > start and _KINDS[data[at - 1]] & (_LETTER | _DIGIT):
+        if at > start and _KINDS[data[at - 1]] & _ALPHANUMERIC:
             continue
         for prefix in range(len(_PREFIXES)):
             same = 0
@@ -157,49 +195,51 @@ def _address_end(data: np.ndarray, start: int, domain: int, first: int, stop: in
     return last if is_address else 0
 
 
-@inlined
-def _mark(data: np.ndarray, is_cut: np.ndarray, start: int, end: int) -> None:
-    for at in range(start, end + 1):
-        is_cut[at] |= data[at] & 0xC0 != 0x80
+@step
+def _add(data: np.ndarray, start: int, end: int, spans: np.ndarray, found: int) -> int:
+    """Only whole characters count. Returns the new number of spans."""
+    while data[start] & 0xC0 == 0x80:
+        start += 1
+    while data[end] & 0xC0 == 0x80:
+        end -= 1
+    spans[found, 0], spans[found, 1] = start, end
+    return found + 1
 
 
 @inlined
-def _is_escaped_sign(data: np.ndarray, at: int) -> bool:
-    one = np.uint64(1)
-    return (data[at] == _PERCENT) & (data[at + one] == _FOUR) & (data[at + one + one] == _ZERO)
+def _add_keys(data: np.ndarray, at: int, stop: int, spans: np.ndarray, found: int) -> int:
+    while at < stop:
+        offset = _first_run(_keys_at(data, at), MIN_KEY_BYTES)
+        if offset == WINDOW:
+            at += WINDOW - MIN_KEY_BYTES
+            continue
+        start = at = at + offset
+        length = WINDOW
+        while length == WINDOW and at < stop:
+            length = trailing_zeros(~_keys_at(data, at))
+            at = min(at + length, stop)
+        if at - start >= MIN_KEY_BYTES and (
+            _looks_random(data, start, at)
+            or (_has_body(data, start, at) and _has_prefix(data, start, at))
+        ):
+            found = _add(data, start, _after_last_line(data, start, at, stop), spans, found)
+    return found
 
 
 @kernel
-def _mark_secrets(data: np.ndarray, bounds: np.ndarray, is_cut: np.ndarray) -> int:
-    found = 0
-    for block in range(len(bounds) - 1):
-        first, stop = bounds[block], bounds[block + 1]
-        # A run that is long enough holds one of these places, and most are ruled out at once.
-        at = first + MIN_KEY_BYTES - 1
-        while at < stop:
-            start = _start_of(data, at + 1, first, _KEY)
-            if start + MIN_KEY_BYTES > at + 1:
-                at = start + MIN_KEY_BYTES - 1
-                continue
-            end = _end_of(data, at, stop, _KEY)
-            if _looks_random(data, start, end) or _has_prefix(data, start, end):
-                _mark(data, is_cut, start, _after_last_line(data, start, end, stop))
-                found += 1
-            at = end + MIN_KEY_BYTES
-        for stretch in range(first, stop, _STRETCH_BYTES):
-            places = range(np.uint64(stretch), np.uint64(min(stretch + _STRETCH_BYTES, stop)))
-            has_sign = False
-            for place in places:
-                has_sign |= (data[place] == _AT) | _is_escaped_sign(data, place)
-            if not has_sign:
-                continue
-            for place in places:
-                if data[place] == _AT or _is_escaped_sign(data, place):
-                    sign = int64(place)
-                    start = _start_of(data, sign, max(first, sign - MAX_NAME_BYTES), _LOCAL)
-                    domain = min(sign + (1 if data[place] == _AT else 3), stop)
-                    end = _address_end(data, start, domain, first, stop)
-                    if start < sign and end:
-                        _mark(data, is_cut, start, end)
-                        found += 1
+def _find_secrets(blocks: Words, spans: np.ndarray) -> int:
+    data, found = blocks.data, 0
+    for block in range(len(blocks.counts)):
+        first, stop = blocks.bounds[block], blocks.bounds[block + 1]
+        found = _add_keys(data, first, stop, spans, found)
+        for at in range(first, stop, WINDOW):
+            signs = _percents_at(data, at) & _fours_at(data, at + 1) & _zeros_at(data, at + 2)
+            signs |= _signs_at(data, at)
+            while signs:
+                sign, signs = at + trailing_zeros(signs), signs & signs - _ONE
+                start = _start_of(data, sign, max(first, sign - MAX_NAME_BYTES), _LOCAL)
+                domain = min(sign + (1 if data[sign] == _AT else 3), stop)
+                end = _address_end(data, start, domain, first, stop)
+                if start < sign and end:
+                    found = _add(data, start, end, spans, found)
     return found

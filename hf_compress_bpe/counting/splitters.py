@@ -21,12 +21,13 @@ from hf_compress_bpe.corpus.blocks import (
 )
 from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.damping import damped, words_of_blocks
-from hf_compress_bpe.counting.secrets import ends_around_secrets
+from hf_compress_bpe.counting.secrets import cuts_in_secrets, secrets_in
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.errors import UsageError, rust_errors_as
 from hf_compress_bpe.tokenizer.splits import BUILT_IN, Split, unspell
 
 _CUTS_TRIED_PER_KIND = 4
+_NO_SECRETS = np.empty((0, 2), np.int64)
 
 
 class Splitter(Protocol):
@@ -86,17 +87,17 @@ class ScannerSplitter:
         return cuts[: scanner.find_cuts(scanner.Text.of(data, self.split), starts, ends, cuts)]
 
     def pieces(self, blocks: Sequence[bytes]) -> Words:
-        listed = Words.listed(blocks)
-        return self.scan(listed.data, listed.bounds[1:], Buffers())
+        return self.scan(Words.listed(blocks), _NO_SECRETS, Buffers())
 
     def count(self, blocks: Words, *, damp: bool, skip_secrets: bool = False) -> Words:
-        ends = ends_around_secrets(blocks) if skip_secrets else blocks.bounds[1:]
-        return words_of_blocks(self.scan(blocks.data, ends, self._buffers), blocks, damp=damp)
+        secrets = secrets_in(blocks) if skip_secrets else _NO_SECRETS
+        return words_of_blocks(self.scan(blocks, secrets, self._buffers), blocks, damp=damp)
 
-    def scan(self, data: np.ndarray, ends: np.ndarray, buffers: "Buffers") -> Words:
+    def scan(self, blocks: Words, secrets: np.ndarray, buffers: "Buffers") -> Words:
+        data, ends = blocks.data, blocks.bounds[1:]
         if len(buffers.bounds) < len(data):
             buffers.bounds = mapped_zeros(2 * len(data), np.int64)
-        pieces = scanner.scan(scanner.Text.of(data, self.split), ends, buffers.bounds)
+        pieces = scanner.scan(scanner.Text.of(data, self.split), ends, secrets, buffers.bounds)
         if len(buffers.ones) < pieces:
             buffers.ones = np.ones(pieces * 5 // 4, np.int64)
         return Words(data, buffers.bounds[: pieces + 1], buffers.ones[:pieces])
@@ -138,7 +139,7 @@ class PipelineSplitter:
         )
 
     def count(self, blocks: Words, *, damp: bool, skip_secrets: bool = False) -> Words:
-        parts = blocks.divided(ends_around_secrets(blocks)) if skip_secrets else blocks
+        parts = blocks.divided(cuts_in_secrets(blocks)) if skip_secrets else blocks
         texts = list(map(bytes.decode, parts.to_list()))
         by_block = [
             Counter(chain.from_iterable(map(self._split, texts[first:stop])))

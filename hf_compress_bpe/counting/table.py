@@ -9,7 +9,8 @@ import numpy as np
 from hf_compress_bpe.arrays import PADDING, mapped_zeros
 from hf_compress_bpe.counting.holders import add_holders
 from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
-from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, prefetch, step
+from hf_compress_bpe.jit.intrinsics import prefetch
+from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
 _SLOT = np.dtype(

@@ -7,13 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_compress_bpe.arrays import PADDING, bounds_of, padded
-from hf_compress_bpe.jit.kernels import (
-    by_reference,
-    inlined,
-    kernel,
-    load_eight_bytes,
-    store_eight_bytes,
-)
+from hf_compress_bpe.jit.intrinsics import load_eight_bytes, store_eight_bytes
+from hf_compress_bpe.jit.kernels import by_reference, inlined, kernel
 
 _CHUNK_BYTES = 1 << 21
 _HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.uint64)

@@ -12,7 +12,8 @@ import numpy as np
 from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit.kernels import kernel, prefetch
+from hf_compress_bpe.jit.intrinsics import prefetch
+from hf_compress_bpe.jit.kernels import kernel
 from hf_compress_bpe.merging.encoder import NO_MERGE, Merges, merge_table
 from hf_compress_bpe.merging.sequences import Sequences
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hf_compress_bpe.jit.kernels import inlined, int64, kernel, prefetch, step
+from hf_compress_bpe.jit.intrinsics import prefetch
+from hf_compress_bpe.jit.kernels import inlined, int64, kernel, step
 from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import CELLS_PER_MILESTONE, GAP, NONE, State
 

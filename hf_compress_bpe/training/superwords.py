@@ -71,8 +71,8 @@ def loose_sample(
 class _SentenceSplitter(ScannerSplitter):
     """Boilerplate is often a sentence in a line that is otherwise new."""
 
-    def scan(self, data: np.ndarray, ends: np.ndarray, buffers: Buffers) -> Words:
-        lines = super().scan(data, ends, buffers)
+    def scan(self, blocks: Words, secrets: np.ndarray, buffers: Buffers) -> Words:
+        lines = super().scan(blocks, secrets, buffers)
         marks = np.flatnonzero(lines.content[1:] == ord(" "))
         return lines.divided(marks[np.isin(lines.content[marks], list(_END_MARKS))] + 1)
 

@@ -15,7 +15,6 @@ import warnings
 import numpy as np
 
 import hf_compress_bpe as hcb
-from hf_compress_bpe.counting import scanner
 from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.encoding.bpe import CompiledBpe
@@ -31,7 +30,7 @@ from tests.training import test_privacy, test_unigram
 def check_that_bounds_are_checked():
     unpadded = np.frombuffer(bytearray(b"word"), np.uint8)
     try:
-        scanner.scan(scanner.Text.of(unpadded, GPT2), np.array([4]), np.empty(5, np.int64))
+        ScannerSplitter(GPT2).count(Words.each_once(unpadded, np.array([0, 4])), damp=False)
     except IndexError:
         return
     sys.exit("Bounds checks are off.")

@@ -315,7 +315,7 @@ def test_text_that_is_mostly_like_keys_is_refused_until_it_is_asked_for():
 
 def secret_places(blocks):
     """Offsets of the bytes that are cut out on both sides."""
-    ends = {0, *secrets.ends_around_secrets(Words.listed(blocks)).tolist()}
+    ends = set(secrets.cuts_in_secrets(Words.listed(blocks)).tolist())
     edges = set(itertools.accumulate(map(len, blocks), initial=0))
     return ends - edges
 
