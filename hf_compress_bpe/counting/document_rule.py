@@ -92,7 +92,9 @@ def _secret_share(sources: Sequence[SourceFacts]) -> float:
     secret_bytes = []
     for source in sources:
         blocks = Words.listed([block for block, _ in source.sample.blocks()])
-        share = len(np.setdiff1d(cuts_in_secrets(blocks), blocks.bounds, True)) / max(blocks.bounds[-1], 1)
+        share = len(np.setdiff1d(cuts_in_secrets(blocks), blocks.bounds, True)) / max(
+            blocks.bounds[-1], 1
+        )
         if share > _MOST_SECRET_SHARE and source.stats["bytes"] > _FEW_BYTES:
             raise UsageError(
                 f"{share:.0%} of {source.name or 'the text'} looks like keys or e-mail addresses, "

@@ -82,7 +82,9 @@ class Words(NamedTuple):
 
     def divided(self, cuts: np.ndarray | Sequence[int]) -> "Words":
         """Each part has the count and the holders of its word."""
-        bounds = np.union1d(self.bounds, np.asarray(cuts, np.int64))
+        # `np.union1d` takes many times as long.
+        bounds = np.sort(np.append(self.bounds, np.asarray(cuts, np.int64)), kind="stable")
+        bounds = bounds[np.diff(bounds, prepend=-1) != 0]
         words = np.searchsorted(self.bounds, bounds[:-1], "right") - 1
         return Words(self.data, bounds, self.counts[words], self._holders_of(words))
 

@@ -37,7 +37,7 @@ class _Scratch(NamedTuple):
 
 def encode(sequences: Sequences, vocabulary: Vocabulary, threads: int = 1) -> Sequences:
     """The sequences may be starting symbols, or encoded already with a prefix of the merges."""
-    return apply_merges(sequences, _index(vocabulary), threads)
+    return apply_merges(sequences, indexed(vocabulary), threads)
 
 
 def listed_merges(rows: np.ndarray, edges: np.ndarray) -> Merges:
@@ -83,7 +83,7 @@ def merge_table(rows: np.ndarray) -> np.ndarray:
     return table
 
 
-def _index(vocabulary: Vocabulary) -> Merges:
+def indexed(vocabulary: Vocabulary) -> Merges:
     pairs = np.array([merge[:2] for merge in vocabulary.merges], np.int32).reshape(-1, 2)
     ids = np.arange(len(vocabulary.tokens), dtype=np.int32)
     rows = np.column_stack([pairs, ids[vocabulary.first_merged_id :]])[pairs[:, 0] != NONE]

@@ -8,7 +8,6 @@ import numpy as np
 
 from hf_compress_bpe.jit.kernels import (
     boolean,
-    in_background,
     inlined,
     int64,
     interruptibly,
@@ -20,6 +19,7 @@ from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.merging.trials import (
     FORMED,
+    LONGEST_STRETCH,
     MAIN,
     NEEDED,
     TOKEN,
@@ -30,12 +30,9 @@ from hf_compress_bpe.merging.trials import (
     length_without,
     merge_down,
     next_merge,
-    stretches,
 )
 from hf_compress_bpe.progress import Advance
 
-# Judging a stretch of a word takes cubic time, so a longer one is cut.
-LONGEST_STRETCH = 64
 # A model learns little about a token that is used fewer times than this.
 WELL_USED = 5
 # Such a token is worth only this share of its loss.
@@ -45,33 +42,29 @@ _TOKENS_PER_CALL = 256
 
 
 class Pruner:
-    """The first tokens all stay. `words`, and the other tokens as `spelled`, are encoded in them.
+    """The first `fixed` of `size` tokens all stay, and `words` are encoded in them.
 
-    `whole` has the token that each word is, or NONE. One use adds `unit` to a count.
+    `spellings` has rows of two tokens and the one that they make. One use adds `unit` to a count.
     """
 
     def __init__(
-        self, tokens: list[str], spelled: Sequences, words: Sequences, whole: np.ndarray, unit: int
+        self, size: int, fixed: int, words: Sequences, spellings: np.ndarray, unit: int
     ) -> None:
-        self._spelled, fixed = spelled, len(tokens) - len(spelled.counts)
-        dividing = in_background(_in_stretches, words, whole, spelled, len(tokens))
-        table, (words, whole, uses) = merge_table(_spellings(tokens)), dividing.result()
-        longest = max(LONGEST_STRETCH, *map(len, tokens))
+        longest = np.diff(words.bounds).max(initial=0)
         self._state = state = PruningState(
             totals=np.zeros(1, TOTALS),
-            tokens=np.zeros(len(tokens), TOKEN),
-            table=table,
+            tokens=np.zeros(size, TOKEN),
+            table=merge_table(spellings),
             words=words,
-            whole=whole,
-            links=np.empty((len(words.symbols) + LONGEST_STRETCH**2, 2), np.int32),
-            tree=np.zeros(2 * len(tokens), np.int32),
-            worth=np.full(len(tokens), np.inf),
-            changed=np.empty(len(tokens), np.int32),
+            links=np.empty((2 * len(words.symbols) + LONGEST_STRETCH**2, 2), np.int32),
+            tree=np.zeros(2 * size, np.int32),
+            worth=np.full(size, np.inf),
+            changed=np.empty(size, np.int32),
             judged_for=np.full(len(words.counts), NONE, np.int32),
             scratch=np.empty((NEEDED + 1, longest + LONGEST_STRETCH**2), np.int32),
         )
-        state.tree[len(tokens) :] = np.arange(len(tokens))
-        state.tokens["alive"], state.tokens["links"], state.tokens["uses"] = True, NONE, uses
+        state.tree[size:] = np.arange(size)
+        state.tokens["alive"], state.tokens["links"] = True, NONE
         totals = state.totals[0]
         totals["fixed"], totals["well_used"] = fixed, WELL_USED * unit
 
@@ -107,9 +100,9 @@ class Pruner:
             advance(removed)
 
     def last_pairs(self) -> np.ndarray:
-        """The two tokens that each spelled one merges from last; NONE if it never becomes one."""
-        pairs = np.empty((len(self._spelled.counts), 2), np.int32)
-        interruptibly(_find_last_pairs, self._state, self._spelled, pairs)
+        """The two tokens that each judged one merges from last; NONE if it never becomes one."""
+        pairs = np.empty((len(self._state.tokens) - self._state.totals[0]["fixed"], 2), np.int32)
+        interruptibly(_find_last_pairs, self._state, pairs)
         return pairs
 
     def _grow(self) -> None:
@@ -117,40 +110,6 @@ class Pruner:
         links, used = np.empty((2 * len(old), 2), np.int32), self._state.totals[0]["links"]
         links[:used] = old[:used]
         self._state = self._state._replace(links=links)
-
-
-def _in_stretches(
-    words: Sequences, whole: np.ndarray, spelled: Sequences, size: int
-) -> tuple[Sequences, np.ndarray, np.ndarray]:
-    """The stretches to judge, the token that each is as a whole word, and the uses of the rest."""
-    parts, inside = stretches(words, spelled, LONGEST_STRETCH)
-    lengths = np.diff(words.bounds)
-    uses = np.zeros(size, np.int64)
-    alone = np.flatnonzero(~inside)
-    np.add.at(
-        uses, words.symbols[alone], words.counts[words.bounds.searchsorted(alone, "right") - 1]
-    )
-    # A word that is a token has nowhere to be cut, unless it is too long.
-    uncut = np.flatnonzero((whole != NONE) & (lengths > 1) & (lengths <= LONGEST_STRETCH))
-    starts = np.cumsum(inside, dtype=np.int32)[words.bounds[uncut]] - 1
-    tokens = np.full(len(parts.counts), NONE, np.int32)
-    tokens[np.searchsorted(parts.bounds, starts)] = whole[uncut]
-    return parts, tokens, uses
-
-
-def _spellings(tokens: list[str]) -> np.ndarray:
-    ids = {token: index for index, token in enumerate(tokens)}
-    rows: list[int] = []
-    # In sorted order, the tokens that a token starts with are those left on this stack.
-    starts: list[tuple[str, int]] = []
-    for token, index in sorted(ids.items()):
-        while starts and not token.startswith(starts[-1][0]):
-            starts.pop()
-        for start, left in starts:
-            if (right := ids.get(token[len(start) :])) is not None:
-                rows += left, right, index
-        starts.append((token, index))
-    return np.array(rows, np.int32).reshape(-1, 3)
 
 
 @inlined
@@ -168,11 +127,11 @@ def _judge(state: PruningState, word: int, adding: bool) -> None:
     ids, formed, needed = state.scratch[MAIN], state.scratch[FORMED], state.scratch[NEEDED]
     symbols = words.symbols[words.bounds[word] : words.bounds[word + 1]]
     count = words.counts[word] if adding else -words.counts[word]
-    totals.visit += 1
+    totals.judging += 1
     totals.formed = needs = 0
-    whole, length = int64(state.whole[word]), len(symbols)
+    whole, length = totals.fixed + word, len(symbols)
     lay_out(state, symbols)
-    if whole >= totals.fixed and tokens[whole].alive:
+    if whole < len(tokens) and tokens[whole].alive:
         formed[0] = needed[0] = whole
         totals.formed = needs = 1
         tokens[whole].loss += count * length_without(state, whole, length)
@@ -182,8 +141,8 @@ def _judge(state: PruningState, word: int, adding: bool) -> None:
         if merge >> 32 == NO_MERGE:
             break
         token = tokens[merge >> 32]
-        if merge >> 32 >= totals.fixed and token.tried != totals.visit:
-            token.tried, needed[needs] = totals.visit, merge >> 32
+        if merge >> 32 >= totals.fixed and token.tried != totals.judging:
+            token.tried, needed[needs] = totals.judging, merge >> 32
             needs += 1
             token.loss += count * length_without(state, merge >> 32, length)
         apply_merge(state, int64(MAIN), length, merge)
@@ -215,7 +174,9 @@ def _judge_words(state: PruningState, first: int, stop: int) -> int:
     for word in range(first, stop):
         if state.totals[0].links + _most_links(state, word) > len(state.links):
             return word
-        _judge(state, word, boolean(True))
+        state.totals[0].visit += 1
+        if state.words.counts[word]:
+            _judge(state, word, boolean(True))
     return stop
 
 
@@ -276,6 +237,8 @@ def _remove_worst(state: PruningState, how_many: int) -> int:
             word, link = int64(links[link, 0]), links[link, 1]
             if state.judged_for[word] != worst:
                 state.judged_for[word] = worst
+                # In one visit, so that the word is not linked to the same tokens again.
+                state.totals[0].visit += 1
                 token.alive = True
                 _judge(state, word, boolean(False))
                 token.alive = False
@@ -286,7 +249,8 @@ def _remove_worst(state: PruningState, how_many: int) -> int:
 
 
 @kernel
-def _find_last_pairs(state: PruningState, spelled: Sequences, pairs: np.ndarray) -> None:
+def _find_last_pairs(state: PruningState, pairs: np.ndarray) -> None:
+    spelled = state.words
     for index in range(len(pairs)):
         state.totals[0].visit += 1
         state.totals[0].formed = 0

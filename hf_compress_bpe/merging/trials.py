@@ -4,9 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, interruptibly, kernel, step
-from hf_compress_bpe.merging.encoder import NO_MERGE, merge_table, table_row
+from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, step
+from hf_compress_bpe.merging.encoder import NO_MERGE, table_row
 from hf_compress_bpe.merging.sequences import Sequences
+
+# Judging a stretch of a word takes cubic time, so a longer one is cut.
+LONGEST_STRETCH = 64
+# What a run of symbols is, by some bits of its hash.
+_IS_TOKEN, _STARTS_TOKEN = 1, 2
+_FLAG_BITS = 21
+_FLAG_SHIFT, _MIX = np.uint64(64 - _FLAG_BITS), np.uint64(0x9E3779B97F4A7C15)
 
 # Rows of `scratch`. An encoding has two: its tokens, and what each makes with the next. Then come
 # the tokens formed in any encoding of the word, and those formed in the main one.
@@ -16,8 +23,8 @@ TOKEN = np.dtype(
     [
         ("loss", "i8"),
         ("uses", "i8"),
-        ("seen", "i8"),  # The last visit to a word in which it was formed.
-        ("tried", "i8"),  # The last in which the word was encoded without it.
+        ("seen", "i8"),  # The last visit to a word in which it was formed, before or after.
+        ("tried", "i8"),  # The last judging in which the word was encoded without it.
         ("links", "i4"),  # The head of its list of words.
         ("alive", "?"),
         ("changed", "?"),
@@ -25,7 +32,10 @@ TOKEN = np.dtype(
     align=True,
 )
 TOTALS = np.dtype(
-    [(name, "i8") for name in ("fixed", "well_used", "links", "changed", "visit", "formed")]
+    [
+        (name, "i8")
+        for name in ("fixed", "well_used", "links", "changed", "visit", "judging", "formed")
+    ]
 )
 
 
@@ -35,9 +45,8 @@ class PruningState(NamedTuple):
     tokens: np.ndarray
     # Every way to spell a token with two others.
     table: np.ndarray
+    # It starts with the judged tokens, each with its count as a whole word.
     words: Sequences
-    # The token that each word is, or NONE.
-    whole: np.ndarray
     # Rows of a word and the next row, in a list for each token.
     links: np.ndarray
     # A tournament whose root is the token to remove next.
@@ -116,32 +125,49 @@ def length_without(state: PruningState, token: int, length: int) -> int:
     return length
 
 
-def stretches(words: Sequences, tokens: Sequences, longest: int) -> tuple[Sequences, np.ndarray]:
-    """Divide words where no token could join them, so that each stretch can be encoded alone.
+class Spans:
+    """Where tokens could lie in words that are spelled in the same symbols."""
 
-    Returns those of at least two symbols, and whether each symbol of `words` is in one.
-    `tokens` are spelled in the same symbols. A stretch is also cut when it reaches `longest`.
-    """
-    inner = np.ones(len(tokens.symbols), np.bool_)
-    inner[tokens.bounds[:-1]] = False
-    rights = np.flatnonzero(inner)
-    pairs = np.column_stack([tokens.symbols[rights - 1], tokens.symbols[rights], rights])
-    joined = np.zeros(len(words.symbols) + 1, np.bool_)
-    interruptibly(_find_joins, words, merge_table(pairs.astype(np.int32)), longest, joined)
-    inside = joined[:-1] | joined[1:]
-    starts = np.flatnonzero(~joined[:-1] & joined[1:])
-    lengths = np.flatnonzero(joined[:-1] & ~joined[1:]) + 1 - starts
-    counts = words.counts[np.searchsorted(words.bounds, starts, side="right") - 1]
-    return Sequences(words.symbols[inside], np.append(0, np.cumsum(lengths)), counts), inside
+    def __init__(self, tokens: Sequences) -> None:
+        # A wrong flag only leaves a stretch longer than it need be.
+        self._flags = np.zeros(1 << _FLAG_BITS, np.uint8)
+        _set_flags(tokens, self._flags)
+
+    def divide(self, words: Sequences) -> Sequences:
+        """Into stretches that no token spans, so that each can be encoded alone."""
+        bounds, counts = np.zeros((2, len(words.symbols) + 1), np.int64)
+        found = _divide(words, self._flags, bounds, counts)
+        return Sequences(words.symbols, bounds[: found + 1], counts[:found])
+
+
+@inlined
+def _extended(mixed: np.uint64, symbol: int) -> np.uint64:
+    return (mixed ^ mixed >> _FLAG_SHIFT ^ np.uint64(symbol + 1)) * _MIX
 
 
 @kernel
-def _find_joins(words: Sequences, table: np.ndarray, longest: int, joined: np.ndarray) -> None:
-    """Mark each symbol that some token has right after the one before it."""
-    symbols = words.symbols
+def _set_flags(tokens: Sequences, flags: np.ndarray) -> None:
+    for token in range(len(tokens.counts)):
+        mixed, end = np.uint64(0), tokens.bounds[token + 1]
+        for at in range(tokens.bounds[token], end):
+            mixed = _extended(mixed, tokens.symbols[at])
+            flags[mixed >> _FLAG_SHIFT] |= _IS_TOKEN if at + 1 == end else _STARTS_TOKEN
+
+
+@kernel
+def _divide(words: Sequences, flags: np.ndarray, bounds: np.ndarray, counts: np.ndarray) -> int:
+    found = reach = 0
     for word in range(len(words.counts)):
-        length = 1
-        for at in range(words.bounds[word] + 1, words.bounds[word + 1]):
-            row = table_row(table, symbols[at - 1], symbols[at])
-            joined[at] = length < longest and table[row, 2] != NO_MERGE
-            length = length + 1 if joined[at] else 1
+        end = words.bounds[word + 1]
+        for start in range(words.bounds[word], end):
+            mixed = np.uint64(0)
+            for at in range(start, end):
+                mixed = _extended(mixed, words.symbols[at])
+                flag = flags[mixed >> _FLAG_SHIFT]
+                reach = max(reach, at * (flag & _IS_TOKEN))
+                if not flag & _STARTS_TOKEN:
+                    break
+            is_last = (reach <= start) | (start + 1 - bounds[found] == LONGEST_STRETCH)
+            bounds[found + 1], counts[found] = start + 1, words.counts[word]
+            found += is_last
+    return found

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit.kernels import in_background
+from hf_compress_bpe.counting.words import NO_HOLDERS, Words
 from hf_compress_bpe.memory import release_free_memory
-from hf_compress_bpe.merging.encoder import encode
+from hf_compress_bpe.merging.encoder import apply_merges, indexed
 from hf_compress_bpe.merging.pruning import Pruner
 from hf_compress_bpe.merging.sequences import Merge, Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
+from hf_compress_bpe.merging.trials import LONGEST_STRETCH
 from hf_compress_bpe.progress import Advance
 from hf_compress_bpe.training.draft import Draft
+from hf_compress_bpe.training.stretches import spellings, stretches
 from hf_compress_bpe.training.symbols import as_words, to_sequences, token_of_each
 
 # The first merges do most of the work of encoding and would stay anyway, so they are not judged.
@@ -33,19 +34,23 @@ def pruned(
     """Without `whole_words`, each token that stays is one that its own text merges into."""
     tokens, first = vocabulary.tokens, vocabulary.first_merged_id
     settled = vocabulary.prefix(first + int((size - first) * SETTLED_SHARE))
-    fixed = len(settled.tokens)
+    fixed, symbols, early = len(settled.tokens), tokens[:first], indexed(settled)
 
     def started(texts: Words) -> Sequences:
-        return encode(to_sequences(texts, tokens, byte_level=byte_level), settled, threads)
+        return apply_merges(to_sequences(texts, symbols, byte_level=byte_level), early)
 
     release_free_memory()
-    encoding = in_background(started, words)
-    whole = np.full(len(words.counts), NONE, np.int32)
-    if whole_words:
-        whole = token_of_each(words, vocabulary, byte_level=byte_level)
     spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
-    pruner = Pruner(tokens, spelled, encoding.result(), whole, unit)
-    del encoding  # The pruner has its own copy.
+    spelled.counts[:] = 0
+    if whole_words:
+        whole = token_of_each(words, vocabulary, byte_level=byte_level) - fixed
+        chosen = np.flatnonzero(whole >= 0)
+        chosen = chosen[np.diff(spelled.bounds)[whole[chosen]] <= LONGEST_STRETCH]
+        spelled.counts[whole[chosen]] = words.counts[chosen]
+        words = words._replace(counts=words.counts.copy())
+        words.counts[chosen] = 0
+    parts = stretches(words._replace(holders=NO_HOLDERS), spelled, started, threads)
+    pruner = Pruner(len(tokens), fixed, parts, spellings(spelled, fixed), unit)
     pruner.remove(len(tokens) - size - (0 if whole_words else _LAST_TOKENS), advance)
     kept, last_pairs = pruner.kept, pruner.last_pairs()
     if not whole_words:
