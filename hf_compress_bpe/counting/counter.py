@@ -14,6 +14,7 @@ from hf_compress_bpe.counting.spill import Spill
 from hf_compress_bpe.counting.splitters import Splitter
 from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import NO_HOLDERS, Words
+from hf_compress_bpe.jit.kernels import interruptibly
 from hf_compress_bpe.memory import release_free_memory
 
 # Each thread has a table of its own, and some tens of megabytes for its batch.
@@ -197,6 +198,6 @@ def keep_commonest(chunks: Iterable[Words], max_symbols: int) -> Selection:
 def _trimmed(words: Words, max_symbols: int) -> Words:
     if words.bounds[-1] + len(words.counts) <= max_symbols:
         return words
-    order = np.lexsort((words.hashes(), -words.counts))
+    order = interruptibly(np.lexsort, (words.hashes(), -words.counts))
     last = np.searchsorted(np.cumsum(words.lengths[order] + 1), max_symbols)
     return words.take(order[: last + 1])

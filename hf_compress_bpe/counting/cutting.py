@@ -97,25 +97,27 @@ class Cutter:
             return Blocks(words, documents, hashes, longest)
         return Blocks.of(words, longest)
 
-    def _cut_long(self, start: bytes, rest: Iterable[bytes]) -> Iterator[Words]:
+    def _cut_long(self, start: bytes, rest: Iterable[memoryview]) -> Iterator[Words]:
         """A document that is never all in memory. Its last block waits for the next piece."""
         holder, uncut = np.array([[holders.document_of(start)]], np.uint64), b""
-        for piece in chain.from_iterable(map(_in_pieces, chain([start], rest))):
-            text = Words.listed([uncut + piece])._replace(holders=holder)
-            data, bounds, counts, documents = self.cut(text, self._markers.longest)
+        for piece in chain.from_iterable(map(_in_pieces, chain([memoryview(start)], rest))):
+            text = Words.each_once(padded([uncut, piece]), np.array([0, len(uncut) + len(piece)]))
+            data, bounds, counts, documents = self.cut(
+                text._replace(holders=holder), self._markers.longest
+            )
             uncut = data[bounds[-2] : bounds[-1]].tobytes()
             yield Words(data, bounds[:-1], counts[:-1], documents[:-1])
         yield self.cut(Words.listed([uncut])._replace(holders=holder))
 
 
-def _pieces_of_document(first: Batch, later: Iterator[Batch]) -> Iterator[bytes]:
+def _pieces_of_document(first: Batch, later: Iterator[Batch]) -> Iterator[memoryview]:
     for batch in chain([first], later):
-        yield batch.texts[0].as_py()
+        yield batch.content()
         if not batch.is_open:
             return
 
 
-def _start_of_document(pieces: Iterator[bytes]) -> bytes:
+def _start_of_document(pieces: Iterator[memoryview]) -> bytes:
     """As much as its number depends on."""
     start = b""
     while len(start) <= holders.LONG_BYTES and (piece := next(pieces, None)):
@@ -123,8 +125,9 @@ def _start_of_document(pieces: Iterator[bytes]) -> bytes:
     return start
 
 
-def _in_pieces(text: bytes) -> Iterator[bytes]:
-    return (text[start : start + BATCH_BYTES] for start in range(0, len(text), BATCH_BYTES))
+def _in_pieces(text: memoryview) -> Iterator[memoryview]:
+    size = BATCH_BYTES * 5 // 4  # A batch goes on to the end of its line, and need not be divided.
+    return (text[start : start + size] for start in range(0, len(text), size))
 
 
 def _views(data: np.ndarray, bounds: np.ndarray) -> list[memoryview]:

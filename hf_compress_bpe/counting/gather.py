@@ -28,7 +28,7 @@ from hf_compress_bpe.counting.held_out import (
 from hf_compress_bpe.counting.sample import Sample, WeightedBlock, texts_of
 from hf_compress_bpe.counting.sources import WEIGHT_STEPS, Inputs, WeightedSource
 from hf_compress_bpe.errors import UsageError, option, warn
-from hf_compress_bpe.jit.kernels import announce_compiling, interruptibly
+from hf_compress_bpe.jit.kernels import announce_compiling
 
 _MAX_WEIGHTED_BYTES = 2.0**62
 # Weights in a sample drawn by weight are rounded to this many steps.
@@ -103,7 +103,7 @@ class Intake:
                 taken = {block for block, _ in validation}
                 sample = [entry for entry in sample if entry.block not in taken]
             room = counting.resources.max_symbols
-            selection = interruptibly(keep_commonest, reader.counter.totals(), room)
+            selection = keep_commonest(reader.counter.totals(), room)
 
         if not len(selection.words.counts):
             raise UsageError(

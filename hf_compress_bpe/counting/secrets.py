@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.jit.intrinsics import WINDOW, byte_finder, trailing_zeros
 from hf_compress_bpe.jit.kernels import inlined, kernel, step
@@ -92,7 +93,7 @@ _STARTS_PREFIX[_PREFIXES[:, 0], _PREFIXES[:, 1]] = True
 
 def secrets_in(blocks: Words) -> np.ndarray:
     """A row with the start and the end of each key or address, in order. They can overlap."""
-    spans = np.empty((len(blocks.data), 2), np.int64)
+    spans = mapped_zeros(2 * len(blocks.data), np.int64).reshape(-1, 2)
     spans = spans[: _find_secrets(blocks, spans)]
     return spans[np.argsort(spans[:, 0], kind="stable")]
 
@@ -100,10 +101,10 @@ def secrets_in(blocks: Words) -> np.ndarray:
 def cuts_in_secrets(blocks: Words) -> np.ndarray:
     """Before and after each of their characters."""
     starts, ends = secrets_in(blocks).T
-    steps = np.zeros(blocks.bounds[-1] + 2, np.int64)
+    steps = np.zeros(blocks.bounds[-1] + 2, np.int8)
     np.add.at(steps, starts, 1)
     np.add.at(steps, ends + 1, -1)
-    places = np.flatnonzero(np.cumsum(steps))
+    places = np.flatnonzero(np.cumsum(steps, dtype=np.int8))
     return places[blocks.data[places] & 0xC0 != 0x80]
 
 

@@ -18,7 +18,6 @@ from hf_compress_bpe.tokenizer.splits import BYTE_OF_CHAR
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30
-_SMALL_STATE_CELLS = 3_000_000
 
 
 class Engine:
@@ -36,9 +35,6 @@ class Engine:
         self._totals = self._state.totals[0]
         interruptibly(fill_cells, self._state, sequences, self._order)
         self._totals["token_count"] = self._state.tokens["count"].sum()
-        self._index_pairs()
-        counts = self._state.pairs["count"][: self._totals["pairs"]]
-        self._collect_candidates(counts.max(initial=0) // 2)
 
     @property
     def room(self) -> int:
@@ -46,6 +42,7 @@ class Engine:
 
     def merge_best(self, token_cost: float | None, advance: Advance) -> None:
         """Fill the vocabulary by code length or, without a token cost, by frequency."""
+        self._index_pairs()
         scoring = token_cost is None, token_cost or 0.0
         if scoring != (self._totals["by_frequency"], self._totals["token_cost"]):
             self._totals["by_frequency"], self._totals["token_cost"] = scoring
@@ -89,10 +86,14 @@ class Engine:
                 return
             self._make_room()
 
-    def token_counts(self) -> np.ndarray:
-        return self._state.tokens["count"][: len(self.vocabulary.tokens)].copy()
+    def finish(self) -> np.ndarray:
+        """Free the engine's memory. Returns how often each token occurs."""
+        counts = self._state.tokens["count"][: len(self.vocabulary.tokens)].copy()
+        del self._state
+        return counts
 
     def _candidate_pairs(self) -> np.ndarray:
+        self._index_pairs()
         if not self._totals["is_collected"]:
             interruptibly(ranking.merge_best_pairs, self._state, 0)
         indices = self._state.heap["pair"][: self._totals["heap_size"]]
@@ -104,12 +105,16 @@ class Engine:
         self._collect_candidates(self._totals["threshold"])
 
     def _index_pairs(self) -> None:
+        """Once, and only when they are needed: by then the caller can have let its words go."""
+        if self._totals["threshold"]:
+            return
         state = self._state
         most_pairs = min(len(state.cells), self._totals["tokens"] ** 2)
         slots = int(min(len(state.positions), 2 * most_pairs + 1))
         state.positions[:slots] = NONE
         interruptibly(index_pairs, state, slots)
         self._start_round()
+        self._collect_candidates(state.pairs["count"][: self._totals["pairs"]].max(initial=0) // 2)
 
     def _start_round(self) -> None:
         """A round of merges lasts until its spare positions or pairs are used up."""
@@ -117,7 +122,7 @@ class Engine:
         release_from(state.positions, int(totals["positions"]))
         state.newest_pair[:] = NONE
         totals["pair_limit"] = totals["pairs"] + _spare_pairs(len(state.cells))
-        totals["position_limit"] = totals["positions"] + _spare_positions(len(state.cells))
+        totals["position_limit"] = totals["positions"] + len(state.cells) // 3
 
     def _lower_threshold(self) -> bool:
         if self._totals["threshold"] == self._totals["min_count"]:
@@ -134,17 +139,9 @@ class Engine:
         self._totals["is_collected"] = False
 
 
-def _spare_positions(cells: int) -> int:
-    """How many positions may be added before the stale ones are cleared out.
-
-    A small state is cleared out in a moment, so it is kept tight. A large one gets more room.
-    """
-    return max(cells // 3, cells - _SMALL_STATE_CELLS)
-
-
 def _spare_pairs(cells: int) -> int:
     """How many new pairs may arise before those that are gone are cleared out."""
-    return max(cells // 6, _spare_positions(cells) // 3) + 16
+    return cells // 6 + 16
 
 
 def _runs(counts: np.ndarray, ends: np.ndarray) -> np.ndarray:

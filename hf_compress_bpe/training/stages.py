@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 from unicodedata import category
 
@@ -240,7 +241,7 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
                     unwanted.add("".join(parts))
             screened, engine.vocab_size = len(tokens), min(size + len(unwanted), most)
             merge_by_counts(engine, settings, lambda _: advance(0))
-    draft = Draft(engine.vocabulary, engine.token_counts())
+    draft = Draft(engine.vocabulary, engine.finish())
     return draft.keeping([t for t in tokens if t not in unwanted]) if unwanted else draft
 
 
@@ -264,8 +265,8 @@ class Screen:
         return not self._tests
 
     def unwanted(self, tokens: Sequence[str]) -> set[str]:
-        texts = {self._text_of(token): token for token in tokens}
-        return {texts[text] for test in self._tests for text in filter(test, texts)}
+        texts = list(map(self._text_of, tokens))
+        return {token for test in self._tests for token in compress(tokens, map(test, texts))}
 
 
 def _is_wide_number(text: bytes) -> bool:
