@@ -6,10 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_compress_bpe.counting.words import Words
+from hf_compress_bpe.jit.intrinsics import WINDOW, find_byte, trailing_zeros
 from hf_compress_bpe.jit.kernels import kernel
-
-_STRETCH_BYTES = 512
-_MOST_TRIED = 8
 
 
 class Markers:
@@ -18,11 +16,7 @@ class Markers:
         encoded = sorted((marker.encode() for marker in markers), key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, encoded)))
         self.longest = max(map(len, encoded), default=0)
-        self._starts = np.zeros((256, 256), np.bool_)
-        for marker in encoded:
-            self._starts[tuple(marker[:2])] = True
-        pairs = np.argwhere(self._starts).astype(np.uint8)
-        self._pairs = np.ascontiguousarray(pairs if len(pairs) <= _MOST_TRIED else pairs[:0])
+        self._starts = np.array(sorted({(*marker, -1)[:2] for marker in encoded}), np.int16)
 
     def edges_in(self, documents: Words, unsettled: int = 0) -> list[int]:
         """The start and end of each, but of none that starts in the last `unsettled` bytes."""
@@ -30,10 +24,10 @@ class Markers:
             return []
         data, bounds = documents.data, documents.bounds
         likely, stop = np.empty(1024, np.int64), max(bounds[-1] - unsettled, bounds[-2])
-        count = _find_likely(data, stop, self._pairs, self._starts, likely)
+        count = _find_likely(data, stop, self._starts, likely)
         if count > len(likely):
             likely = np.empty(count, np.int64)
-            _find_likely(data, stop, self._pairs, self._starts, likely)
+            _find_likely(data, stop, self._starts, likely)
         ends, edges, text = bounds[np.searchsorted(bounds, likely[:count], "right")], [0], data.data
         for start, end in zip(likely[:count].tolist(), ends.tolist(), strict=True):
             if start >= edges[-1] and (found := self._pattern.match(text, start, end)):
@@ -49,24 +43,19 @@ class Markers:
 
 
 @kernel
-def _find_likely(
-    data: np.ndarray, stop: int, pairs: np.ndarray, starts: np.ndarray, likely: np.ndarray
-) -> int:
-    """List the places with a marker's first two bytes, as far as there is room, and count them."""
-    found, one = 0, np.uint64(1)
-    for start in range(0, stop, _STRETCH_BYTES):
-        stretch = range(np.uint64(start), np.uint64(min(start + _STRETCH_BYTES, stop)))
-        # If the pairs are few, this loop rules a stretch out many bytes at a time.
-        may_hold = not len(pairs)
-        for pair in range(len(pairs)):
-            first, second = pairs[pair, 0], pairs[pair, 1]
-            for at in stretch:
-                may_hold |= (data[at] == first) & (data[at + one] == second)
-        if not may_hold:
-            continue
-        for at in stretch:
-            if starts[data[at], data[at + one]]:
-                if found < len(likely):
-                    likely[found] = at
-                found += 1
+def _find_likely(data: np.ndarray, stop: int, starts: np.ndarray, likely: np.ndarray) -> int:
+    """List the places with a marker's first two bytes, as far as there is room, and count them.
+
+    `starts` has those two in each row, or the first and -1.
+    """
+    found = 0
+    for at in range(0, stop, WINDOW):
+        places = np.uint64(0)
+        for row in range(len(starts)):
+            seconds = find_byte(data, at + 1, starts[row, 1]) | np.uint64(starts[row, 1] >> 8)
+            places |= find_byte(data, at, starts[row, 0]) & seconds
+        while places and at + trailing_zeros(places) < stop:
+            if found < len(likely):
+                likely[found] = at + trailing_zeros(places)
+            found, places = found + 1, places & places - np.uint64(1)
     return found

@@ -5,9 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from hf_compress_bpe.arrays import mapped_zeros
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit.intrinsics import WINDOW, byte_finder, trailing_zeros
+from hf_compress_bpe.jit.intrinsics import WINDOW, byte_finder, find_byte, trailing_zeros
 from hf_compress_bpe.jit.kernels import inlined, kernel, step
 
 MIN_KEY_BYTES = 16
@@ -24,16 +23,17 @@ FULL_LINE_BYTES = 64
 # In a script without spaces, an address has no other end.
 MAX_NAME_BYTES = 64
 
-_AT, _DOT, _COLON = b"@.:"
+_AT, _DOT, _COLON, _PERCENT, _FOUR, _ZERO = b"@.:%40"
 _KEY, _LOCAL, _DOMAIN, _ALPHANUMERIC = (1 << bit for bit in range(4))
 # The shape of a character takes three bits.
 _DIGIT, _LOWER, _UPPER, _CONSONANT = 1, 2, 3, 4
 _CLUSTER_POINTS, _CASE_POINTS, _DIGIT_POINTS = 2, 2, 4
+# A text with more spans than this is searched again.
+_BYTES_PER_SPAN = 64
 _ALPHANUMERICS = string.ascii_letters + string.digits
 _ONE = np.uint64(1)
-_keys_at, _alphanumerics_at, _signs_at, _percents_at, _fours_at, _zeros_at = (
-    byte_finder(characters.encode()) for characters in (KEY_CHARACTERS, _ALPHANUMERICS, *"@%40")
-)
+_keys_at = byte_finder(KEY_CHARACTERS.encode())
+_alphanumerics_at = byte_finder(_ALPHANUMERICS.encode())
 
 
 def _table(values: dict[str, int]) -> np.ndarray:
@@ -93,8 +93,10 @@ _STARTS_PREFIX[_PREFIXES[:, 0], _PREFIXES[:, 1]] = True
 
 def secrets_in(blocks: Words) -> np.ndarray:
     """A row with the start and the end of each key or address, in order. They can overlap."""
-    spans = mapped_zeros(2 * len(blocks.data), np.int64).reshape(-1, 2)
-    spans = spans[: _find_secrets(blocks, spans)]
+    spans = np.empty((len(blocks.data) // _BYTES_PER_SPAN, 2), np.int64)
+    if (found := _find_secrets(blocks, spans)) > len(spans):
+        _find_secrets(blocks, spans := np.empty((found, 2), np.int64))
+    spans = spans[:found]
     return spans[np.argsort(spans[:, 0], kind="stable")]
 
 
@@ -198,12 +200,13 @@ def _address_end(data: np.ndarray, start: int, domain: int, first: int, stop: in
 
 @step
 def _add(data: np.ndarray, start: int, end: int, spans: np.ndarray, found: int) -> int:
-    """Only whole characters count. Returns the new number of spans."""
+    """Only whole characters count. Returns the new number of spans, whether or not they fit."""
     while data[start] & 0xC0 == 0x80:
         start += 1
     while data[end] & 0xC0 == 0x80:
         end -= 1
-    spans[found, 0], spans[found, 1] = start, end
+    if found < len(spans):
+        spans[found, 0], spans[found, 1] = start, end
     return found + 1
 
 
@@ -234,8 +237,8 @@ def _find_secrets(blocks: Words, spans: np.ndarray) -> int:
         first, stop = blocks.bounds[block], blocks.bounds[block + 1]
         found = _add_keys(data, first, stop, spans, found)
         for at in range(first, stop, WINDOW):
-            signs = _percents_at(data, at) & _fours_at(data, at + 1) & _zeros_at(data, at + 2)
-            signs |= _signs_at(data, at)
+            signs = find_byte(data, at, _PERCENT) & find_byte(data, at + 1, _FOUR)
+            signs = signs & find_byte(data, at + 2, _ZERO) | find_byte(data, at, _AT)
             while signs:
                 sign, signs = at + trailing_zeros(signs), signs & signs - _ONE
                 start = _start_of(data, sign, max(first, sign - MAX_NAME_BYTES), _LOCAL)

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -15,7 +16,7 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-_LONGEST_WAIT_SECONDS = 30
+_WAIT_SECONDS, _MOST_WAITS = 0.02, 1500
 _PACKAGE = Path(__file__).parents[1]
 # What kernels are made from: their steps, and the constants that they take in.
 _SOURCES = (
@@ -32,11 +33,10 @@ class KernelCache(FunctionCache):
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (found := self._load(signature, context)) is not None:
-            return found
-        for helper in _helpers:
-            helper.note_missing(self._py_func.__module__)
-        return self._load(signature, context)
+        while (found := self._load(signature, context)) is None:
+            if not any(helper.waited_for(self._py_func.__module__) for helper in _helpers):
+                break
+        return found
 
     def _load(self, signature: Any, context: Any) -> Any:
         # The base class first loads the whole compiler, and SciPy: half a second for nothing.
@@ -85,25 +85,28 @@ def _source_digest() -> int:
 
 class _Helper:
     def __init__(self, module: str, kernels: str) -> None:
-        self._module, self._kernels = module, kernels
+        self._module, self._kernels, self._waits_left = module, kernels, _MOST_WAITS
         self.process: subprocess.Popen | None = None
 
-    def note_missing(self, module: str) -> None:
-        """Waits for a kernel that the process compiles. Any other starts the process."""
+    def waited_for(self, module: str) -> bool:
+        """Waits a moment for a kernel that the process compiles. Any other starts the process."""
         if module.startswith(self._kernels):
-            if self.process:
-                with suppress(subprocess.TimeoutExpired):
-                    self.process.wait(_LONGEST_WAIT_SECONDS)
-        elif not self.process:
+            if not (self.process and self._waits_left):
+                return False
+            self._waits_left = self._waits_left - 1 if self.process.poll() is None else 0
+            time.sleep(_WAIT_SECONDS)
+            return True
+        if not self.process:
             paths = os.pathsep.join(map(str, sys.path))
             with suppress(OSError):
                 self.process = subprocess.Popen(
                     [sys.executable, "-P", "-m", self._module],
-                    env={**os.environ, "PYTHONPATH": paths},
+                    env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                 )
+        return False
 
 
 _helpers: list[_Helper] = []

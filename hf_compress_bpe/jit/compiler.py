@@ -9,6 +9,9 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+# Kernels have no closures, and nothing in them asks numba to inline it.
+_IDLE_PASSES = ("inline_closure_likes", "inline_inlinables", "inline_overloads")
+
 
 class _KernelLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
@@ -20,8 +23,9 @@ class _KernelLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        # Our loops run no faster at a higher level.
+        builder = self._codegen._pass_builder(opt=1, loop_vectorize=False)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _StepLibrary(_KernelLibrary):
@@ -42,6 +46,11 @@ class _StepLibrary(_KernelLibrary):
 
 class KernelCompiler(Compiler):
     library = _KernelLibrary
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _IDLE_PASSES]
+        return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)

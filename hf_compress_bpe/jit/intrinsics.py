@@ -70,6 +70,19 @@ def byte_finder(wanted: Iterable[int]) -> Callable[[np.ndarray, int], np.uint64]
 
 
 @intrinsic
+def find_byte(typing_context: Any, data: Any, at: Any, byte: Any) -> Any:
+    """As a `byte_finder` does, for one that need not be known in advance."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        window = builder.load(_bytes_at(context, builder, _VECTOR, data, *arguments[:2]), align=1)
+        first = builder.insert_element(_VECTOR(0), arguments[2], _WORD(0))
+        repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WINDOW)(0))
+        return builder.bitcast(builder.icmp_unsigned("==", window, repeated), _WORD)
+
+    return types.uint64(data, types.intp, types.uint8), generate
+
+
+@intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the processor's cache."""
 

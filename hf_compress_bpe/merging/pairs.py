@@ -8,6 +8,8 @@ from hf_compress_bpe.merging.sequences import Sequences
 from hf_compress_bpe.merging.state import CELLS_PER_MILESTONE, GAP, NONE, State
 
 _PREFETCH_DISTANCE = 16
+# A table of all pairs of bytes stays in the processor's cache.
+_CACHED_SLOTS = 1 << 18
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
@@ -23,7 +25,13 @@ def fill_cells(state: State, sequences: Sequences, order: np.ndarray) -> None:
     cells = state.cells
     cells[0].token = GAP
     at = 1
-    for word in order:
+    for place in range(len(order)):
+        later = order[min(place + _PREFETCH_DISTANCE, len(order) - 1)]
+        soon = order[min(place + _PREFETCH_DISTANCE // 2, len(order) - 1)]
+        prefetch(sequences.bounds, later)
+        prefetch(sequences.counts, later)
+        prefetch(sequences.symbols, sequences.bounds[soon])
+        word = order[place]
         count = sequences.counts[word]
         for index in range(sequences.bounds[word], sequences.bounds[word + 1]):
             cells[at].token = sequences.symbols[index]
@@ -87,7 +95,7 @@ def index_pairs(state: State, slots: int) -> None:
     """
     cells, table = state.cells, state.positions
     for at in range(len(cells)):
-        if at + _PREFETCH_DISTANCE + 1 < len(cells):
+        if slots > _CACHED_SLOTS and at + _PREFETCH_DISTANCE + 1 < len(cells):
             prefetch(table, _slot_at(state, at + _PREFETCH_DISTANCE, slots))
             prefetch(state.pairs, table[_slot_at(state, at + _PREFETCH_DISTANCE // 2, slots)])
         left = cells[at].token
