@@ -9,7 +9,7 @@ import numpy as np
 from hf_compress_bpe.arrays import PADDING, mapped_zeros
 from hf_compress_bpe.counting.holders import add_holders
 from hf_compress_bpe.counting.words import Words, hash_word, mixed_with, sixteen_bytes
-from hf_compress_bpe.jit.intrinsics import prefetch
+from hf_compress_bpe.jit.intrinsics import prefetch, trailing_zeros
 from hf_compress_bpe.jit.kernels import by_reference, inlined, int64, kernel, step
 
 # A word's first 16 bytes sit in its slot, so most lookups touch one cache line.
@@ -23,8 +23,7 @@ _FULLEST = 3 / 4
 _BYTES_PER_SLOT = _SLOT.itemsize + 16 * _FULLEST
 _FIRST_SLOTS = 1 << 14
 _FIRST_TEXT_BYTES = 1 << 20
-_GROUP_SIZE = 64
-_NO_NUMBERS, _NO_MARKS = np.empty(0, np.uint32), np.empty(0, np.bool_)
+_GROUP_SIZE = 64  # Each member has a bit.
 ABSENT = -1
 
 
@@ -35,6 +34,16 @@ class _Arrays(NamedTuple):
     bounds: np.ndarray
     # A group of words is hashed first, so that their slots reach the cache in time.
     keys: np.ndarray
+
+
+@by_reference
+class _Told(NamedTuple):
+    """What to fill in for each word that is added, of those that are not empty."""
+
+    numbers: np.ndarray = np.empty(0, np.uint32)
+    totals: np.ndarray = np.empty(0, np.int64)
+    # Whether it did not fit. With this, such a word does not stop the rest.
+    is_left: np.ndarray = np.empty(0, np.bool_)
 
 
 class WordTable:
@@ -55,32 +64,28 @@ class WordTable:
     def text_bytes(self) -> int:
         return int(self._arrays.bounds[self._size])
 
-    def add(self, words: Words, numbers: np.ndarray = _NO_NUMBERS) -> None:
-        done, has_holders = 0, self._width and words.holders.size
-        if has_holders and not len(numbers):
-            numbers = np.empty(len(words.counts), np.uint32)
-        while True:
-            first = done
-            done, self._size = _insert(self._arrays, self._size, words, first, numbers, _NO_MARKS)
-            if has_holders:
-                add_holders(self._holders, numbers[first:done], words.holders[first:done])
-            if done == len(words.counts):
-                return
-            self._make_room(words.bounds[done + 1] - words.bounds[done])
+    def add(self, words: Words) -> None:
+        if self._width and words.holders.size:
+            self.numbers_of(words)
+        else:
+            self._add(words, _Told())
+
+    def numbers_of(self, words: Words) -> np.ndarray:
+        """Add the words. In an unbounded table, each keeps the number that it got when new."""
+        return self._add(words, _Told(numbers=np.empty(len(words.counts), np.uint32))).numbers
+
+    def totals_of(self, words: Words) -> np.ndarray:
+        """Add the words, and give the count that each then has."""
+        return self._add(words, _Told(totals=np.empty(len(words.counts), np.int64))).totals
 
     def add_what_fits(self, words: Words) -> Words:
         """Returns the new words for which the table would have had to grow."""
         is_left = np.zeros(len(words.counts), np.bool_)
         numbers = np.empty(len(words.counts), np.uint32)
-        _, self._size = _insert(self._arrays, self._size, words, 0, numbers, is_left)
+        _, self._size = _insert(self._arrays, self._size, words, 0, _Told(numbers, is_left=is_left))
         if words.holders.size:
             add_holders(self._holders, numbers[~is_left], words.holders[~is_left])
         return words.take(np.flatnonzero(is_left))
-
-    def numbers_of(self, words: Words) -> np.ndarray:
-        """Add the words. In an unbounded table, each keeps the number that it got when new."""
-        self.add(words, numbers := np.empty(len(words.counts), np.uint32))
-        return numbers
 
     def words_from(self, number: int) -> Words:
         bounds = self._arrays.bounds[number : self._size + 1]
@@ -95,6 +100,17 @@ class WordTable:
         words = Words(data, bounds, counts, self._holders[: self._size])
         self._allocate(_FIRST_SLOTS, _FIRST_TEXT_BYTES)
         return words
+
+    def _add(self, words: Words, told: _Told) -> _Told:
+        done = 0
+        while True:
+            first = done
+            done, self._size = _insert(self._arrays, self._size, words, first, told)
+            if self._width and words.holders.size:
+                add_holders(self._holders, told.numbers[first:done], words.holders[first:done])
+            if done == len(words.counts):
+                return told
+            self._make_room(words.bounds[done + 1] - words.bounds[done])
 
     def _make_room(self, next_length: int) -> None:
         slots, text_bytes = len(self._arrays.slots), len(self._arrays.data)
@@ -189,44 +205,54 @@ def _find_or_add(table: _Arrays, size: int, words: Words, word: int, key: np.rec
     return size
 
 
-@kernel
-def _insert(
-    table: _Arrays, size: int, words: Words, first: int, numbers: np.ndarray, is_left: np.ndarray
-) -> tuple[int, int]:
-    """Add words from `first` on until one does not fit. Returns its index and the table's size.
+@inlined
+def _tell(told: _Told, word: np.uint64, slot: np.record) -> None:
+    if len(told.numbers):
+        told.numbers[word] = slot.index
+    if len(told.totals):
+        told.totals[word] = slot.count
 
-    Unless `is_left` is empty, such a word is marked there, and the rest go on.
-    """
-    mask = np.uint64(len(table.slots) - 1)
+
+@kernel
+def _insert(table: _Arrays, size: int, words: Words, first: int, told: _Told) -> tuple[int, int]:
+    """Add words from `first` on until one does not fit. Returns its index and the table's size."""
+    mask, one = np.uint64(len(table.slots) - 1), np.uint64(1)
     stop = len(words.counts)
-    for group in range(first, stop, len(table.keys)):
+    for group in range(first, stop, _GROUP_SIZE):
         # Unsigned indices spare numba's test for negative ones.
-        base, members = np.uint64(group), np.uint64(min(len(table.keys), stop - group))
+        base, members = np.uint64(group), np.uint64(min(_GROUP_SIZE, stop - group))
         for member in range(members):
             start = words.bounds[base + member]
-            length = words.bounds[base + member + np.uint64(1)] - start
+            length = words.bounds[base + member + one] - start
             head, tail = sixteen_bytes(words.data, start, length)
             place = hash_word(words.data, start, length) & mask
             prefetch(table.slots, place)
             key = table.keys[member]
             key.head, key.tail, key.place, key.length = head, tail, place, length
+        # If the whole group fits, the words that are in their first slot go ahead, with no branch.
+        room = len(table.data) - PADDING - table.bounds[size]
+        fits = size + _GROUP_SIZE < len(table.bounds)
+        fits &= words.bounds[base + members] - words.bounds[base] <= room
+        longest, unsettled = np.uint64(16 * fits), np.uint64(0)
         for member in range(members):
             key = table.keys[member]
             slot = table.slots[key.place]
             differences = slot.head ^ key.head | slot.tail ^ key.tail | slot.length ^ key.length
-            if differences == 0 and key.length <= 16:
-                slot.count += words.counts[base + member]
+            is_settled = (differences == 0) & (key.length <= longest)
+            slot.count += words.counts[base + member] * is_settled
+            _tell(told, base + member, slot)
+            unsettled |= np.uint64(not is_settled) << member
+        while unsettled:
+            word, unsettled = group + trailing_zeros(unsettled), unsettled & unsettled - one
+            key = table.keys[word - group]
+            new_size = _find_or_add(table, size, words, word, key)
+            if new_size >= 0:
+                size = new_size
+                _tell(told, np.uint64(word), table.slots[key.place])
+            elif len(told.is_left):
+                told.is_left[word] = True
             else:
-                word = int64(base + member)
-                new_size = _find_or_add(table, size, words, word, key)
-                if new_size >= 0:
-                    size = new_size
-                elif len(is_left):
-                    is_left[word] = True
-                else:
-                    return word, size
-            if len(numbers):
-                numbers[base + member] = table.slots[key.place].index
+                return word, size
     return stop, size
 
 

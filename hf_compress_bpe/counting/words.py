@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_compress_bpe.arrays import PADDING, bounds_of, padded
 from hf_compress_bpe.jit.intrinsics import load_eight_bytes, store_eight_bytes
-from hf_compress_bpe.jit.kernels import by_reference, inlined, kernel
+from hf_compress_bpe.jit.kernels import by_reference, inlined, kernel, step
 
 _CHUNK_BYTES = 1 << 21
 _HEAD_MASKS = np.array([(1 << 8 * min(kept, 8)) - 1 for kept in range(17)], np.uint64)
@@ -127,13 +127,17 @@ def mixed_with(mixed: np.uint64, head: np.uint64, tail: np.uint64) -> np.uint64:
 
 @inlined
 def hash_word(data: np.ndarray, start: int, length: int) -> np.uint64:
-    mixed = np.uint64(length)
-    while True:
-        head, tail = sixteen_bytes(data, start, length)
+    head, tail = sixteen_bytes(data, start, length)
+    mixed = mixed_with(np.uint64(length), head, tail)
+    return mixed if length <= 16 else _mixed_with_rest(mixed, data, start, length)
+
+
+@step
+def _mixed_with_rest(mixed: np.uint64, data: np.ndarray, start: int, length: int) -> np.uint64:
+    for at in range(16, length, 16):
+        head, tail = sixteen_bytes(data, start + at, length - at)
         mixed = mixed_with(mixed, head, tail)
-        if length <= 16:
-            return mixed
-        start, length = start + 16, length - 16
+    return mixed
 
 
 @kernel

@@ -12,85 +12,81 @@ import numpy as np
 from hf_compress_bpe.arrays import bounds_of
 from hf_compress_bpe.counting.table import WordTable
 from hf_compress_bpe.counting.words import Words
-from hf_compress_bpe.jit.intrinsics import prefetch
 from hf_compress_bpe.jit.kernels import kernel
 from hf_compress_bpe.merging.encoder import NO_MERGE, Merges, merge_table
 from hf_compress_bpe.merging.sequences import Sequences
 
 # Past either, it starts again. That keeps it to some 60 MB.
 MAX_WORDS, MAX_TEXT_BYTES = 700_000, 12_000_000
-_INLINE, _PREFETCH_DISTANCE = 3, 16
+_INLINE, _LENGTH_BITS, _ID_BITS = 3, 2, 20
 _SPACE = ord(" ")
 
 
 class WordCache:
-    """For one thread at a time."""
+    """For one thread at a time. In place of a count, its table has an entry for each word.
+
+    The lowest bits of that say how many ids follow them. If none, the rest is a place in `_longer`.
+    """
 
     size: int
     _filled: int
-    _entries: np.ndarray
     _longer: np.ndarray
 
     def __init__(self) -> None:
+        self._zeros = np.zeros(0, np.int64)
         self._forget()
 
     def ids_of(self, words: Words, merge: Callable[[Words], Sequences]) -> Sequences:
-        numbers = self._table.numbers_of(words)
-        self._remember(merge(self._table.words_from(self.size)))
+        if len(self._zeros) < len(words.counts):
+            self._zeros = np.zeros(2 * len(words.counts), np.int64)
+        asked = words._replace(counts=self._zeros[: len(words.counts)])
+        entries = self._table.totals_of(asked)
+        if len((new := self._table.words_from(self.size)).counts):
+            self._table.add(new._replace(counts=self._entries_for(merge(new))))
+            missing = np.flatnonzero(entries == 0)
+            entries[missing] = self._table.totals_of(asked.take(missing))
+            self.size += len(new.counts)
         # No word has more ids than bytes.
         ids, bounds = np.empty(len(words.data), np.int32), np.empty_like(words.bounds)
-        _gather(self._entries, self._longer, numbers, ids, bounds)
+        _gather(entries, self._longer, ids, bounds)
         if self.size > MAX_WORDS or self._table.text_bytes > MAX_TEXT_BYTES:
             self._forget()
         return Sequences(ids[: bounds[-1]], bounds, words.counts)
 
-    def _remember(self, new: Sequences) -> None:
-        lengths, starts = np.diff(new.bounds), new.bounds[:-1]
-        entries = np.zeros((len(lengths), _INLINE + 1), np.int32)
-        entries[:, 0], is_long = lengths, lengths > _INLINE
-        entries[:, 1:] = new.symbols.take(starts[:, None] + np.arange(_INLINE), mode="clip")
-        entries[is_long, 1] = self._filled + bounds_of(lengths[is_long])[:-1]
-        longer = new.symbols[np.repeat(is_long, lengths)]
-        self._entries = _with(self._entries, self.size, entries)
-        self._longer = _with(self._longer, self._filled, longer)
-        self.size, self._filled = self.size + len(entries), self._filled + len(longer)
+    def _entries_for(self, new: Sequences) -> np.ndarray:
+        lengths, places = np.diff(new.bounds), np.arange(_INLINE)
+        firsts = new.symbols.take(new.bounds[:-1, None] + places, mode="clip").astype(np.int64)
+        entries = lengths | (firsts << _LENGTH_BITS + _ID_BITS * places).sum(axis=1)
+        is_long = (lengths > _INLINE) | (firsts >> _ID_BITS).any(axis=1)
+        # There, each word's ids come after their number.
+        starts = bounds_of(lengths[is_long])[:-1]
+        more = np.insert(new.symbols[np.repeat(is_long, lengths)], starts, lengths[is_long])
+        entries[is_long] = self._filled + starts + np.arange(len(starts)) << _LENGTH_BITS
+        if (filled := self._filled + len(more)) > len(self._longer):
+            self._longer = np.append(self._longer, np.empty(filled, np.int32))
+        self._longer[self._filled : filled], self._filled = more, filled
+        return entries
 
     def _forget(self) -> None:
-        self._table, self.size, self._filled = WordTable.unbounded(), 0, 0
-        # For each word, how many ids it has, and then those or else where `_longer` has them.
-        self._entries = np.empty((0, _INLINE + 1), np.int32)
-        self._longer = np.empty(0, np.int32)
-
-
-def _with(array: np.ndarray, filled: int, more: np.ndarray) -> np.ndarray:
-    if (stop := filled + len(more)) > len(array):
-        array, old = np.empty((2 * stop, *array.shape[1:]), array.dtype), array
-        array[:filled] = old[:filled]
-    array[filled:stop] = more
-    return array
+        # The first place is left free, since an entry of 0 is that of a new word.
+        self._table, self.size, self._filled = WordTable.unbounded(), 0, 1
+        self._longer = np.empty(1, np.int32)
 
 
 @kernel
-def _gather(
-    entries: np.ndarray,
-    longer: np.ndarray,
-    numbers: np.ndarray,
-    ids: np.ndarray,
-    bounds: np.ndarray,
-) -> None:
+def _gather(entries: np.ndarray, longer: np.ndarray, ids: np.ndarray, bounds: np.ndarray) -> None:
     filled = bounds[0] = 0
-    for word in range(len(numbers)):
-        prefetch(entries, numbers[min(word + _PREFETCH_DISTANCE, len(numbers) - 1)] * (_INLINE + 1))
-        number = numbers[word]
-        length = entries[number, 0]
+    for word in range(len(entries)):
+        length, rest = entries[word] & _INLINE, entries[word] >> _LENGTH_BITS
         # A loop over just the word's ids would be mispredicted for every few words.
         for at in range(_INLINE):
-            ids[np.uint64(filled + at)] = entries[number, 1 + at]
-        if length > _INLINE:
+            ids[np.uint64(filled + at)] = rest >> at * _ID_BITS & (1 << _ID_BITS) - 1
+        if not length:
+            length = longer[rest]
             for at in range(length):
-                ids[filled + at] = longer[entries[number, 1] + at]
+                ids[filled + at] = longer[rest + 1 + at]
         filled += length
-        bounds[word + 1] = filled
+        bounds[np.uint64(word + 1)] = filled
 
 
 def merges_before_phrases(merges: Merges, tokens: dict[int, bytes]) -> Merges | None:

@@ -50,14 +50,14 @@ class Compiled(ABC):
 
     def encode(self, texts: Sequence[bytes], threads: int) -> tuple[Encoded, np.ndarray]:
         """Also lists the texts left empty: those with an added token, or a byte without a token."""
-        ends = np.cumsum([0, *map(len, texts)])
+        ends = bounds_of(np.fromiter(map(len, texts), np.int64, len(texts)))
         parts = max(min(threads, _MOST_THREADS, ends[-1] // BYTES_PER_THREAD), 1)
         firsts = np.searchsorted(ends, np.arange(parts) * ends[-1] // parts)
         shares = [texts[first:stop] for first, stop in pairwise([*firsts, len(texts)])]
         others = self._workers.map(self._encode, shares[1:], self._caches[1:])
         ids, lengths, refused = zip(self._encode(shares[0], self._caches[0]), *others, strict=True)
-        refused = tuple(map(np.add, refused, firsts))
-        return Encoded(np.concatenate(ids), np.concatenate(lengths)), np.concatenate(refused)
+        encoded = Encoded(np.concatenate(ids) if parts > 1 else ids[0], np.concatenate(lengths))
+        return encoded, np.concatenate(tuple(map(np.add, refused, firsts)))
 
     def _encode(self, texts: Sequence[bytes], cache: WordCache) -> tuple[np.ndarray, ...]:
         documents = Words.listed(texts)

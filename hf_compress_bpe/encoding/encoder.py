@@ -16,23 +16,26 @@ MIN_BYTES = 1_500_000
 _CHECKED_TEXTS, _CHECKED_CHARACTERS = 50, 2000
 
 
-def compiled_encoder(encoder: Encoder, *, show_progress: bool = False) -> Encoder:
-    """An encoder that gives the same ids, and sooner if it can."""
+def compiled_encoder(encoder: Encoder, *, show_progress: bool = False, busy: int = 0) -> Encoder:
+    """An encoder that gives the same ids, and sooner if it can.
+
+    The caller keeps so many threads `busy` meanwhile, which matters only at the compiled speed.
+    """
     if (
         type(encoder) is FastEncoder
         and encoder.merges_bytes
         and (encoder.is_plain_bpe or encoder.is_unigram)
     ):
-        return _SwitchingEncoder(encoder, show_progress)
+        return _SwitchingEncoder(encoder, show_progress, busy)
     return encoder
 
 
 class _SwitchingEncoder(FastEncoder):
     """Changes over at its first long batch, if both ways agree on a sample of that."""
 
-    def __init__(self, plain: FastEncoder, show_progress: bool) -> None:
+    def __init__(self, plain: FastEncoder, show_progress: bool, busy: int) -> None:
         vars(self).update(vars(plain))
-        self._show_progress = show_progress
+        self._show_progress, self._busy = show_progress, busy
         self._is_decided = self._decodes = False
         self._compiled: Compiled | None = None
 
@@ -46,7 +49,7 @@ class _SwitchingEncoder(FastEncoder):
             self._decide(list(map(bytes.decode, texts)))
         if self._compiled is None:
             return super().encode_batch(list(map(bytes.decode, texts)), threads)
-        encoded, refused = self._compiled.encode(texts, threads or usable_cores())
+        encoded, refused = self._compiled.encode(texts, (threads or usable_cores()) - self._busy)
         if not refused.size:
             return encoded
         others = super().encode_batch([texts[index].decode() for index in refused], threads)

@@ -36,7 +36,7 @@ from hf_compress_bpe.tokenizer.saving import (
 from hf_compress_bpe.version import __version__
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
-_BATCH_SECTIONS = 100_000
+_BATCH_SECTIONS, _BATCHES_AHEAD = 100_000, 4
 _NOTABLE_UNKNOWN = 0.001
 
 
@@ -161,7 +161,7 @@ class _Run:
         return manifest
 
     def _encode(self, text: _Text, sections: Iterator[Section]) -> None:
-        """While one batch is encoded, the one before is written and the one after is read."""
+        """While one batch is encoded, earlier ones are written and later ones are read."""
         encoder, threads = self._tokenizer.encoder, self._options.threads
         waiting: deque[tuple[list[Section], Future[Encoded]]] = deque()
         saved_at = time.monotonic()
@@ -169,7 +169,7 @@ class _Run:
             for batch in text.batches(sections):
                 waiting.append((batch, beside.submit(ids_of_sections, batch, encoder, threads)))
                 is_due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
-                while len(waiting) > (0 if is_due or threads == 1 else 1):
+                while len(waiting) > (0 if is_due or threads == 1 else _BATCHES_AHEAD):
                     self._write(*waiting.popleft())
                 if is_due:
                     self._save_checkpoint(text)

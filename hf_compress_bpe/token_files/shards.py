@@ -5,6 +5,7 @@ rest, so no file is cut to its size until all is encoded.
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -115,6 +116,8 @@ class PartWriter:
         with path.open("r+b" if path.exists() else "wb") as file:
             file.seek(offset)
             file.write(content)
+            if sys.platform == "linux":  # The disk then starts on it now, and not at the next sync.
+                os.posix_fadvise(file.fileno(), offset, 0, os.POSIX_FADV_DONTNEED)
         self._unsynced.add(path)
 
     def _offset(self, tokens: int) -> int:

@@ -77,8 +77,11 @@ class Prepared(NamedTuple):
 
 
 def prepared(options: EncodeOptions) -> Prepared:
-    encoder = load_encoder(options.tokenizer)
     loaded, config = load_with_config(options.tokenizer)
+    if loaded:
+        encoder: Encoder = FastEncoder(loaded.tokenizer, loaded.name, loaded.origin)
+    else:
+        encoder = load_encoder(options.tokenizer)
     if loaded is None and isinstance(encoder, FastEncoder):
         raise UsageError("This tokenizer cannot be saved. Replace its custom Python parts.")
     if loaded and config and (auto := through_own_class(loaded)) is not None:
@@ -102,7 +105,7 @@ def prepared(options: EncodeOptions) -> Prepared:
     name = loaded.home[0] if loaded and loaded.home else encoder.name
     fingerprint = _sha256(encoder, loaded)
     encoder = _reading(encoder, loaded, specials=options.parse_special)
-    encoder = compiled_encoder(encoder, show_progress=options.show_progress)
+    encoder = compiled_encoder(encoder, show_progress=options.show_progress, busy=1)
     return Prepared(encoder, name, fingerprint, start, end, spellings)
 
 
