@@ -46,7 +46,8 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function, **options: bool) -> Function:
     """Compile a function that only kernels call."""
-    options = {"no_cpython_wrapper": True, **_OPTIONS, **options}
+    # Left open, `forceinline` would be inherited from the first caller.
+    options = {"no_cpython_wrapper": True, "forceinline": False, **_OPTIONS, **options}
     return Step(function, targetoptions=options, pipeline_class=StepCompiler)
 
 

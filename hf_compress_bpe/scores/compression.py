@@ -50,10 +50,21 @@ class SizeCounter:
 
     def __init__(self, compressor: str, turns: threading.Semaphore) -> None:
         self._work = work = _Work(_COMPRESSORS[compressor](COMPRESSOR_LEVELS[compressor]), turns)
+        self._is_closed = False
         # After an error, nobody wants the rest.
         weakref.finalize(self, work.waiting.clear)
 
     def add(self, data: bytes) -> None:
+        if data:
+            self._queue(data)
+
+    def close(self) -> None:
+        """zstd does most of its work only now."""
+        if not self._is_closed:
+            self._is_closed = True
+            self._queue(b"")
+
+    def _queue(self, data: bytes) -> None:
         work = self._work
         with work.changed:
             work.changed.wait_for(lambda: sum(map(len, work.waiting)) < _BACKLOG_BYTES)
@@ -63,12 +74,13 @@ class SizeCounter:
                 work.is_running = True
 
     def finish(self) -> int:
+        self.close()
         work = self._work
         with work.changed:
             work.changed.wait_for(lambda: not work.is_running)
         if work.fault:
             raise work.fault
-        return work.size + len(work.stream.flush())
+        return work.size
 
 
 class _Work:
@@ -82,9 +94,11 @@ class _Work:
         while (data := self._next()) is not None:
             try:
                 with self._turns:
-                    self.size += len(self.stream.compress(data))
+                    self.size += len(self.stream.compress(data) if data else self.stream.flush())
             except Exception as error:
                 self.fault = error
+            if not data:
+                self.stream = None  # It takes about 100 MB.
 
     def _next(self) -> bytes | None:
         with self.changed:
@@ -147,7 +161,7 @@ class CompressedSizes(Accumulator):
         self._streams: dict[Encoder | None, dict[str, SizeCounter]] = defaultdict(counters)
 
     def add_text(self, batch: TextBatch) -> None:
-        self._words += sum(len(text.split()) for text in batch.texts)
+        self._words += int(batch.words.sum())
         if self._sample:
             self._sample.add_text(batch)
         else:
@@ -164,6 +178,8 @@ class CompressedSizes(Accumulator):
             if "_text_sizes" not in vars(self):
                 _feed(self._text, self._sample.text())
             _feed(self._streams[stats.encoder], self._sample.of(stats.encoder))
+        for counter in (*self._text.values(), *self._streams[stats.encoder].values()):
+            counter.close()
 
     def scores(self, stats: TokenStats) -> Row:
         scores = stats.length_scores()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ MAX_SINGLETON_SHARE = 0.1
 SHUFFLE_SEED = 0
 # Among the scores if they were asked for by unit. It is no figure, and the caller removes it.
 BITS_BY_UNIT = "bits_by_unit"
-_BYTES_PER_TOKEN = 6
+_BYTES_PER_TOKEN = 8
 _BYTES_PER_PART_POSITION = 200
 
 
@@ -32,8 +33,11 @@ class ContextEntropy(Accumulator):
 
     def scores(self, stats: TokenStats) -> Row:
         orders, threads = self.settings.orders, self.threads or os.cpu_count() or 1
-        counted = count_orders(stats.ids, stats.lengths, orders, threads)
-        shuffled = count_orders(_shuffled(stats.ids), stats.lengths, orders, threads)
+        with ThreadPoolExecutor(1) as beside:
+            shuffling = beside.submit(_shuffled, stats.ids)
+            counted = count_orders(stats.ids, stats.lengths, orders, threads)
+        shuffled = count_orders(shuffling.result(), stats.lengths, orders, threads)
+        del shuffling
         vocab_size = stats.vocab_size or len(stats.counts)
         fit = Stream(stats.fit.ids, stats.fit.lengths) if stats.fit else None
         scored = Stream(stats.ids, stats.lengths)

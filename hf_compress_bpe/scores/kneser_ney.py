@@ -68,9 +68,9 @@ def held_out_bits(
         return sum(map_parts(on_part, ids, counts, threads)) if highest > 1 else 0
 
     def count_preceding(positions: np.ndarray) -> np.ndarray:
-        tokens = ids[positions]
-        bigrams = _rank(ids[positions - 1].astype(np.int64), tokens)
-        return _distinct(_by_fold(bigrams, folds[positions]), bigrams, tokens, len(counts))
+        tokens, before = (ids[each].astype(np.int64) for each in (positions, positions - 1))
+        bigrams = _extended(2 * before + (own := folds[positions]), tokens)
+        return _distinct(bigrams, 2 * tokens + own, 2 * len(counts)).reshape(-1, 2)
 
     plain, preceded = np.zeros((2, len(counts), 2), np.int64)
     for fold in (0, 1):
@@ -127,94 +127,77 @@ def _unigram_model(counts: np.ndarray, vocab_size: int) -> np.ndarray:
 def _score_part(
     ids: np.ndarray, folds: np.ndarray, goes_on: np.ndarray, ends: np.ndarray, lowest: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For orders 2, 3, ...: the bits of each token, and whether it has context for the next."""
-    starts, folds, tokens = ends - 1, folds[ends], ids[ends]
-    shorter = lowest[tokens, folds]
-    contexts = ids[starts].astype(np.int64)
-    contexts -= contexts.min()
-    grams = _rank(contexts, tokens)
-    counts, bits = _by_fold(grams, folds), np.empty(len(ends))
+    """For orders 2, 3, ...: the bits of each token, and whether it has context for the next.
+
+    An n-gram or a context is a cell: twice its rank, plus its fold.
+    """
+    starts, folds, tokens = ends - 1, folds[ends], ids[ends].astype(np.int64)
+    shorter, before = lowest.take(2 * tokens + folds), ids[starts].astype(np.int64)
+    contexts = 2 * (before - before.min()) + folds
+    grams, bits = _extended(contexts, tokens), np.empty(len(ends))
     # The other arrays are for these alone, whose context both folds have.
-    open_at, open_folds = np.arange(len(ends)), folds
+    open_at = np.arange(len(ends))
     while True:
         if open_at.size:
-            bits[open_at] = -np.log2(_predict(counts, grams, contexts, open_folds, shorter))
+            counts, totals = (np.bincount(each, None, _size(each)) for each in (grams, contexts))
+            bits[open_at] = -np.log2(_predict(counts, totals, grams, contexts, shorter))
         has_more = goes_on[starts - 1]  # position -1 ends a document, so it is false there too
         yield bits, has_more
         if not has_more.any():
             return
         starts, bits, stays = starts[has_more] - 1, bits[has_more], has_more[open_at]
-        open_at = (np.cumsum(has_more) - 1)[open_at[stays]]
+        open_at = np.cumsum(has_more).take(open_at[stays]) - 1
         if not open_at.size:
             continue
-        open_folds, shorter, grams, contexts = (
-            each[stays] for each in (open_folds, shorter, grams, contexts)
-        )
+        shorter, grams, contexts = shorter[stays], grams[stays], contexts[stays]
         earlier = ids[starts[open_at]]
-        longer = _rank(grams, earlier)
-        counts = _by_fold(longer, open_folds)
-        preceded = _distinct(counts, longer, grams, int(grams.max()) + 1)
-        shorter = _predict(preceded, grams, contexts, open_folds, shorter)
-        contexts = _rank(contexts, earlier)
+        longer = _extended(grams, earlier)
+        preceded, totals = _distinct(longer, grams), _distinct(longer, contexts)
+        shorter = _predict(preceded, totals, grams, contexts, shorter)
+        contexts = _extended(contexts, earlier)
         # A context that the other fold lacks adds nothing, and nor does any longer one.
-        seen = _by_fold(contexts, open_folds)
-        is_shared = seen.take(2 * contexts + 1 - open_folds) > 0
-        bits[open_at], shared = -np.log2(shorter), np.flatnonzero(is_shared)
-        open_at, open_folds, shorter = open_at[shared], open_folds[shared], shorter[shared]
-        grams, contexts = _renumbered(longer[shared]), contexts[shared]
-        counts = _by_fold(grams, open_folds)
-
-
-def _renumbered(ranks: np.ndarray) -> np.ndarray:
-    is_used = np.zeros(int(ranks.max(initial=0)) + 1, bool)
-    is_used[ranks] = True
-    return np.cumsum(is_used)[ranks] - 1
+        is_seen = np.zeros(_size(contexts), bool)
+        is_seen[contexts] = True
+        bits[open_at], shared = -np.log2(shorter), np.flatnonzero(is_seen.take(contexts ^ 1))
+        open_at, shorter, grams, contexts = (
+            each.take(shared) for each in (open_at, shorter, longer, contexts)
+        )
 
 
 def _predict(
     counts: np.ndarray,
+    totals: np.ndarray,
     grams: np.ndarray,
     contexts: np.ndarray,
-    folds: np.ndarray,
     shorter: np.ndarray,
 ) -> np.ndarray:
-    cells, size = _cells(len(counts), grams, contexts), 2 * (int(contexts.max()) + 1)
-    totals = np.bincount(cells, counts.ravel(), size)
-    types = np.bincount(cells, counts.ravel() > 0, size)
-    own = 2 * grams + (1 - folds)
-    cells = cells.take(own)
-    return _interpolate(counts.take(own), totals.take(cells), types.take(cells), shorter)
+    types, other = _distinct(grams, contexts), contexts ^ 1
+    return _interpolate(counts.take(grams ^ 1), totals.take(other), types.take(other), shorter)
 
 
 def _interpolate(
     counts: np.ndarray, totals: np.ndarray, types: np.ndarray, shorter: np.ndarray | float
 ) -> np.ndarray:
-    mass = np.maximum(counts - DISCOUNT, 0) + DISCOUNT * types * shorter
-    return np.where(totals > 0, mass / np.maximum(totals, 1), shorter)
+    is_unseen = totals == 0
+    mass = np.maximum(counts - DISCOUNT, 0) + (DISCOUNT * types + is_unseen) * shorter
+    return mass / (totals + is_unseen)
 
 
-def _rank(ranks: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-    order, is_new = sort_pairs(ranks, tokens)
-    pair_ranks = np.empty(len(order), np.int64)
-    pair_ranks[order] = np.cumsum(is_new) - 1
-    return pair_ranks
+def _extended(cells: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    """The cells of what each is with its token."""
+    order, is_new = sort_pairs(cells >> 1, tokens)
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.cumsum(is_new) - 1
+    return 2 * ranks + (cells & 1)
 
 
-def _by_fold(grams: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    return np.bincount(2 * grams + folds, minlength=2 * (int(grams.max(initial=0)) + 1)).reshape(
-        -1, 2
-    )
+def _size(cells: np.ndarray) -> int:
+    return int(cells.max() | 1) + 1
 
 
-def _cells(size: int, grams: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each gram and fold, that of its group, where `grams[i]` lies in `groups[i]`."""
-    cells = np.zeros((size, 2), np.int64)
-    cells[grams, 0] = 2 * groups
-    cells[:, 1] = cells[:, 0] + 1
-    return cells.ravel()
-
-
-def _distinct(counts: np.ndarray, grams: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
-    """How many grams of each group each fold has."""
-    found = np.bincount(_cells(len(counts), grams, groups), counts.ravel() > 0, 2 * size)
-    return found.astype(np.int64).reshape(-1, 2)
+def _distinct(cells: np.ndarray, groups: np.ndarray, size: int = 0) -> np.ndarray:
+    """How many distinct cells each group has, where `cells[i]` lies in `groups[i]`."""
+    size = size or _size(groups)
+    group_of = np.full(_size(cells), size)
+    group_of[cells] = groups
+    return np.bincount(group_of, None, size)[:size]

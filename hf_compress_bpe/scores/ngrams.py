@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-PART_POSITIONS = 1 << 18  # the arrays of one part then stay in the processor's cache
-MAX_PARTS = 48  # each part scans all ids once
-_SCAN_STEP = 1 << 18
+PART_POSITIONS = 1 << 16  # the arrays of one part then stay in the processor's cache
+MAX_PARTS = 256
+_WINDOW = 1 << 16
 MAX_THREADS = 2  # each holds a part
 
 Result = TypeVar("Result")
@@ -71,7 +71,7 @@ def count_orders(
 def count_ids(ids: np.ndarray) -> np.ndarray:
     """`np.bincount`, without its 8-byte copy of every id."""
     counts = np.zeros(int(ids.max(initial=0)) + 1, np.int64)
-    step = max(_SCAN_STEP, len(counts))
+    step = max(4 * _WINDOW, len(counts))
     for start in range(0, len(ids), step):
         counts += np.bincount(ids[start : start + step], minlength=len(counts))
     return counts
@@ -88,20 +88,25 @@ def map_parts(
     work: Callable[[np.ndarray], Result], ids: np.ndarray, counts: np.ndarray, threads: int
 ) -> Iterator[Result]:
     """On all positions, in parts of similar size, with all those of one token in the same part."""
+    size = max(PART_POSITIONS, len(ids) // (MAX_PARTS - 1) + 1)
+    part_of = (np.cumsum(counts) // size).astype(np.uint8)
+    # Each window's positions, sorted by part, take only two bytes apiece.
+    starts, offsets = np.arange(0, len(ids), _WINDOW), np.empty(len(ids), np.uint16)
+    bounds = np.empty((len(starts), MAX_PARTS + 1), np.int64)
 
-    def on_part(tokens: np.ndarray) -> Result:
-        low, high, found = int(tokens[0]), int(tokens[-1]), []
-        for start in range(0, len(ids), _SCAN_STEP):
-            window = ids[start : start + _SCAN_STEP]
-            found.append(np.flatnonzero((window >= low) & (window <= high)) + start)
-        return work(np.concatenate(found))
+    def sort_window(start: int) -> None:
+        parts = part_of.take(ids[start : start + _WINDOW])
+        order = offsets[start : start + _WINDOW] = parts.argsort(kind="stable")
+        bounds[start // _WINDOW] = start + parts[order].searchsorted(np.arange(MAX_PARTS + 1))
 
-    size = max(PART_POSITIONS, len(ids) // MAX_PARTS)
-    seen = np.flatnonzero(counts)
-    part_of = np.cumsum(counts[seen]) // size
-    parts = np.split(seen, np.flatnonzero(np.diff(part_of)) + 1) if seen.size else []
+    def on_part(part: int) -> Result:
+        sizes = bounds[:, part + 1] - bounds[:, part]
+        places = np.repeat(bounds[:, part + 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+        return work(np.repeat(starts, sizes) + offsets[places])
+
     with ThreadPoolExecutor(min(threads, MAX_THREADS)) as pool:
-        yield from pool.map(on_part, parts)
+        list(pool.map(sort_window, starts))
+        yield from pool.map(on_part, np.unique(part_of[counts > 0]).tolist())
 
 
 def sort_pairs(ranks: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,8 +28,8 @@ class PromptCuts:
         self._random = np.random.default_rng(SEED)
         self._cuts: list[tuple[float, str, str]] = []  # those that drew the lowest numbers
 
-    def add(self, texts: Sequence[str]) -> None:
-        gaps = np.array([max(len(text.split()) - 1, 0) for text in texts])
+    def add(self, batch: TextBatch) -> None:
+        texts, gaps = batch.texts, np.maximum(batch.words - 1, 0)
         draws = self._random.random(gaps.sum())
         limit = self._cuts[-1][0] if len(self._cuts) == MAX_CUTS else 1.0
         chosen = np.flatnonzero(draws < limit)
@@ -77,7 +76,7 @@ class RoundTrips(Accumulator):
 
     def add_text(self, batch: TextBatch) -> None:
         if self._cuts:
-            self._cuts.add(batch.texts)
+            self._cuts.add(batch)
 
     def add_tokens(self, encoder: Encoder, batch: TextBatch, encoded: Encoded) -> None:
         failed, decoded = self._failures[encoder], encoder.decode_batch(encoded)

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +24,16 @@ ADVICE_MARGIN = 1.1
 Row = dict[str, Any]
 
 
-class TextBatch(NamedTuple):
+@dataclass
+class TextBatch:
     texts: Sequence[str]
     sizes: Sequence[int]  # in UTF-8 bytes
     ends: Sequence[bool]  # false where the next text goes on with the same document
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        """How many each text has, between white space."""
+        return np.array([len(text.split()) for text in self.texts])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from hf_compress_bpe.scores.kneser_ney import Stream, held_out_bits
 from hf_compress_bpe.scores.options import MetricSettings
 from hf_compress_bpe.scores.parity import gini
 from hf_compress_bpe.scores.roundtrip import MAX_CUTS, PromptCuts
-from hf_compress_bpe.scores.stats import stats_of_ids
+from hf_compress_bpe.scores.stats import TextBatch, stats_of_ids
 from tests.support import reference_metrics as reference
 
 ORDERS = [1, 2, 3, 4, 5, 9]
@@ -56,7 +56,7 @@ def test_ngram_scores_match_the_reference(documents):
 @pytest.mark.parametrize("count", [3, 40])
 def test_ngram_scores_match_the_reference_in_many_parts(count, monkeypatch):
     monkeypatch.setattr(ngrams, "PART_POSITIONS", 50)
-    monkeypatch.setattr(ngrams, "_SCAN_STEP", 700)
+    monkeypatch.setattr(ngrams, "_WINDOW", 700)
     ids = np.random.default_rng(0).zipf(1.6, (count, 4000 // count)) * 7919 % 100_000
     assert_matches_reference(ids.tolist(), 100_000)
 
@@ -149,9 +149,9 @@ def test_windows_count_deletions_in_a_long_text(real_text, lost):
 def test_prompt_cuts_are_spread_over_the_text_however_it_is_batched():
     texts = [" ".join(random.Random(n).choices([f"w{n}", "x"], k=200)) for n in range(100)]
     together, apart = PromptCuts(), PromptCuts()
-    together.add(texts)
+    together.add(TextBatch(texts, (), ()))
     for text in texts:
-        apart.add([text])
+        apart.add(TextBatch([text], (), ()))
     assert together._cuts == apart._cuts
     assert len(apart._cuts) == MAX_CUTS
     assert len({prompt.split()[-1] for _, prompt, _ in apart._cuts}) > 90
