@@ -24,7 +24,7 @@ MAX_SINGLETON_SHARE = 0.1
 SHUFFLE_SEED = 0
 # Among the scores if they were asked for by unit. It is no figure, and the caller removes it.
 BITS_BY_UNIT = "bits_by_unit"
-_BYTES_PER_TOKEN = 8
+_BYTES_PER_TOKEN = 10
 _BYTES_PER_PART_POSITION = 200
 
 

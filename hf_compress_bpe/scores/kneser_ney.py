@@ -16,15 +16,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_compress_bpe.scores.ngrams import (
-    PART_POSITIONS,
-    continues_document,
+    FOLD,
+    GOES_ON,
+    Parts,
     count_ids,
-    map_parts,
+    ids_in,
+    marked,
     sort_pairs,
 )
 
 DISCOUNT = 0.75
 MIN_DOCUMENTS_TO_ALTERNATE = 20
+_STEP = 1 << 19
 
 
 class Stream(NamedTuple):
@@ -56,26 +59,28 @@ def held_out_bits(
     if len(ids) < 2 or segment_folds.min() == segment_folds.max():
         return dict.fromkeys(orders)
     highest = min(max(orders), int(lengths[np.cumsum(lengths) <= size].max()))
-    folds, goes_on = np.repeat(segment_folds, lengths), continues_document(lengths)
-    counts = count_ids(ids)
+    text, counts = marked(ids, lengths), count_ids(ids)
+    text |= np.repeat(segment_folds, lengths)
+    parts = Parts(ids, counts, threads)
 
-    def summed(work: Callable[[np.ndarray], np.ndarray]) -> Any:
+    def summed(work: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Any:
         """Over parts by the token before: all contexts that back off to each other share it."""
 
-        def on_part(before: np.ndarray) -> Any:
-            return work(positions) if (positions := before[goes_on[before]] + 1).size else 0
+        def on_part(starts: np.ndarray) -> Any:
+            goes_on = (before := text.take(starts)) & GOES_ON != 0
+            return work(starts[goes_on] + 1, ids_in(before[goes_on])) if goes_on.any() else 0
 
-        return sum(map_parts(on_part, ids, counts, threads)) if highest > 1 else 0
+        return sum(parts.map(on_part)) if highest > 1 else 0
 
-    def count_preceding(positions: np.ndarray) -> np.ndarray:
-        tokens, before = (ids[each].astype(np.int64) for each in (positions, positions - 1))
-        bigrams = _extended(2 * before + (own := folds[positions]), tokens)
-        return _distinct(bigrams, 2 * tokens + own, 2 * len(counts)).reshape(-1, 2)
+    def count_preceding(positions: np.ndarray, before: np.ndarray) -> np.ndarray:
+        size = 2 * len(counts)
+        bigrams = np.sort(before * size + _cells(text.take(positions)))
+        distinct = bigrams[np.flatnonzero(np.diff(bigrams, prepend=-1))]
+        return np.bincount(distinct % size, None, size).reshape(-1, 2)
 
     plain, preceded = np.zeros((2, len(counts), 2), np.int64)
-    for fold in (0, 1):
-        seen = count_ids(ids[folds == fold])
-        plain[: len(seen), fold] = seen
+    for start in range(0, len(text), _STEP):
+        plain += np.bincount(_cells(text[start : start + _STEP]), None, plain.size).reshape(-1, 2)
     preceded += summed(count_preceding)
 
     def by_unit(positions: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -86,16 +91,16 @@ def held_out_bits(
     unigram_bits = -np.log2(_unigram_model(plain, vocab_size))
     # By order: the bits of all tokens with that much context, and of those with no more than that.
     bits, bits_at_start = np.zeros((2, highest + 1, len(ends)))
-    for start in range(0, size, PART_POSITIONS) if 1 in orders else ():
-        positions = np.arange(start, min(start + PART_POSITIONS, size))
-        bits[1] += by_unit(positions, unigram_bits[ids[positions], folds[positions]])
+    for start in range(0, size, _STEP) if 1 in orders else ():
+        positions = np.arange(start, min(start + _STEP, size))
+        bits[1] += by_unit(positions, unigram_bits.take(_cells(text[positions])))
     starts = np.cumsum(lengths) - lengths
     bits_at_start[1] = by_unit(starts, unigram_bits[ids[starts], segment_folds])
     lowest = _unigram_model(preceded, vocab_size)
 
-    def score_part(positions: np.ndarray) -> np.ndarray:
+    def score_part(positions: np.ndarray, before: np.ndarray) -> np.ndarray:
         own = np.zeros((2, *bits.shape))
-        levels = _score_part(ids, folds, goes_on, positions, lowest)
+        levels = _score_part(text, positions, before, lowest)
         units = np.searchsorted(ends, positions, side="right")
         for order, (costs, has_more) in zip(range(2, highest + 1), levels, strict=False):
             own[0, order] = np.bincount(units, costs, len(ends) + 1)[:-1]
@@ -108,6 +113,10 @@ def held_out_bits(
         order: bits[order] + bits_at_start[:order].sum(0) if order <= highest else None
         for order in orders
     }
+
+
+def _cells(text: np.ndarray) -> np.ndarray:
+    return 2 * ids_in(text) + (text & FOLD)
 
 
 def _two_folds(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -125,32 +134,32 @@ def _unigram_model(counts: np.ndarray, vocab_size: int) -> np.ndarray:
 
 
 def _score_part(
-    ids: np.ndarray, folds: np.ndarray, goes_on: np.ndarray, ends: np.ndarray, lowest: np.ndarray
+    text: np.ndarray, ends: np.ndarray, before: np.ndarray, lowest: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For orders 2, 3, ...: the bits of each token, and whether it has context for the next.
 
     An n-gram or a context is a cell: twice its rank, plus its fold.
     """
-    starts, folds, tokens = ends - 1, folds[ends], ids[ends].astype(np.int64)
-    shorter, before = lowest.take(2 * tokens + folds), ids[starts].astype(np.int64)
-    contexts = 2 * (before - before.min()) + folds
-    grams, bits = _extended(contexts, tokens), np.empty(len(ends))
+    starts, tokens = ends - 1, _cells(text.take(ends))
+    shorter, contexts = lowest.take(tokens), 2 * (before - before.min()) + (tokens & FOLD)
+    grams, bits = _extended(contexts, tokens >> 1), np.empty(len(ends))
     # The other arrays are for these alone, whose context both folds have.
     open_at = np.arange(len(ends))
     while True:
         if open_at.size:
             counts, totals = (np.bincount(each, None, _size(each)) for each in (grams, contexts))
             bits[open_at] = -np.log2(_predict(counts, totals, grams, contexts, shorter))
-        has_more = goes_on[starts - 1]  # position -1 ends a document, so it is false there too
+        earlier = text.take(starts - 1)
+        has_more = earlier & GOES_ON != 0  # Position -1 ends a document, so it is false there too.
         yield bits, has_more
         if not has_more.any():
             return
         starts, bits, stays = starts[has_more] - 1, bits[has_more], has_more[open_at]
-        open_at = np.cumsum(has_more).take(open_at[stays]) - 1
+        open_at = open_at[stays]
+        earlier, open_at = ids_in(earlier.take(open_at)), np.cumsum(has_more).take(open_at) - 1
         if not open_at.size:
             continue
         shorter, grams, contexts = shorter[stays], grams[stays], contexts[stays]
-        earlier = ids[starts[open_at]]
         longer = _extended(grams, earlier)
         preceded, totals = _distinct(longer, grams), _distinct(longer, contexts)
         shorter = _predict(preceded, totals, grams, contexts, shorter)
@@ -195,9 +204,9 @@ def _size(cells: np.ndarray) -> int:
     return int(cells.max() | 1) + 1
 
 
-def _distinct(cells: np.ndarray, groups: np.ndarray, size: int = 0) -> np.ndarray:
+def _distinct(cells: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """How many distinct cells each group has, where `cells[i]` lies in `groups[i]`."""
-    size = size or _size(groups)
+    size = _size(groups)
     group_of = np.full(_size(cells), size)
     group_of[cells] = groups
     return np.bincount(group_of, None, size)[:size]

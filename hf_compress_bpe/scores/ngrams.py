@@ -15,6 +15,8 @@ PART_POSITIONS = 1 << 16  # the arrays of one part then stay in the processor's 
 MAX_PARTS = 256
 _WINDOW = 1 << 16
 MAX_THREADS = 2  # each holds a part
+# Below an id: its fold, if the text has two, and whether the next id is in the same document.
+FOLD, GOES_ON, MARK_BITS = 1, 2, 2
 
 Result = TypeVar("Result")
 
@@ -34,28 +36,27 @@ def count_orders(
     counts = count_ids(ids)
     bits[1] = _sum_n_log_n(np.array([len(ids)])) - _sum_n_log_n(counts)
     repeated[1] = counts[counts > 1].sum()
-    goes_on = continues_document(lengths)
+    text = marked(ids, lengths)
 
     def count_part(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bits, repeated = np.zeros(highest + 1), np.zeros(highest + 1, np.int64)
-        ranks = ids[positions].astype(np.int64)
+        ranks = ids_in(last := text.take(positions))
         for order in range(2, highest + 1):
-            inside = np.flatnonzero(goes_on[positions])
-            if not inside.size:
+            if not (inside := last & GOES_ON != 0).any():
                 break
             positions, ranks = positions[inside] + 1, ranks[inside]
             ranks -= ranks.min()
-            by_gram, starts_gram = sort_pairs(ranks, ids[positions])
-            sizes = np.diff(np.flatnonzero(starts_gram), append=len(by_gram))
-            bits[order] += _sum_n_log_n(np.bincount(ranks)) - _sum_n_log_n(sizes)
+            by_gram, starts_gram = sort_pairs(ranks, ids_in(last := text.take(positions)))
             # What follows a context seen once costs 0 bits at every higher order: drop it.
-            repeats = sizes > 1
-            positions = positions[by_gram[np.repeat(repeats, sizes)]]
-            ranks = np.repeat(np.arange(np.count_nonzero(repeats)), sizes[repeats])
+            repeats = np.flatnonzero(~(starts_gram & np.append(starts_gram[1:], True)))
+            bits[order] += _sum_n_log_n(np.bincount(ranks))
+            kept, ranks = by_gram[repeats], np.cumsum(starts_gram[repeats])
+            positions, last = positions[kept], last[kept]
+            bits[order] -= _sum_n_log_n(np.bincount(ranks))
             repeated[order] += len(positions)
         return bits, repeated
 
-    for part in map_parts(count_part, ids, counts, threads) if highest > 1 else ():
+    for part in Parts(ids, counts, threads).map(count_part) if highest > 1 else ():
         bits, repeated = bits + part[0], repeated + part[1]
     results = {}
     for order in orders:
@@ -77,36 +78,47 @@ def count_ids(ids: np.ndarray) -> np.ndarray:
     return counts
 
 
-def continues_document(lengths: np.ndarray) -> np.ndarray:
-    """For each position, whether the next one is in the same document."""
-    goes_on = np.ones(lengths.sum(), bool)
-    goes_on[np.cumsum(lengths[lengths > 0]) - 1] = False
-    return goes_on
+def marked(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each id with its marks, since fetching from a random position is most of the work."""
+    text = ids.astype(np.uint32)
+    text <<= MARK_BITS
+    text |= GOES_ON
+    text[np.cumsum(lengths[lengths > 0]) - 1] ^= GOES_ON
+    return text
 
 
-def map_parts(
-    work: Callable[[np.ndarray], Result], ids: np.ndarray, counts: np.ndarray, threads: int
-) -> Iterator[Result]:
-    """On all positions, in parts of similar size, with all those of one token in the same part."""
-    size = max(PART_POSITIONS, len(ids) // (MAX_PARTS - 1) + 1)
-    part_of = (np.cumsum(counts) // size).astype(np.uint8)
-    # Each window's positions, sorted by part, take only two bytes apiece.
-    starts, offsets = np.arange(0, len(ids), _WINDOW), np.empty(len(ids), np.uint16)
-    bounds = np.empty((len(starts), MAX_PARTS + 1), np.int64)
+def ids_in(text: np.ndarray) -> np.ndarray:
+    return (text >> MARK_BITS).astype(np.int64)
 
-    def sort_window(start: int) -> None:
-        parts = part_of.take(ids[start : start + _WINDOW])
-        order = offsets[start : start + _WINDOW] = parts.argsort(kind="stable")
-        bounds[start // _WINDOW] = start + parts[order].searchsorted(np.arange(MAX_PARTS + 1))
 
-    def on_part(part: int) -> Result:
-        sizes = bounds[:, part + 1] - bounds[:, part]
-        places = np.repeat(bounds[:, part + 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
-        return work(np.repeat(starts, sizes) + offsets[places])
+class Parts:
+    """All positions, in parts of similar size, with all those of one token in the same part."""
 
-    with ThreadPoolExecutor(min(threads, MAX_THREADS)) as pool:
-        list(pool.map(sort_window, starts))
-        yield from pool.map(on_part, np.unique(part_of[counts > 0]).tolist())
+    def __init__(self, ids: np.ndarray, counts: np.ndarray, threads: int) -> None:
+        self._threads = min(threads, MAX_THREADS)
+        size = max(PART_POSITIONS, len(ids) // (MAX_PARTS - 1) + 1)
+        part_of = (np.cumsum(counts) // size).astype(np.uint8)
+        self._used = np.flatnonzero(np.bincount(part_of, counts))
+        # Each window's positions, sorted by part, take only two bytes apiece.
+        self._starts, self._offsets = np.arange(0, len(ids), _WINDOW), np.empty(len(ids), np.uint16)
+
+        def sort_window(start: int) -> np.ndarray:
+            parts = part_of.take(ids[start : start + _WINDOW])
+            order = self._offsets[start : start + _WINDOW] = parts.argsort(kind="stable")
+            return start + parts[order].searchsorted(np.arange(MAX_PARTS + 1))
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            self._bounds = np.array(list(pool.map(sort_window, self._starts))).T
+
+    def map(self, work: Callable[[np.ndarray], Result]) -> Iterator[Result]:
+        def on_part(part: int) -> Result:
+            starts, ends = self._bounds[part : part + 2]
+            sizes = ends - starts
+            places = np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+            return work(np.repeat(self._starts, sizes) + self._offsets.take(places))
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            yield from pool.map(on_part, self._used)
 
 
 def sort_pairs(ranks: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,5 +142,5 @@ def sort_pairs(ranks: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _sum_n_log_n(counts: np.ndarray) -> float:
-    counts = counts[counts > 1]
+    counts = counts[np.flatnonzero(counts > 1)]
     return float((counts * np.log2(counts)).sum())

@@ -20,6 +20,9 @@ ENOUGH_USES = 100
 # Advice on how much text to give asks for this much more, since texts differ in bytes per token.
 ADVICE_MARGIN = 1.1
 
+# The last entry stands for all later code points, of which none is white space.
+_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])
+
 # Scores by name.
 Row = dict[str, Any]
 
@@ -32,8 +35,11 @@ class TextBatch:
 
     @cached_property
     def words(self) -> np.ndarray:
-        """How many each text has, between white space."""
-        return np.array([len(text.split()) for text in self.texts])
+        """How many each text has, as `str.split` finds them."""
+        codes = np.frombuffer(" ".join(["", *self.texts]).encode("utf-32-le"), np.uint32)
+        is_space = _IS_SPACE.take(codes, mode="clip")
+        starts = np.flatnonzero(is_space[:-1] > is_space[1:])
+        return np.diff(starts.searchsorted(np.cumsum([0, *(len(text) + 1 for text in self.texts)])))
 
 
 @dataclass(frozen=True)
