@@ -1,5 +1,6 @@
+import random
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -60,6 +61,17 @@ def test_scanner_equals_tokenizers(first, second):
 @pytest.mark.parametrize("split", BUILT_IN, ids=str)
 def test_scanner_equals_tokenizers_on_long_random_text(split):
     assert_scanner_agrees(split, [telling_text(seed, 400) for seed in range(60)])
+
+
+@pytest.mark.parametrize("split", BUILT_IN, ids=str)
+def test_every_short_run_of_kinds_anywhere_in_a_window(split):
+    rng, texts = random.Random(0), []
+    for kinds, length in (("s1!' \t\né", 4), ("a1! \t\n", 5)):
+        runs = list(map("".join, product(kinds, repeat=length)))
+        rng.shuffle(runs)
+        texts.append("".join(runs))
+    long_runs = (rng.choice("a1! \n") * rng.randint(1, 70) for _ in range(500))
+    assert_scanner_agrees(split, [*texts, "".join(long_runs)])
 
 
 def test_every_character_after_an_apostrophe():

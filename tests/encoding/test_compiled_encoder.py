@@ -62,6 +62,16 @@ def test_a_unigram_model_is_compiled_only_if_its_scores_add_up_exactly(real_text
         assert bool(fast._compiled) == (tokenizer is trained.tokenizer)
 
 
+def test_ids_too_wide_to_lie_in_a_slot(real_text):
+    document = json.loads(bases.byte_level(real_text[:3], 600).to_str())
+    for token, index in (vocab := document["model"]["vocab"]).items():
+        vocab[token] = index + (index > 100 and index % 2) * 2**20
+    plain, texts = load_encoder(Tokenizer.from_str(json.dumps(document))), real_text[-2:]
+    compiled = CompiledBpe.of(plain)
+    for _ in range(2):
+        assert compiled.encode(utf8(texts), 1)[0].rows() == plain.encode(texts)
+
+
 def test_a_full_cache_starts_again(real_text, monkeypatch):
     monkeypatch.setattr(cache, "MAX_WORDS", 1500)
     plain = load_encoder(bases.byte_level(real_text[:3], 600))

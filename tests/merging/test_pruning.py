@@ -106,6 +106,12 @@ def test_ids_by_frequency_follow_the_pruned_tokens_uses(real_text):
     assert by_id == sorted(by_id, reverse=True)
 
 
+def test_how_the_words_are_shared_out_changes_nothing(real_text, monkeypatch):
+    at_once = hcb.train(real_text, 600, threads=1, **QUIET).tokenizer
+    monkeypatch.setattr("hf_compress_bpe.training.stretches._BYTES_PER_TASK", 500)
+    assert hcb.train(real_text, 600, threads=3, **QUIET).tokenizer.to_str() == at_once.to_str()
+
+
 def test_the_room_for_links_changes_nothing(real_text, monkeypatch):
     options = {"superwords": 0, "prune": 1, **QUIET}
     roomy = hcb.train(real_text, 600, **options).tokenizer

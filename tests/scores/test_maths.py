@@ -17,6 +17,7 @@ from hf_compress_bpe.scores.parity import gini
 from hf_compress_bpe.scores.roundtrip import MAX_CUTS, PromptCuts
 from hf_compress_bpe.scores.stats import TextBatch, stats_of_ids
 from tests.support import reference_metrics as reference
+from tests.support.corpora import every_character, telling_text
 
 ORDERS = [1, 2, 3, 4, 5, 9]
 corpora = st.lists(st.lists(st.integers(0, 3), max_size=25), min_size=1, max_size=30).filter(any)
@@ -155,6 +156,16 @@ def test_prompt_cuts_are_spread_over_the_text_however_it_is_batched():
     assert together._cuts == apart._cuts
     assert len(apart._cuts) == MAX_CUTS
     assert len({prompt.split()[-1] for _, prompt, _ in apart._cuts}) > 90
+
+
+def test_words_are_those_of_split():
+    texts = [
+        "",
+        " ",
+        *(telling_text(seed, seed) for seed in range(60)),
+        "a".join(every_character()),
+    ]
+    assert TextBatch(texts, (), ()).words.tolist() == [len(text.split()) for text in texts]
 
 
 def test_gini():

@@ -16,9 +16,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import hf_compress_bpe as hcb
 from hf_compress_bpe.counting import counter, gather, holders, secrets
+from hf_compress_bpe.counting.splitters import ScannerSplitter
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
-from hf_compress_bpe.tokenizer.splits import ALPHABET, Split, spell
+from hf_compress_bpe.tokenizer.splits import ALPHABET, GPT2, Split, spell
 from hf_compress_bpe.training import count as count_module
 from tests.support import reference
 from tests.support.corpora import prose, random_documents
@@ -335,6 +336,9 @@ def assert_secrets_equal_reference(seed):
         if block[at : at + 1] < b"\x80" or block[at] >= 0xC0
     }
     assert secret_places(blocks) == expected - set(starts)
+    listed, splitter = Words.listed(blocks), ScannerSplitter(GPT2)
+    pieces = splitter.pieces(listed.divided(sorted(expected)).to_list()).to_list()
+    assert splitter.count(listed, damp=False, skip_secrets=True).to_list() == pieces
     return len(expected) / starts[-1]
 
 
