@@ -18,6 +18,7 @@ from hf_compress_bpe.tokenizer.splits import BYTE_OF_CHAR
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 _NO_LENGTH_LIMIT = 1 << 30
+_CHEAP_POSITIONS = 3_000_000
 
 
 class Engine:
@@ -122,7 +123,7 @@ class Engine:
         release_from(state.positions, int(totals["positions"]))
         state.newest_pair[:] = NONE
         totals["pair_limit"] = totals["pairs"] + _spare_pairs(len(state.cells))
-        totals["position_limit"] = totals["positions"] + len(state.cells) // 3
+        totals["position_limit"] = totals["positions"] + _spare_positions(len(state.cells))
 
     def _lower_threshold(self) -> bool:
         if self._totals["threshold"] == self._totals["min_count"]:
@@ -137,6 +138,11 @@ class Engine:
         tokens["floor"] = tokens["count"] - (tokens["count"] >> ranking.SLACK_BITS)
         self._state.lists[: len(tokens)] = NONE
         self._totals["is_collected"] = False
+
+
+def _spare_positions(cells: int) -> int:
+    """How many positions may be added before the stale ones are cleared out."""
+    return max(cells // 3, min(cells // 2, _CHEAP_POSITIONS))
 
 
 def _spare_pairs(cells: int) -> int:

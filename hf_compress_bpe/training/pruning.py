@@ -58,14 +58,12 @@ def pruned(
     # The last entry takes NONE to itself.
     new_id = np.full(len(tokens) + 1, NONE)
     new_id[kept] = np.arange(len(kept))
-    judged = [tokens[index] for index in kept[fixed:]]
+    judged = [tokens[index] for index in kept[fixed:].tolist()]
     # Of the ways to spell a token, only the one that its own text takes can ever apply. With that
     # merge alone, `tokenizers` follows tiktoken's rule exactly.
     pairs = new_id[last_pairs[kept[fixed:] - fixed]]
-    merges = [
-        Merge(left, right, *vocabulary.merges[index - first][2:])
-        for index, (left, right) in zip(kept[fixed:].tolist(), pairs.tolist(), strict=True)
-    ]
+    learned = map(vocabulary.merges.__getitem__, (kept[fixed:] - first).tolist())
+    merges = [Merge(*pair, *old[2:]) for pair, old in zip(pairs.tolist(), learned, strict=True)]
     smaller = Vocabulary(settled.tokens + judged, settled.merges + merges, whole_words)
     return Draft(smaller, pruner.uses[kept])
 

@@ -229,17 +229,23 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
     most, engine.vocab_size, screened = engine.vocab_size, size, len(tokens)
     unwanted: set[str] = set()
     with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
-        advance = job.on_progress or show
+
+        def advance(merges: int) -> None:
+            """The engine goes on meanwhile."""
+            nonlocal screened
+            (job.on_progress or show)(merges)
+            if screened < len(tokens) and not job.screen.is_idle:
+                unwanted.update(job.screen.unwanted(tokens[screened:]))
+                for merge in engine.vocabulary.merges[screened - len(tokens) :] if unwanted else ():
+                    if tokens[merge.left] in unwanted or tokens[merge.right] in unwanted:
+                        unwanted.add(tokens[merge.left] + tokens[merge.right])
+                screened = len(tokens)
+
         if settings.uses_compressor:
             merge_by_compressor(engine, validation, settings, job.checkpoint, advance)
         merge_by_counts(engine, settings, advance)
-        while not job.screen.is_idle and screened < len(tokens):
-            unwanted |= job.screen.unwanted(tokens[screened:])
-            for merge in engine.vocabulary.merges[screened - len(tokens) :] if unwanted else ():
-                parts = tokens[merge.left], tokens[merge.right]
-                if not unwanted.isdisjoint(parts):
-                    unwanted.add("".join(parts))
-            screened, engine.vocab_size = len(tokens), min(size + len(unwanted), most)
+        while engine.vocab_size < min(size + len(unwanted), most):
+            engine.vocab_size = min(size + len(unwanted), most)
             merge_by_counts(engine, settings, lambda _: advance(0))
     draft = Draft(engine.vocabulary, engine.finish())
     return draft.keeping([t for t in tokens if t not in unwanted]) if unwanted else draft
