@@ -102,9 +102,8 @@ class Cutter:
         holder, uncut = np.array([[holders.document_of(start)]], np.uint64), b""
         for piece in chain.from_iterable(map(_in_pieces, chain([memoryview(start)], rest))):
             text = Words.each_once(padded([uncut, piece]), np.array([0, len(uncut) + len(piece)]))
-            data, bounds, counts, documents = self.cut(
-                text._replace(holders=holder), self._markers.longest
-            )
+            text = text._replace(holders=holder)
+            data, bounds, counts, documents = self.cut(text, self._markers.longest)
             uncut = data[bounds[-2] : bounds[-1]].tobytes()
             yield Words(data, bounds[:-1], counts[:-1], documents[:-1])
         yield self.cut(Words.listed([uncut])._replace(holders=holder))

@@ -92,9 +92,8 @@ def _secret_share(sources: Sequence[SourceFacts]) -> float:
     secret_bytes = []
     for source in sources:
         blocks = Words.listed([block for block, _ in source.sample.blocks()])
-        share = len(np.setdiff1d(cuts_in_secrets(blocks), blocks.bounds, True)) / max(
-            blocks.bounds[-1], 1
-        )
+        inner_cuts = np.setdiff1d(cuts_in_secrets(blocks), blocks.bounds, assume_unique=True)
+        share = len(inner_cuts) / max(blocks.bounds[-1], 1)
         if share > _MOST_SECRET_SHARE and source.stats["bytes"] > _FEW_BYTES:
             raise UsageError(
                 f"{share:.0%} of {source.name or 'the text'} looks like keys or e-mail addresses, "

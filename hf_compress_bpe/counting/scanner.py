@@ -181,12 +181,9 @@ def _cuts_in_window(text: Text, start: int, end: int) -> tuple[np.uint64, bool]:
     The cuts stop before whatever needs a closer look. Also says whether there is any such thing.
     """
     data = text.data
-    letters, digits, spaces = (
-        _letters_at(data, start),
-        _digits_at(data, start),
-        _spaces_at(data, start),
-    )
+    letters, digits = _letters_at(data, start), _digits_at(data, start)
     blanks, newlines = _blanks_at(data, start), _newlines_at(data, start)
+    spaces = _spaces_at(data, start)
     white = blanks | newlines
     symbols = ~(letters | digits | white)
     unsure = _wide_at(data, start) | letters & _apostrophes_at(data, start) << _ONE

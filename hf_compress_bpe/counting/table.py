@@ -38,7 +38,7 @@ class _Arrays(NamedTuple):
 
 @by_reference
 class _Told(NamedTuple):
-    """What to fill in for each word that is added, of those that are not empty."""
+    """Each array that is not empty gets a value for every word that is added."""
 
     numbers: np.ndarray = np.empty(0, np.uint32)
     totals: np.ndarray = np.empty(0, np.int64)

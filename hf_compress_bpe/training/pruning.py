@@ -43,6 +43,7 @@ def pruned(
     spelled = started(as_words(tokens[fixed:], byte_level=byte_level))
     spelled.counts[:] = 0
     if whole_words:
+        # A word that is a token is judged whole, so its count moves to that token's spelling.
         whole = token_of_each(words, vocabulary, byte_level=byte_level) - fixed
         chosen = np.flatnonzero(whole >= 0)
         chosen = chosen[np.diff(spelled.bounds)[whole[chosen]] <= LONGEST_STRETCH]
