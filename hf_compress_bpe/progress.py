@@ -10,6 +10,8 @@ from typing import Any, TextIO
 from hf_compress_bpe.display import printable
 
 SECONDS_BETWEEN_LOG_LINES = 10.0
+# Before this much is done, the time so far says more of starting up than of the rest.
+_TELLING_SHARE = 0.02
 
 Advance = Callable[[int], object]
 
@@ -109,7 +111,8 @@ def _log_lines(label: str, total: int | None, unit: str) -> Iterator[Advance]:
         last_line = now
         if total and 0 < done <= total:
             left = (now - started) * (total / done - 1)
-            say(f"{label}: {done:,} of {total:,} {unit}, ETA {left:.0f} s")
+            eta = f", ETA {left:.0f} s" if done >= _TELLING_SHARE * total else ""
+            say(f"{label}: {done:,} of {total:,} {unit}{eta}")
         else:
             say(f"{label}: {done:,} {unit}")
 

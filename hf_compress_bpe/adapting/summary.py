@@ -124,7 +124,7 @@ def _trimming(record: Mapping[str, Any]) -> Iterator[str]:
     if "same_label" in scores:
         yield f"They give the same label to {scores['same_label']:.1%}."
     if scores and model["keeps_held_out_tokens"]:
-        yield "Those figures are of a vocabulary made without the passages. The result uses them."
+        yield "Those figures are of a vocabulary made without the passages. The saved one had them."
     if model["generates"]:
         yield (
             "It will seldom write a word whose token is gone, such as a name that your text lacks, "

@@ -238,8 +238,8 @@ class _Reader:
             return "warning" if is_many and can_tell and length["enough"] else "note"
 
         smaller = (
-            "A few do little harm. If this is the text that the model will train on, train the "
-            "tokenizer on it with the defaults, choose a smaller vocabulary, or shrink it."
+            "A few do little harm. If this is the text that the model will train on, choose a "
+            "smaller vocabulary, or shrink it. If it was made from other text, train on this."
         )
         yield from self._counted(
             "unused_tokens",
@@ -264,8 +264,8 @@ class _Reader:
                 f"Tokens used {BARELY_USED_BELOW} times or more, but in only one of the "
                 f"{documents:,} documents",
                 "They are wasted on other text, and can reveal what that document says.",
-                "Check that none is private. Training with the defaults learns only what three "
-                "documents hold.",
+                "Check that none is private. With the defaults, three documents must hold a "
+                "token's text, though it may lie inside a longer token there.",
             )
 
     def chat(self) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ from hf_compress_bpe.errors import UsageError
 from hf_compress_bpe.exporting.options import ExportOptions
 from hf_compress_bpe.hub.options import PushMetricOptions, PushOptions
 from hf_compress_bpe.options import Option
+from hf_compress_bpe.progress import say
 from hf_compress_bpe.report.options import STDOUT, Page
 from hf_compress_bpe.studies.options import PretrainedOptions, ScaleOptions, SizeOptions
 from hf_compress_bpe.token_files.options import EncodeOptions
@@ -108,6 +109,8 @@ def measure(options: MeasureToFiles) -> Printed:
             write_text(files["html"], comparison_page(result))
         if options.plots:
             write_figures(Path(options.plots), result.rows)
+        if (written := [*files.values(), *filter(None, [options.plots])]) and options.show_progress:
+            say(f"Wrote {', '.join(map(str, written))}")
 
     if printed == "csv":
         text = to_csv(result.rows).removesuffix("\n")

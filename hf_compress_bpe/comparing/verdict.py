@@ -67,7 +67,7 @@ def risks(rows: Sequence[Row], tokenizer: str) -> list[str]:
     }
     times, data = max((r["tokens"] / (fewest[r["data"]]["tokens"] or 1), r["data"]) for r in own)
     if own[1:] and times >= _RISKY_LENGTH:
-        found.append(f"{times:.1f}× {fewest[data]['tokenizer']}'s tokens on {data}")
+        found.append(f"{times:.1f}× the tokens of {fewest[data]['tokenizer']} on {data}")
     return found
 
 

@@ -35,8 +35,11 @@ def render_card(
 ) -> str:
     name = "trimmed_card" if record.get("operation") == "trim" else "model_card"
     template = _templates().get_template(f"{name if with_model else 'card'}.md.jinja")
+    parts = {name: record.get(name) or {} for name in _PARTS}
+    if "split" in record:
+        parts["settings"] = {**parts["settings"], "split": record["split"]}
     return template.render(
-        {name: record.get(name) or {} for name in _PARTS},
+        parts,
         prompt_ends=_prompt_ends(record),
         repo_id=repo_id,
         vocab_size=vocab_size,

@@ -70,6 +70,7 @@ def losses(rows: Iterable[Row], key: str) -> dict[str, Alert]:
     alerts = {}
     for (name,), lossy in grouped((row for row in rows if not row["lossless"]), key).items():
         alerts[name] = Alert(
-            f"{LOSS_MARK} {name} {' and '.join(damage(lossy))}, which flatters its figures."
+            f"{LOSS_MARK} {name} {' and '.join(damage(lossy))} at worst,"
+            " which flatters its figures."
         )
     return alerts

@@ -246,7 +246,8 @@ def _verdicts(rows: list[Row]) -> Table:
         return curve[-1] | {"verdict": verdict}
 
     columns = {
-        "vocabulary": cell("requested_vocab_size", ","),
+        "size asked": cell("requested_vocab_size", ","),
+        "reached": cell("vocab_size", ","),
         "most characters": cell("training_characters", ","),
         "bytes/token": cell("bytes_per_token"),
         **damage_columns(rows),

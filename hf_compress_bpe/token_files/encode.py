@@ -165,7 +165,8 @@ class _Run:
         encoder, threads = self._tokenizer.encoder, self._options.threads
         waiting: deque[tuple[list[Section], Future[Encoded]]] = deque()
         saved_at = time.monotonic()
-        with ThreadPoolExecutor(1) as beside:
+        beside = ThreadPoolExecutor(1)
+        try:
             for batch in text.batches(sections):
                 waiting.append((batch, beside.submit(ids_of_sections, batch, encoder, threads)))
                 is_due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
@@ -176,6 +177,8 @@ class _Run:
                     saved_at = time.monotonic()
             for batch, encoding in waiting:
                 self._write(batch, encoding)
+        finally:
+            beside.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for it.
 
     def _catch_up(
         self, earlier: Mapping[str, Any], text: _Text, sections: Iterator[Section]

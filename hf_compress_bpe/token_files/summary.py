@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hf_compress_bpe.display import human_bytes
+from hf_compress_bpe.errors import option
 from hf_compress_bpe.report.tables import Table, to_text
 from hf_compress_bpe.training.summary import corpus_lines
 
@@ -43,6 +44,9 @@ def _remarks(manifest: Mapping[str, Any]) -> Iterator[str]:
     yield f"The ids are {dtype}, and a model needs {size:,} embeddings."
     files = [shard["files"][0] for part in manifest["parts"].values() for shard in part["shards"]]
     if settings["format"] == "bin" and (dtype, files) != ("uint16", ["train.bin", "val.bin"]):
-        yield "As it stands, nanoGPT reads only one train.bin and one val.bin, of uint16."
+        yield (
+            "As it stands, nanoGPT reads only one train.bin and one val.bin, of uint16."
+            + ("" if settings["holdout"] else f" {option('holdout', 0.01)} gives the second.")
+        )
     elif dtype != "uint16" and settings["format"] == "llm.c":
         yield "In llm.c, only train_llama3.py reads ids of that width."

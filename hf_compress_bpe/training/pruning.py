@@ -64,7 +64,9 @@ def pruned(
     # merge alone, `tokenizers` follows tiktoken's rule exactly.
     pairs = new_id[last_pairs[kept[fixed:] - fixed]]
     learned = map(vocabulary.merges.__getitem__, (kept[fixed:] - first).tolist())
-    merges = [Merge(*pair, *old[2:]) for pair, old in zip(pairs.tolist(), learned, strict=True)]
+    merges = [
+        Merge._make((*pair, *old[2:])) for pair, old in zip(pairs.tolist(), learned, strict=True)
+    ]
     smaller = Vocabulary(settled.tokens + judged, settled.merges + merges, whole_words)
     return Draft(smaller, pruner.uses[kept])
 

@@ -145,6 +145,7 @@ class TrainingRecord(TypedDict):
     hub_sources: NotRequired[list[str]]
     vocab_size: int
     settings: dict[str, Any]
+    split: NotRequired[str]  # what `auto` came to
     corpus: CorpusRecord
     merges: NotRequired[MergesRecord]  # of train
     mixture: NotRequired[MixtureRecord]  # of train, with share, balance or parity

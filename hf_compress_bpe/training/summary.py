@@ -72,10 +72,12 @@ def _overview(record: Mapping[str, Any]) -> Iterator[str]:
         line += "" if chosen == merges["total"] else ", code-length the rest"
     is_unigram = settings.get("model_type") == "unigram"
     yield _UNIGRAM if is_unigram else line + "."
-    if settings["split"] and not settings["superwords"]:
-        is_exportable = settings["digits"] == "left" and not is_unigram
-        remark = _SPLITS.get(settings["split"], "") if is_exportable else ""
-        yield f"Split: {settings['split']}{remark}."
+    if (split := record.get("split", settings["split"])) and not settings["superwords"]:
+        is_exportable = settings["digits"] == "left" and not (
+            is_unigram or settings.get("masked_lm")
+        )
+        remark = _SPLITS.get(split, "") if is_exportable else ""
+        yield f"Split: {split}{remark}."
     if merges.get("whole_word_tokens"):
         yield f"Whole-word tokens that need no merge: {merges['whole_word_tokens']:,}."
     if morphemes := record.get("morphemes"):
@@ -138,8 +140,8 @@ def _privacy(privacy: Mapping[str, Any]) -> Iterator[str]:
     yield from (_UNCHECKED[name].format(**privacy) for name in privacy["unchecked"])
     if size := privacy["long_document_bytes"]:
         yield (
-            f"A document of {human_bytes(size)} counted as one. If it is many texts, pass "
-            f"{option('documents', 'line')}, or name it as a source of its own."
+            f"A document of {human_bytes(size)} counted as one. If it is many texts, divide it, as "
+            f"{option('documents', 'line')} does a text file, or make it a source of its own."
         )
     if share := privacy["secret_share"]:
         yield f"What looks like a key or an e-mail address was left out: {max(share, 1e-4):.2%}."

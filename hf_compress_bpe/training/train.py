@@ -144,8 +144,6 @@ def _result(job: Job, draft: Draft, extras: dict[str, Any], as_given: Corpus) ->
     settings = job.settings.to_record([t for t in job.blueprint.markers if t not in added])
     if added:
         settings["added_tokens"] = added
-    if draft.split:
-        settings["split"] = draft.split.name
     figures = record.TrainingRecord(
         package_version=__version__,
         operation="train",
@@ -155,6 +153,8 @@ def _result(job: Job, draft: Draft, extras: dict[str, Any], as_given: Corpus) ->
         merges=record.merges_record(draft),
         held_out=held_out,
     )
+    if draft.split:
+        figures["split"] = draft.split.name
     figures.update(record.prompt_ends_record(corpus, tokenized) | extras)  # type: ignore[typeddict-item]
     config = {key: value for key, value in job.blueprint.config.items() if key != RULES_KEY}
     if rules := job.settings.rules():

@@ -61,7 +61,8 @@ def result_of(
         saved = rows[0]["bits_per_byte"] - row["bits_per_byte"]
         row["compute_worth"] = compute_worth(saved, doubling)
     curves = {own[0].entrant.name: _curve([journal[run.key] for run in own]) for own in runs}
-    best, verdict = _verdict(rows, scores, plan.advice(seeds))
+    advice = ("One seed gives no interval. " if seeds == 1 else "") + plan.advice(seeds)
+    best, verdict = _verdict(rows, scores, advice)
     findings = {
         "best": best,
         "verdict": verdict,

@@ -127,7 +127,7 @@ def test_it_opens_with_a_table_and_one_sentence(three, texts):
     assert rows[0]["overall"]["tokens"] == rows[0]["tokens"] + rows[4]["tokens"]
     assert f"{-rows[3]['overall']['work_change']['value']:.1%} less than small" in verdict(rows)
     assert risks(rows, "large") == [
-        f"{rows[5]['tokens'] / rows[7]['tokens']:.1f}× rivers's tokens on uk"
+        f"{rows[5]['tokens'] / rows[7]['tokens']:.1f}× the tokens of rivers on uk"
     ]
     table, sentence, *_ = comparison_text(rows).split("\n\n")
     assert [line.split()[0] for line in table.splitlines()[2:]] == list(tokenizers)

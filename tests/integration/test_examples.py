@@ -132,7 +132,7 @@ def saved_record(folder):
 def readme_claims(reader):
     record = saved_record("my-tokenizer")
     assert record["settings"]["preset"] == "standard"
-    assert record["held_out"]["tokenizer"]["bytes_per_token"] > 2
+    assert record["corpus"]["sources"][0]["bytes_per_token"] > 2
     assert reader.output_of("audit").startswith("my-tokenizer has no serious findings")
 
     texts = [json.loads(line)["text"] for line in Path("test.jsonl").read_text().splitlines()]
@@ -183,7 +183,7 @@ def token_files_claims(reader):
     """With text that spells a special token, too."""
     texts = ["a <|endoftext|> b", *pq.read_table("corpus/0.parquet")["text"].to_pylist()]
     pq.write_table(pa.table({"text": texts}), "corpus/0.parquet")
-    shutil.rmtree("logs")
+    shutil.rmtree("token-logs")
     subprocess.run([sys.executable, "script.py"], check=True)
     with pytest.warns(hcb.TokenizerWarning, match="encoded as plain text"):
         hcb.encode("my-tokenizer", "corpus", "ours", format="datatrove")

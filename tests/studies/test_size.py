@@ -74,7 +74,7 @@ def test_the_default_is_that_of_train_and_names_its_split(texts, letter, split, 
     for row in plain:
         trained = hcb.train(texts[0], row["vocab_size"], eval_data=texts[1], show_progress=False)
         assert row["tokens"] == trained.record["held_out"]["tokenizer"]["tokens"]
-        assert row["split"] == trained.record["settings"]["split"] == split
+        assert row["split"] == trained.record["split"] == split
     assert result.findings["recommended"]["superwords"] == 0
     assert f"Its split is {split}." in result.summary()
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -132,6 +133,20 @@ def test_overwriting_goes_on_if_it_can(narrow, documents, tmp_path, is_same, mon
     encode(narrow, rows, tmp_path / "out", overwrite=True, **OPTIONS)
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
     assert (len(encoded) < len(texts)) == is_same
+
+
+def test_ctrl_c_does_not_wait_for_the_encoder(narrow, documents, tmp_path, monkeypatch):
+    is_free, waits = threading.Event(), []
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(running, "ids_of_sections", lambda *_: waits.append(is_free.wait(20)))
+    monkeypatch.setattr(running._Run, "_write", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        hcb.encode(narrow, documents, tmp_path / "out", show_progress=False)
+    assert not waits
+    is_free.set()
 
 
 def test_ctrl_c_while_the_files_move_in(narrow, documents, tmp_path, monkeypatch):

@@ -29,10 +29,18 @@ def train(data, size=700, **options):
 
 def split_of(result):
     saved = json.loads(result.tokenizer.to_str())["pre_tokenizer"]["pretokenizers"][0]["pattern"]
-    name = result.record["settings"]["split"]
+    name = result.record.get("split", result.record["settings"]["split"])
     assert saved == {"Regex": Split(name, "left").pattern}
     assert f"Split: {name}," in result.summary()
     return name
+
+
+def test_the_record_repeats_a_run_on_text_with_a_stray_mark():
+    texts = [f"{text} ab\u0301cd" for text in prose(0)[:3]] + prose(1)
+    result = train(texts)
+    assert split_of(result) == "gpt4" and result.record["settings"]["split"] == "auto"
+    again = train(texts, **result.record["settings"])
+    assert again.tokenizer.to_str() == result.tokenizer.to_str() and again.record == result.record
 
 
 def tokens_for(result, texts):

@@ -292,7 +292,7 @@ def test_the_default_levels_a_source_that_is_written_with_marks(languages, tmp_p
         for name, path in given.items():
             hcb.count(iter(data[name]), path, show_progress=False)
     result = train(given, **search)
-    assert result.record["settings"]["split"] == "gpt4-joiners"
+    assert result.record["split"] == "gpt4-joiners"
     assert same(result, train(data, weights=column(result, "after", "weight")))
 
     costs = [tokens(result, each[150:400]) for each in texts.values()]

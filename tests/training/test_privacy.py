@@ -211,7 +211,7 @@ def test_one_file_beside_many_rows(monkeypatch):
     assert greek_tokens(train({"rows": rows, "book": [book]})) > 500
     counted_once = train([*rows, book])
     assert not greek_tokens(counted_once)
-    assert "counted as one. If it is many texts, pass documents='line'" in counted_once.summary()
+    assert "counted as one. If it is many texts, divide it" in counted_once.summary()
     monkeypatch.setattr(holders, "LONG_BYTES", 200_000)
     longer_than_a_book = train([*rows, book])
     assert greek_tokens(longer_than_a_book) > 500 and unchecked(longer_than_a_book) == ["parts"]
