@@ -23,7 +23,7 @@ TOKEN = np.dtype(
     [
         ("loss", "i8"),
         ("uses", "i8"),
-        ("seen", "i8"),  # The last visit to a word in which it was formed, before or after.
+        ("seen", "i8"),  # The last visit to a word in which it was formed.
         ("tried", "i8"),  # The last judging in which the word was encoded without it.
         ("links", "i4"),  # The head of its list of words.
         ("alive", "?"),

@@ -163,7 +163,7 @@ def test_a_shard_trains(release, path):
     options = dict(CALLS[release]["shards"][path])
     text = options.pop("data")
     named = {"special_tokens": options.get("special_tokens", ())}
-    if options.get("preset") == "standard":  # Its split cut this text at its combining marks.
+    if (release, options.get("preset")) == ("9f09d06", "standard"):  # It cut at combining marks.
         with pytest.raises(hcb.UsageError, match="split='gpt4'"):
             hcb.train(path, 400)
         named["split"] = "gpt4"
@@ -226,7 +226,8 @@ def test_a_checkpoint_resumes_without_asking_again(release, path, monkeypatch):
 
     with pytest.raises(hcb.UsageError, match="checkpoint.jsonl") as refusal:
         hcb.train(**keywords | {"data": OTHER}, output=path, resume=True)
-    keywords |= eval(f"dict({re.search(r', add (.*) [(]or', str(refusal.value))[1]})")
+    if release in ("d04dcc1", "9f09d06"):  # They had other defaults, which the message names.
+        keywords |= eval(f"dict({re.search(r', add (.*) [(]or', str(refusal.value))[1]})")
     asked.clear()
     resumed = hcb.train(**keywords, output=path, resume=True)
     asked_on_resuming = len(asked)
@@ -236,7 +237,7 @@ def test_a_checkpoint_resumes_without_asking_again(release, path, monkeypatch):
     assert len(asked) - asked_on_resuming == stored_sizes > 0
 
 
-@each_release
+@pytest.mark.parametrize("release", [name for name in CALLS if (DATA / name / "studies").exists()])
 @pytest.mark.parametrize("name", STUDIES)
 @pytest.mark.slow
 def test_a_study_accepts_its_folder_but_no_point_of_another_version(name):

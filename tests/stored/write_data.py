@@ -1,8 +1,8 @@
 """Stores a file in each format, as the installed release writes it. It needs torch.
 
-    python tests/stored/write_data.py COMMIT
+    python tests/stored/write_data.py RELEASE
 
-Run it once for each release, and never change what it wrote. The files go to `data/COMMIT/`, where
+Run it once for each release, and never change what it wrote. The files go to `data/RELEASE/`, where
 `calls.json` lists them, with the keywords of the call behind each shard and checkpoint.
 """
 
