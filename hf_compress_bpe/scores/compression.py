@@ -1,7 +1,6 @@
 """How long the token stream is, and how small general-purpose compressors make it and the text."""
 
 import lzma
-import os
 import threading
 import weakref
 import zlib
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_compress_bpe.memory import usable_cores
 from hf_compress_bpe.scores.options import COMPRESSOR_LEVELS, MetricSettings
 from hf_compress_bpe.scores.stats import Accumulator, Row, TextBatch, TokenStats, id_type, ratio
 from hf_compress_bpe.tokenizer.encoders import Encoded, Encoder
@@ -59,7 +59,7 @@ class SizeCounter:
             self._queue(data)
 
     def close(self) -> None:
-        """zstd does most of its work only now."""
+        """lzma holds its input back, and may do most of its work only now."""
         if not self._is_closed:
             self._is_closed = True
             self._queue(b"")
@@ -151,7 +151,7 @@ class CompressedSizes(Accumulator):
     def __init__(self, settings: MetricSettings, threads: int | None = None) -> None:
         super().__init__(settings, threads)
         self._words = 0
-        turns = threading.Semaphore(threads or os.cpu_count() or 1)
+        turns = threading.Semaphore(threads or usable_cores())
 
         def counters() -> dict[str, SizeCounter]:
             return {name: SizeCounter(name, turns) for name in settings.compressors}

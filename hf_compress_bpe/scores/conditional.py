@@ -1,12 +1,12 @@
 """Conditional entropy, beside the three figures that say how far to trust it."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from hf_compress_bpe.memory import usable_cores
 from hf_compress_bpe.scores.kneser_ney import DISCOUNT, Stream, held_out_bits
 from hf_compress_bpe.scores.ngrams import MAX_PARTS, MAX_THREADS, PART_POSITIONS, count_orders
 from hf_compress_bpe.scores.stats import (
@@ -32,7 +32,7 @@ class ContextEntropy(Accumulator):
     needs_every_id = True
 
     def scores(self, stats: TokenStats) -> Row:
-        orders, threads = self.settings.orders, self.threads or os.cpu_count() or 1
+        orders, threads = self.settings.orders, self.threads or usable_cores()
         with ThreadPoolExecutor(1) as beside:
             shuffling = beside.submit(_shuffled, stats.ids)
             counted = count_orders(stats.ids, stats.lengths, orders, threads)

@@ -80,9 +80,7 @@ def prepared(options: EncodeOptions) -> Prepared:
     loaded, config = load_with_config(options.tokenizer)
     if loaded:
         encoder: Encoder = FastEncoder(loaded.tokenizer, loaded.name, loaded.origin)
-    else:
-        encoder = load_encoder(options.tokenizer)
-    if loaded is None and isinstance(encoder, FastEncoder):
+    elif isinstance(encoder := load_encoder(options.tokenizer), FastEncoder):
         raise UsageError("This tokenizer cannot be saved. Replace its custom Python parts.")
     if loaded and config and (auto := through_own_class(loaded)) is not None:
         warn_if_changed(auto, loaded)

@@ -231,7 +231,7 @@ def _merge(job: Job, engine: Engine, size: int, validation: Sequences, label: st
     with progress(label, max(engine.room, 0), " merges", show=job.settings.show_progress) as show:
 
         def advance(merges: int) -> None:
-            """The engine goes on meanwhile."""
+            """Also screens the new tokens, while the engine goes on in its own thread."""
             nonlocal screened
             (job.on_progress or show)(merges)
             if screened < len(tokens) and not job.screen.is_idle:

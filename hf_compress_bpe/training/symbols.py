@@ -11,7 +11,7 @@ from hf_compress_bpe.counting.counting_pass import word_counter
 from hf_compress_bpe.counting.options import NO_PRIVACY, PrivacyOptions
 from hf_compress_bpe.counting.sample import WeightedBlock
 from hf_compress_bpe.counting.splitters import Splitter
-from hf_compress_bpe.counting.table import WordTable
+from hf_compress_bpe.counting.table import ABSENT, Lexicon
 from hf_compress_bpe.counting.words import Words
 from hf_compress_bpe.memory import Resources
 from hf_compress_bpe.merging.encoder import encode
@@ -19,8 +19,6 @@ from hf_compress_bpe.merging.sequences import Sequences, Vocabulary
 from hf_compress_bpe.merging.state import NONE
 from hf_compress_bpe.merging.unigram import Trie, cheapest_spellings
 from hf_compress_bpe.tokenizer.splits import ALPHABET, spell, unspell
-
-_SIEVE_BITS = 21
 
 
 def symbols_in(words: Words, *, byte_level: bool) -> set[str]:
@@ -84,17 +82,10 @@ def as_words(tokens: Sequence[str], *, byte_level: bool) -> Words:
 
 def token_of_each(words: Words, vocabulary: Vocabulary, *, byte_level: bool) -> np.ndarray:
     """The merged token that each word spells, or NONE."""
-    first, table = vocabulary.first_merged_id, WordTable.unbounded()
-    tokens = as_words(vocabulary.tokens[first:], byte_level=byte_level)
-    ids = np.full(len(tokens.counts) + 1, NONE, np.int32)
-    ids[table.numbers_of(tokens)] = first + np.arange(len(tokens.counts))
-    # Most words are ruled out by a few bits of their hash.
-    is_used = np.zeros(1 << _SIEVE_BITS, np.bool_)
-    is_used[tokens.hashes() >> 64 - _SIEVE_BITS] = True
-    likely = np.flatnonzero(is_used[words.hashes() >> 64 - _SIEVE_BITS])
-    found = np.full(len(words.counts), NONE, np.int32)
-    found[likely] = ids.take(table.numbers_of(words.take(likely)), mode="clip")
-    return found
+    first = vocabulary.first_merged_id
+    tokens = as_words(vocabulary.tokens[first:], byte_level=byte_level).to_list()
+    found = Lexicon({token: index for index, token in enumerate(tokens, first)}).find(words)
+    return np.where(found == ABSENT, NONE, found)
 
 
 def token_uses(sequences: Sequences, vocab_size: int) -> np.ndarray:
